@@ -1,0 +1,1 @@
+"""The worker contract as pure functions: what a run printed, how it ended, what is said of it."""

@@ -1,0 +1,1 @@
+"""The coordinator's decisions as pure functions: gates, stall rules and the nudge policy."""

@@ -1,0 +1,1 @@
+"""The machine that workers run on: it launches them, watches them and judges how they ended."""
