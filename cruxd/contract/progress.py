@@ -1,0 +1,61 @@
+"""Says in a few words what a line of a worker's stream, or of its transcript, shows it doing."""
+
+import json
+
+from cruxd.system.text import one_line
+
+# The input that says most about a call, best first.
+_TELLING = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
+_WIDTH = 200
+
+
+def describe(line: bytes) -> list[str]:
+    """What the agent said, the tools it called and those that failed; nothing for all else."""
+    try:
+        event = json.loads(line.decode("utf-8-sig", errors="replace"), strict=False)
+    except (RecursionError, ValueError):
+        return []
+    match event:
+        case {"type": "assistant", "message": {"content": content}}:
+            lines = [_act(block) for block in _blocks(content)]
+        case {"type": "user", "message": {"content": content}}:
+            lines = [_failure(block) for block in _blocks(content)]
+        case _:
+            lines = []
+    return list(filter(None, lines))
+
+
+def subject(tool_input: object) -> str:
+    """What a tool is called with, on one line: its command, its file, or its first text."""
+    if not isinstance(tool_input, dict):
+        return ""
+    values = (*map(tool_input.get, _TELLING), *tool_input.values())
+    return next((one_line(value) for value in values if value and isinstance(value, str)), "")
+
+
+def _blocks(content: object) -> list[object]:
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
+def _said(block: object) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return one_line(text, _WIDTH)
+    return ""
+
+
+def _act(block: object) -> str:
+    match block:
+        case {"type": "tool_use" | "server_tool_use", "name": str(name), **rest}:
+            what = subject(rest.get("input"))
+            return f"{one_line(name, 60)}({what})" if what else one_line(name, 60)
+    return _said(block)
+
+
+def _failure(block: object) -> str:
+    match block:
+        case {"type": "tool_result", "is_error": True, **rest}:
+            why = " ".join(map(_said, _blocks(rest.get("content"))))
+            why = why.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
+            return one_line(f"failed: {why}", _WIDTH) if why else "failed"
+    return ""
