@@ -4,6 +4,7 @@
 up. This module decides what each piece means.
 """
 
+import re
 from typing import NamedTuple
 
 from cruxd.contract.framing import TURN_EVENTS, TURN_OPENINGS, Framer, Kind, Piece
@@ -17,6 +18,7 @@ _RESULT_KEYS = frozenset(
     | {"duration_api_ms", "num_turns", "total_cost_usd", "modelUsage", "permission_denials"}
     | {"stop_reason", "terminal_reason", "api_error_status", "subagent_stats"}
 )
+_BOOKKEEPING = re.compile(rb'"(?:modelUsage|permission_denials|result_index)"\s*:')
 _TURN_NOTICES = ("init", "api_retry", "compact_boundary")
 _TASK_ENDINGS = ("completed", "failed", "killed", "stopped", "cancelled")
 _MAX_TASKS = 256
@@ -89,6 +91,11 @@ def _read_loose(reading: _Reading, piece: Piece) -> _Reading:
     torn = sure.last if sure.last and not (sure.last.closed or sure.working) else None
     end = read_tail(piece.tail or piece.text, known=torn is not None)
     if end is None:
+        last = reading.seen.last
+        withdrawn = last is not sure.last
+        if last and withdrawn and "session_id" in last.values and _BOOKKEEPING.search(piece.text):
+            # No decoy, but a result that lost an opening brace and so closed early.
+            sure = reading.seen._replace(last=Fields(last.values, closed=True, cut=last.cut))
         return _Reading(sure, sure)
     if torn:
         return _Reading(sure._replace(last=torn.joined(end)), sure)

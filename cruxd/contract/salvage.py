@@ -23,7 +23,7 @@ _SEPARATOR = re.compile(rb"\s*([,{}]|\Z)\s*")
 _SIMPLE_VALUE = re.compile(rb'"[^"\n]*+"|[\w.+-]+')
 _TOKEN = re.compile(rb'"[^"\n]*+"?|[\[\]{}]')
 _STRING = re.compile(rb'"([^"\n]*+)"?')
-_ESCAPE = re.compile(r'(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])|\\(?:u[0-9a-fA-F]*)?')
+_ESCAPE = re.compile(r'(\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])|\\(?:u[0-9a-fA-F]*)?|"')
 _ID = re.compile(r"[0-9a-f-]{0,36}")
 # What may follow an event is `,{` or one `]`. These can only follow a value inside one.
 _MORE_JSON = re.compile(
@@ -128,14 +128,17 @@ def _forwards(text: bytes, mask: bytes, at: int) -> tuple[Fields, int]:
             if name in _TEXT_KEYS:
                 _keep_part(fields, name, text[start:end])
             return fields, end or start
-        if not _keep(fields, name, text[start:end]) and mask[start] in b"{[":
-            return fields, start  # its brackets are off, so it may have swallowed its neighbours
+        sound = _keep(fields, name, text[start:end])
+        if mask[start] in b"{[" and not (sound and after[1]):
+            return fields, start  # if it lost a bracket, it has swallowed its neighbours
         if not after[1] and mask[end - 1 : end].isdigit():
             fields.values[name] = None  # 12 may be what is left of 1200
         at = after.end()
         if after[1] == b"}":
             fields.closed = True
             return fields, after.end(1)
+        if name == "result" and mask[at : at + 1] not in (b'"', b""):
+            fields.cut.add(name)  # that was a quote and a comma of the report's own
     return fields, at
 
 

@@ -242,7 +242,9 @@ def test_an_error_that_lost_its_flag_is_still_no_report():
 
 
 @pytest.mark.parametrize("event", [result("Start. End."), old_result("Start. End.")])
-@pytest.mark.parametrize("junk", [b'"', b"\0\0\0", b"\\x", b"\nwarning: slow\n"])
+@pytest.mark.parametrize(
+    "junk", [b'"', b'",', b"\0\0\0", b"\\x", b'\\\xff\\"', b"\nwarning: slow\n"]
+)
 def test_damage_inside_the_report_keeps_both_ends(event, junk):
     found = detect(lines(event).replace(b"Start.", b"Start." + junk))
     assert (found.whole, found.typed, found.partial, found.turns) == (False, True, True, 12)
@@ -255,6 +257,15 @@ def test_damage_inside_the_report_keeps_both_ends(event, junk):
 def test_damage_to_the_bookkeeping_keeps_the_whole_report(event, place, junk):
     found = detect(lines(event).replace(place, place + junk))
     assert (found.whole, found.typed, found.partial, found.report) == (False, True, False, REPORT)
+
+
+@pytest.mark.parametrize("name", ["success", "v1.0-success"])
+@pytest.mark.parametrize("lost", [b'"server_tool_use":{', b"}"])
+def test_a_lost_brace_keeps_the_whole_report(name, lost):
+    before, key, after = capture(name).partition(b'"usage"')
+    found = detect(before, key, after.replace(lost, b"", 1))
+    assert (found.whole, found.typed, found.partial) == (False, True, False)
+    assert found.report == detect(capture(name)).report
 
 
 @pytest.mark.parametrize("dump", [compact, pretty])
