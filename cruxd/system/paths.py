@@ -1,0 +1,50 @@
+"""Where configuration and state live, by the XDG rules."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from cruxd.system.errors import Refusal
+
+
+def _base(variable: str, default: str) -> Path:
+    value = os.environ.get(variable, "")
+    return Path(value) if os.path.isabs(value) else Path.home() / default
+
+
+def config_home() -> Path:
+    return _base("XDG_CONFIG_HOME", ".config")
+
+
+def config_dir() -> Path:
+    return config_home() / "crux"
+
+
+def config_file() -> Path:
+    return config_dir() / "config.toml"
+
+
+def state_dir() -> Path:
+    return _base("XDG_STATE_HOME", ".local/state") / "crux"
+
+
+def writable_state_dir() -> Path:
+    state = state_dir()
+    try:
+        state.mkdir(0o700, parents=True, exist_ok=True)
+        os.close(os.open(state / "daemon.log", os.O_WRONLY | os.O_CREAT, 0o600))
+    except OSError as error:
+        raise Refusal(
+            f"Cannot write to the state folder {state}: {error.strerror}.\n"
+            "Fix its permissions, or set XDG_STATE_HOME to a folder that you own."
+        ) from None
+    return state
+
+
+@cache
+def socket_address(state: Path) -> str:
+    """`crux.sock` by a name that fits a socket address, which holds only 108 bytes."""
+    path = str(state / "crux.sock")
+    if len(os.fsencode(path)) < 100:
+        return path
+    return f"/proc/self/fd/{os.open(state, os.O_PATH)}/crux.sock"
