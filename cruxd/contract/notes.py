@@ -1,0 +1,132 @@
+"""What a thread, a status line and a push say about an ending. Notes are Markdown."""
+
+import re
+import shlex
+from typing import Any
+
+from cruxd.contract.outcome import Cause, Outcome
+from cruxd.system.text import one_line, span
+
+# For each cause: what happened, and what to do next.
+_DEATHS: dict[Cause, tuple[str, str]] = {
+    "silent": ("it ended without a result", "Check its last output, then {again}."),
+    "error": ("it ended on an error", "Once that is fixed, {again}."),
+    "empty": ("its last message was blank", "To ask what it did, {again}."),
+    "exit": ("it reported, but then failed or was killed", "Check its work, or {again}."),
+    "timeout": ("it was stopped at its deadline", "Raise `worker.timeout`, or {again}."),
+    "launch": ("it could not be started", "`cruxd doctor` checks the set-up. Then {afresh}."),
+    "lost": ("its machine restarted, or it was killed with its keeper", "To go on, {again}."),
+    "auth": ("claude is not logged in", "Run `claude auth login` on its host, then {again}."),
+    "quota": ("the usage limit was reached", "Once the limit resets, {again}."),
+    "limit": ("it used up its budget or its turns", "Raise `--budget`, and {again}."),
+    "oom": ("it ran out of memory", "Raise `worker.memory_max`, and {again}."),
+}
+
+
+def headline(outcome: Outcome) -> str:
+    """One line with none of the worker's words, for a status line or a push."""
+    if outcome.cause:
+        return f"worker died ({outcome.cause}): {_DEATHS[outcome.cause][0]}"
+    if outcome.ending == "cancelled" and outcome.cancel:
+        return f"worker cancelled by {outcome.cancel.actor}: {outcome.cancel.note}"
+    return "worker reported" if outcome.ending == "reported" else "worker's report is partial"
+
+
+def resume_command(outcome: Outcome) -> str | None:
+    if not outcome.session_id:
+        return None
+    folder = f"cd {shlex.quote(outcome.workdir)} && " if outcome.workdir else ""
+    return f"{folder}claude --resume {shlex.quote(outcome.session_id)}"
+
+
+def note(outcome: Outcome) -> str:
+    return "\n\n---\n\n".join(part for part in (body(outcome), footer(outcome)) if part)
+
+
+def with_note(outcome: Outcome) -> dict[str, Any]:
+    """An outcome as `--json` prints it."""
+    return outcome.model_dump(mode="json") | {"note": note(outcome)}
+
+
+def body(outcome: Outcome) -> str:
+    parts = [*_opening(outcome), _closed(outcome.report or "")]
+    if outcome.report_path:
+        parts.append(f"**Shortened.** The whole report is in {_code(outcome.report_path)}.")
+    if outcome.cancel and outcome.ending != "cancelled":
+        actor, why = outcome.cancel.actor, outcome.cancel.note
+        parts.append(f"A cancel by {actor} did not decide this ending. Its reason: {why}")
+    if outcome.denied:
+        calls = ", ".join(_code(call) for call in outcome.denied[:20])
+        parts.append(f"**Denied tools:** {calls}. To permit one, add a rule to `worker.allow`.")
+    return "\n\n".join(part for part in parts if part)
+
+
+def footer(outcome: Outcome) -> str:
+    figures = [
+        outcome.turns and f"{outcome.turns} turn{'s' * (outcome.turns != 1)}",
+        outcome.cost_usd is not None and f"${outcome.cost_usd:.2f}",
+        outcome.seconds is not None and span(outcome.seconds),
+        outcome.exit_code and f"exit {outcome.exit_code}",
+        outcome.branch and _code(outcome.branch),
+        outcome.diffstat,
+        outcome.dirty and "uncommitted changes",
+        outcome.snapshot and f"saved as {_code(outcome.snapshot)}",
+        outcome.host and f"on {outcome.host}",
+    ]
+    line = " · ".join(figure for figure in figures if isinstance(figure, str) and figure)
+    command = resume_command(outcome)
+    return f"{line}\n\n{_block(command)}" if command else line
+
+
+def _opening(outcome: Outcome) -> list[str]:
+    if outcome.ending == "reported":
+        return []
+    if outcome.ending == "unreadable":
+        loss = "may be partial" if outcome.partial else "looks whole, but its record is partial"
+        return [
+            f"**Unreadable: the report {loss}.** The worker finished, and its output was damaged "
+            "on the way out. That is not the worker's fault."
+        ]
+    if not outcome.cause:
+        return [headline(outcome)]
+    happened, advice = _DEATHS[outcome.cause]
+    afresh = f"run `cruxd spawn {outcome.item}`" if outcome.item else "try again"
+    resumable = outcome.item and outcome.session_id
+    again = f"run `cruxd spawn {outcome.item} --resume`" if resumable else afresh
+    parts = [f"**Died ({outcome.cause}): {happened}.** {advice.format(again=again, afresh=afresh)}"]
+    if outcome.withheld and outcome.cause in ("auth", "quota"):
+        names = ", ".join(outcome.withheld)
+        parts.append(f"The worker was not given {names}. To use it, name it in `worker.pass_env`.")
+    if outcome.error:
+        parts.append(_block(outcome.error))
+    if outcome.stderr:
+        parts += ["The end of its stderr:", _block(outcome.stderr)]
+    if outcome.report:
+        parts.append("What it had said:")
+    return parts
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = one_line(text, 300)
+    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _block(text: str) -> str:
+    fence = _ticks(text, 3)
+    return f"{fence}\n{text.strip()}\n{fence}"
+
+
+def _closed(report: str) -> str:
+    """Closes a code block that a cut report left open, or it would swallow the footer."""
+    opened = ""
+    for fence, rest in re.findall(r"^ {0,3}(`{3,}|~{3,})(.*)", report, re.MULTILINE):
+        if not opened and "`" not in rest:
+            opened = fence
+        elif opened and fence.startswith(opened) and not rest.strip():
+            opened = ""
+    return f"{report}\n{opened}" if opened else report

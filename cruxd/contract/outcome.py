@@ -1,0 +1,61 @@
+"""How a run ended: the one record that its folder, its thread and every client share."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Ending = Literal["reported", "died", "unreadable", "cancelled"]
+Cause = Literal[
+    "silent", "error", "empty", "exit", "timeout", "launch", "lost", "auth", "quota", "limit", "oom"
+]
+Kind = Literal["worker", "lead", "crew", "review"]
+Stop = Literal["tombstone", "linger", "deadline"]
+
+REPORT_LIMIT = 500_000  # bytes of a report that go on the thread
+
+
+class Cancel(BaseModel):
+    """Who asked for a run to stop, and why."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    actor: str
+    note: str
+
+
+class Outcome(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    run: str
+    item: int | None = None
+    ending: Ending
+    cause: Cause | None = None
+    push: bool = False
+    blocked: bool = False  # the thread has an open need
+
+    report: str | None = None  # the worker's own words
+    partial: bool = False
+    report_path: str | None = None  # the whole report, if this one was shortened
+    error: str | None = None
+    stderr: str | None = None
+    denied: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()  # credentials that the daemon had and did not pass on
+    cancel: Cancel | None = None  # also when the cancel lost to another ending
+
+    exit_code: int | None = None
+    seconds: float | None = None
+    turns: int | None = None
+    cost_usd: float | None = None  # this run's share of its conversation
+    total_cost_usd: float | None = None  # the whole conversation's, as claude counts it
+    session_id: str | None = None
+    resets_at: float | None = None
+
+    host: str | None = None
+    workdir: str | None = None
+    worktree: bool = False
+    branch: str | None = None
+    base: str | None = None
+    head: str | None = None
+    diffstat: str | None = None
+    dirty: bool = False
+    snapshot: str | None = None
