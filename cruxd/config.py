@@ -1,0 +1,171 @@
+"""`config.toml` as closed models: a wrong key or value is refused with its place."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cruxd.protocol.base import Slug
+from cruxd.system import paths
+from cruxd.system.durations import parse_duration
+from cruxd.system.errors import Refusal
+from cruxd.system.toml import read_toml
+
+
+def _folder(value: str) -> str:
+    path = Path(value).expanduser() if value.startswith("~/") or value == "~" else Path(value)
+    if not path.is_absolute():
+        raise ValueError(f"{value!r} must be a full path, or start with ~/")
+    return str(path)
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Folder = Annotated[str, AfterValidator(_folder)]
+Count = Annotated[int, Field(ge=0)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class Worker(Closed):
+    command: Annotated[list[str], Field(min_length=1)] = ["claude"]
+    output_format: Literal["json", "stream-json"] = "json"
+    timeout: Duration = 4 * 3600
+    linger: Duration = 60
+    permission_mode: Literal[
+        "acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"
+    ] = "acceptEdits"
+    allow: list[str] = Field(default_factory=list)
+    pass_env: list[Variable] = Field(default_factory=list)
+    env: dict[Variable, str] = Field(default_factory=dict)
+    model: str | None = None
+    budget_usd: Dollars = 0
+    memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
+
+
+class Project(Worker):
+    repo: Folder | None = None
+    setup: str | None = None
+    test: str | None = None
+    leadless: str | None = None
+
+
+class Limits(Closed):
+    max_workers: Count = 4
+    starts_per_hour: Count = 120
+    start_spacing: Duration = 1
+    failure_streak: Count = 3
+    unattended_usd_per_day: Dollars = 50
+    resume_after_quota: bool = True
+
+
+class Push(Closed):
+    urls: list[str] = Field(default_factory=list)
+
+
+class Exec(Closed):
+    start: str | None = None
+    stop: str | None = None
+    probe: str | None = None
+
+
+class Swarm(Closed):
+    backend: Literal["native", "exec"] = "native"
+    agent: str | None = None
+    exec: Exec = Field(default_factory=Exec)
+
+
+class Server(Closed):
+    listen: str | None = None
+    public_url: Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")] | None = None
+    database: str | None = None
+
+
+class Host(Closed):
+    name: Slug | None = None
+
+
+class Config(Closed):
+    worker: Worker = Field(default_factory=Worker)
+    limits: Limits = Field(default_factory=Limits)
+    push: Push = Field(default_factory=Push)
+    projects: dict[Slug, Project] = Field(default_factory=dict)
+    swarm: Swarm = Field(default_factory=Swarm)
+    server: Server = Field(default_factory=Server)
+    host: Host = Field(default_factory=Host)
+
+    def repos(self) -> dict[str, str]:
+        return {slug: project.repo for slug, project in self.projects.items() if project.repo}
+
+    def project(self, slug: str) -> Project:
+        """`[worker]`, overlaid with whatever the project's own table sets."""
+        own = self.projects.get(slug)
+        overrides = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
+        return Project.model_construct(**dict(self.worker) | overrides)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_config() -> Config:
+    return load_file(paths.config_file(), Config)
+
+
+class LiveConfig:
+    """The configuration as it is on disk now or, while that is broken, as it last was whole."""
+
+    def __init__(self) -> None:
+        self._path = paths.config_file()
+        self._stamp = self._stat()
+        self._config = load_config()
+        self.trouble: str | None = None
+
+    def __call__(self) -> Config:
+        if (stamp := self._stat()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._config, self.trouble = load_config(), None
+            except Refusal as refusal:
+                self.trouble = str(refusal)
+        return self._config
+
+    def _stat(self) -> tuple[int, int, int] | None:
+        try:
+            stat = self._path.stat()
+        except OSError:
+            return None
+        return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
+def load_file(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate(read_toml(path))
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    place = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] != "extra_forbidden":
+        raise Refusal(f"{path}: {place}: {error['msg'].removeprefix('Value error, ')}.")
+    *table, key = (str(part) for part in error["loc"])
+    known = _keys(model, table)
+    nearest = max(known, key=lambda name: _likeness(key, name.rpartition(".")[2]))
+    raise Refusal(f"{path}: unknown key {place}. The nearest valid one is {nearest}.")
+
+
+def _likeness(a: str, b: str) -> float:
+    return difflib.SequenceMatcher(None, a.lower()[:100], b).ratio()
+
+
+def _keys(shape: Any, table: list[str], prefix: str = "") -> list[str]:
+    """Every valid dotted key, those of the given table first."""
+    name = table[0] if table else "NAME"
+    if not (isinstance(shape, type) and issubclass(shape, BaseModel)):
+        if getattr(shape, "__origin__", None) in (dict, list):
+            return _keys(get_args(shape)[-1], table[1:], f"{prefix}{name}.")
+        return []
+    fields = sorted(shape.model_fields.items(), key=lambda field: field[0] != name)
+    inner = [_keys(field.annotation, table[1:], f"{prefix}{key}.") for key, field in fields]
+    return [prefix + key for key, _ in fields] + [key for keys in inner for key in keys]

@@ -1,0 +1,90 @@
+"""What every operation has: a route, the roles that may call it, and self-cleaning fields."""
+
+import os
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cruxd.protocol.wire import TEXT_LIMIT
+from cruxd.system.errors import Refusal
+from cruxd.system.text import clean, one_line
+
+# The operator is whoever can open the server's unix socket; a user holds an account's token.
+Role = Literal["operator", "user", "lead", "crew", "worker", "review"]
+OPERATOR: frozenset[Role] = frozenset({"operator"})
+USERS: frozenset[Role] = OPERATOR | {"user"}
+LEADS: frozenset[Role] = USERS | {"lead"}
+POSTERS: frozenset[Role] = LEADS | {"crew", "worker"}
+EVERYONE: frozenset[Role] = POSTERS | {"review"}
+
+
+def _text(value: object) -> object:
+    """Runs before pydantic's own check of the type, which rejects a lone surrogate."""
+    if not isinstance(value, str):
+        return value
+    if len(value.encode(errors="replace")) > TEXT_LIMIT:
+        raise ValueError("is over the limit of 1 MB; put the bulk in a file and give its path")
+    text = clean(value)
+    if not text.strip():
+        raise ValueError("is empty; say what it is about")
+    return text
+
+
+def _slug(value: str) -> str:
+    plain = value[:1].isalnum() and all(char.isalnum() or char in "._-" for char in value)
+    if not plain or len(value) > 64:
+        raise ValueError(
+            f"{one_line(value, 70)!r} is not a valid name: use up to 64 letters, digits, . _ and -"
+        )
+    return value
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Line = Annotated[Text, AfterValidator(lambda text: one_line(text, 200))]
+Slug = Annotated[str, AfterValidator(_slug)]
+Number = Annotated[int, Field(ge=0, lt=2**63)]
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12,32}$")]
+Word = Annotated[str, Field(pattern=r"^\w[\w./:@\[\]-]*$", max_length=200)]  # never an option
+Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for something to say.")]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+class Operation(Value):
+    """One request. Its docstring is its description, in the API reference and as an MCP tool."""
+
+    route: ClassVar[str]  # "POST /api/items/{item}/done", with fields in braces
+    roles: ClassVar[frozenset[Role]] = USERS
+    tool: ClassVar[str | None] = None  # its name as an MCP tool, if it is one
+    replayable: ClassVar[bool] = True  # its reply holds no secret, so may be kept for a repeat
+
+    @classmethod
+    def writes(cls) -> bool:
+        return not cls.route.startswith("GET")
+
+
+class Signed(Operation):
+    actor: Line | None = Field(
+        default=None, description="The byline. Inside a run it is the run's own."
+    )
+
+
+Op = TypeVar("Op", bound=Operation)
+
+
+def parse(operation: type[Op], fields: dict[str, Any]) -> Op:
+    """Refuses bad fields by name, and never repeats their values, which may be huge or secret."""
+    try:
+        return operation.model_validate(fields)
+    except ValidationError as invalid:
+        error = invalid.errors(include_input=False)[0]
+    place = ".".join(str(part) for part in error["loc"])[:100]
+    if error["type"] == "value_error":
+        raise Refusal(f"The {place} {error['msg'].removeprefix('Value error, ')}.", 400)
+    raise Refusal(f"{place}: {error['msg']}.", 400)
