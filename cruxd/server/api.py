@@ -1,0 +1,92 @@
+"""The HTTP API: one route for each operation, with JSON in and out."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+from aiohttp import web
+
+from cruxd import __version__
+from cruxd.protocol.base import Operation, parse
+from cruxd.protocol.wire import TEXT_LIMIT, VERSION_HEADER
+from cruxd.server import ops as ops
+from cruxd.server.hub import HANDLERS, OPERATOR, Hub
+from cruxd.system.errors import Refusal, Unreachable
+
+log = structlog.get_logger()
+
+_BODY_LIMIT = 13 * TEXT_LIMIT  # two texts, with every byte of them escaped
+
+
+def application(hub: Hub, *, private: bool) -> web.Application:
+    """On the private socket a caller with no token is the operator. Elsewhere it is nobody."""
+    app = web.Application(client_max_size=_BODY_LIMIT, middlewares=[_errors_as_json])
+    for operation in HANDLERS:
+        method, path = operation.route.split()
+        app.router.add_route(method, path, _endpoint(hub, operation, private))
+    app.router.add_get("/healthz", _healthz)
+    return app
+
+
+def _reply(value: Any, status: int = 200) -> web.Response:
+    return web.json_response(value, status=status, headers={VERSION_HEADER: __version__})
+
+
+async def _healthz(_request: web.Request) -> web.Response:
+    return _reply({"ok": True})
+
+
+def bearer(request: web.Request) -> str | None:
+    header = request.headers.get("Authorization")
+    return header if header is None else header.partition(" ")[2].strip()
+
+
+def _endpoint(
+    hub: Hub, operation: type[Operation], private: bool
+) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def serve(request: web.Request) -> web.Response:
+        token = bearer(request)
+        caller = OPERATOR if private and token is None else await hub.authenticate(token or "")
+        if (theirs := request.headers.get(VERSION_HEADER, __version__)) != __version__:
+            raise Refusal(
+                f"This client is cruxd {theirs[:20]}, and the server is {__version__}.\n"
+                "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it."
+            )
+        fields = dict(request.query) if request.method == "GET" else await _body(request)
+        op = parse(operation, fields | dict(request.match_info))
+        key = request.headers.get("Idempotency-Key")
+        return _reply(await hub.perform(caller, op, key=key, token=token))
+
+    return serve
+
+
+async def _body(request: web.Request) -> dict[str, Any]:
+    try:
+        fields = json.loads(await request.read() or b"{}")
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise Refusal("The body must be one JSON object.", 400)
+    return fields
+
+
+@web.middleware
+async def _errors_as_json(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return _reply({"error": str(refusal)}, refusal.status)
+    except Unreachable as trouble:
+        return _reply({"error": str(trouble)}, 503)
+    except web.HTTPRequestEntityTooLarge:
+        return _reply({"error": "The request is too large: a text may be up to 1 MB."}, 413)
+    except web.HTTPError as error:
+        return _reply({"error": f"{error.reason}: {request.method} {request.path}"}, error.status)
+    except (web.HTTPException, ConnectionError):
+        raise
+    except Exception:
+        log.exception("request_failed", route=f"{request.method} {request.path}")
+        return _reply({"error": "it met a fault, which is in its log."}, 500)

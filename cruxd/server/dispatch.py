@@ -1,0 +1,110 @@
+"""Hands queued runs to hosts, and says why the others wait."""
+
+from cruxd.protocol.hosts import Assignment, Offer
+from cruxd.protocol.runs import Options
+from cruxd.server import gate, hosts, threads
+from cruxd.server.hosts import Host
+from cruxd.server.hub import digest, new_token
+from cruxd.server.store import Row, Tx
+
+_BATCH = 16
+
+
+async def fill(
+    tx: Tx, host: Host, offer: Offer, busy: int
+) -> tuple[list[Assignment], float | None]:
+    """What the host may start now, and the seconds until time alone would allow more."""
+    limits = offer.limits
+    handed: list[Assignment] = []
+    capped = False
+    while len(handed) < _BATCH and not offer.trouble:
+        if hold := gate.hold(host.gate, limits, tx.now):
+            return handed, hold.seconds
+        full = 0 < limits.max_workers <= busy  # a lead never waits behind its own workers
+        for project in offer.projects:
+            tx.watch(f"turns:{project}")
+            if not full:
+                tx.watch(f"queue:{project}")
+        run = await tx.first("runs.next", host=host.id, leads_only=full, capped=capped)
+        if not run:
+            break
+        if run["unattended"] and await hosts.over_cap(tx, offer):
+            capped = True
+            await _announce_cap(tx, host, limits.unattended_usd_per_day)
+            continue
+        checkout = run["would_use"] if run["in_place"] and run["kind"] != "lead" else None
+        handed.append(await hand_out(tx, run, host.id, checkout))
+        host.gate = gate.started(host.gate, limits, run["id"], tx.now)
+        busy += run["kind"] != "lead"
+    return handed, None
+
+
+async def _announce_cap(tx: Tx, host: Host, cap: float) -> None:
+    today = hosts.midnight(tx.now)
+    if all(other.gate.capped_on != today for other in (await hosts.everyone(tx)).values()):
+        line = f"Runs that no human asked for have spent ${cap:g} today, and wait for tomorrow."
+        await threads.alert(tx, "Daily cap reached", line)
+        host.gate = host.gate.changed(capped_on=today)
+        await hosts.save(tx, host)
+
+
+async def hand_out(tx: Tx, run: Row, host: str, checkout: str | None) -> Assignment:
+    before = await tx.one("runs.get", id=run["resume_run"]) if run["resume_run"] else {}
+    thread = await threads.load(tx, run["item"]) if run["item"] else None
+    token = new_token()
+    await tx.run(
+        "runs.hand_out",
+        id=run["id"],
+        state="running" if run["foreground"] else "starting",
+        host=host,
+        checkout=checkout,
+        token_hash=digest(token),
+        session_id=before.get("session_id"),
+        spent=before.get("total_cost_usd"),
+    )
+    return Assignment(
+        run=run["id"],
+        kind=run["kind"],
+        item=run["item"],
+        project=run["project"],
+        brief=run["brief"],
+        token=token,
+        options=Options.model_validate_json(run["options"]),
+        in_place=run["in_place"],
+        has_worktree=bool(thread and thread.branch),
+        resume=before.get("session_id"),
+        resume_run=run["resume_run"],
+        spent=before.get("total_cost_usd") or 0,
+    )
+
+
+def why_waiting(
+    run: Row, fleet: dict[str, Host], running: list[Row], capped: set[str], now: float
+) -> str:
+    """What holds a queued run, on the first host that could take it."""
+    if run["after_item"]:
+        return f"after #{run['after_item']}, which must report with no open need"
+    able = [
+        (host, host.offer)
+        for host in sorted(fleet.values(), key=lambda host: host.unreachable)
+        if host.offer
+        and (host.id == run["pinned"] if run["pinned"] else run["project"] in host.offer.projects)
+    ]
+    if not able:
+        return f"no host has the project {run['project']}; run `cruxd init` in its folder"
+    host, offer = able[0]
+    there = [other for other in running if other["host"] == host.id and other["kind"] != "lead"]
+    checkout = run["in_place"] and (run["checkout"] or offer.projects.get(run["project"]))
+    if host.unreachable:
+        return f"the host {host.name} is unreachable"
+    if offer.trouble:
+        return offer.trouble
+    if hold := gate.hold(host.gate, offer.limits, now):
+        return hold.why
+    if run["unattended"] and host.id in capped:
+        return "limits.unattended_usd_per_day is spent until tomorrow"
+    if run["kind"] != "lead" and 0 < offer.limits.max_workers <= len(there):
+        return f"all {offer.limits.max_workers} worker slots are in use"
+    if checkout and (user := next((r for r in there if r["checkout"] == checkout), None)):
+        return f"#{user['item']} is working in the same checkout"
+    return "about to start"

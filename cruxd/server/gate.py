@@ -1,0 +1,117 @@
+"""A host's start gate, as pure functions: may a run start now, and what does an ending change?
+
+A quota or login failure closes the gate, and so does a streak of quick failures. That is one
+incident, however many runs it hits. After a wait one trial run goes through. If it fails too, the
+wait grows; if it reports, or outlives the time in which failures count as quick, the gate opens.
+"""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from cruxd.contract.outcome import Outcome
+from cruxd.protocol.hosts import Limits
+from cruxd.system.text import span
+
+QUICK = 300  # claude retries a refused request for about three minutes before it gives up
+_BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
+_REASONS = {
+    "quota": "the usage limit was reached",
+    "auth": "claude is not logged in",
+    "streak": "runs keep failing",
+}
+
+
+class Gate(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    paused: bool = False
+    incident: str | None = None
+    until: float = 0  # the next trial
+    trials: int = 0
+    trial: str | None = None  # the run on trial
+    streak: int = 0
+    starts: tuple[float, ...] = ()  # within the last hour
+    capped_on: float = 0  # the last day on which the owner was told of the spending cap
+
+    def changed(self, **fields: object) -> "Gate":
+        return self.model_copy(update=fields)
+
+    def opened(self) -> "Gate":
+        return self.changed(incident=None, until=0, trials=0, trial=None, streak=0)
+
+
+class Hold(NamedTuple):
+    why: str
+    seconds: float | None = None  # until time alone lifts it
+
+
+def at(gate: Gate, now: float) -> Gate:
+    """The gate as time has left it. Starts in the future mean that the clock was set back."""
+    if gate.trial and (not gate.starts or abs(now - gate.starts[-1]) >= QUICK):
+        gate = gate.opened()
+    return gate.changed(starts=tuple(t for t in gate.starts if 0 <= now - t < 3600))
+
+
+def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
+    if gate.paused:
+        return Hold("paused; `cruxd unpause` lifts it")
+    if gate.incident and gate.trial:
+        return Hold(f"{_REASONS[gate.incident]}; a trial run is on", gate.starts[-1] + QUICK - now)
+    if gate.incident and now < gate.until:
+        wait = gate.until - now
+        return Hold(f"{_REASONS[gate.incident]}; next try in {span(wait)}", wait)
+    if 0 < limits.starts_per_hour <= len(gate.starts):
+        wait = gate.starts[-limits.starts_per_hour] + 3600 - now
+        return Hold(f"limits.starts_per_hour; next start in {span(wait)}", wait)
+    if gate.starts and (wait := gate.starts[-1] + limits.start_spacing - now) > 0:
+        return Hold("limits.start_spacing", wait)
+    return None
+
+
+def started(gate: Gate, limits: Limits, run: str, now: float) -> Gate:
+    starts = (*gate.starts, now)[-max(limits.starts_per_hour, 1) :]
+    return gate.changed(starts=starts, trial=run if gate.incident else None)
+
+
+def withdrawn(gate: Gate, run: str) -> Gate:
+    """A trial that ended with no answer either way makes room for the next."""
+    return gate.changed(trial=None) if gate.trial == run else gate
+
+
+def counts_against(outcome: Outcome) -> bool:
+    if outcome.cause in ("quota", "auth"):
+        return True
+    failed = outcome.cause in ("silent", "error", "empty", "exit", "launch")
+    return failed and (outcome.seconds or 0) < QUICK
+
+
+def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
+    on_trial = gate.trial == outcome.run
+    if outcome.ending == "cancelled" or outcome.cause == "lost":
+        return withdrawn(gate, outcome.run)
+    if not counts_against(outcome):
+        # A run that began before the incident proves nothing about now.
+        return gate.opened() if on_trial else gate.changed(streak=0)
+
+    gate = gate.changed(streak=gate.streak + 1)
+    cause = outcome.cause if outcome.cause in ("quota", "auth") else "streak"
+    reset = outcome.resets_at if outcome.resets_at and outcome.resets_at > now else None
+    if gate.incident and not on_trial:
+        return gate.changed(until=max(gate.until, reset or 0))
+    if cause == "streak" and not on_trial and not 0 < limits.failure_streak <= gate.streak:
+        return gate
+    trials = gate.trials + on_trial
+    backoff = _BACKOFF[min(trials, len(_BACKOFF) - 1)]
+    # A reset time that has been wrong once is not believed over the backoff again.
+    until = reset if reset and not trials else max(reset or 0, now + backoff)
+    return gate.changed(incident=cause, until=until, trials=trials, trial=None)
+
+
+def announcement(gate: Gate, now: float) -> str:
+    assert gate.incident
+    fix = "Run `claude auth login` there. " if gate.incident == "auth" else ""
+    return (
+        f"Starts are held: {_REASONS[gate.incident]}. {fix}"
+        f"Next try in {span(gate.until - now)}, or on `cruxd unpause`."
+    )

@@ -1,0 +1,92 @@
+"""The server's picture of a host, and errands: the questions that it puts to one."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from cruxd.protocol.hosts import Offer
+from cruxd.server import gate
+from cruxd.server.hub import Pending
+from cruxd.server.store import Row, Tx
+from cruxd.system.errors import Refusal
+
+UNREACHABLE_AFTER = 90
+
+
+@dataclass
+class Host:
+    id: str
+    name: str
+    turn: int
+    silent_for: float
+    gate: gate.Gate
+    offer: Offer | None  # None until its daemon has asked for work
+
+    @classmethod
+    def of(cls, row: Row, now: float) -> "Host":
+        offer = Offer.model_validate_json(row["offer"]) if row["offer"] else None
+        state = gate.at(gate.Gate.model_validate_json(row["gate"]), now)
+        return cls(row["id"], row["name"], row["turn"], now - row["seen_at"], state, offer)
+
+    @property
+    def unreachable(self) -> bool:
+        return self.silent_for > UNREACHABLE_AFTER
+
+
+async def load(tx: Tx, host: str) -> Host | None:
+    row = await tx.first("hosts.get", id=host)
+    return Host.of(row, tx.now) if row else None
+
+
+async def everyone(tx: Tx) -> dict[str, Host]:
+    return {row["id"]: Host.of(row, tx.now) for row in await tx.all("hosts.all")}
+
+
+async def save(tx: Tx, host: Host) -> None:
+    await tx.run("hosts.save", id=host.id, turn=host.turn, gate=host.gate.model_dump_json())
+
+
+def midnight(now: float) -> float:
+    return (
+        datetime.fromtimestamp(now).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    )
+
+
+async def over_cap(tx: Tx, offer: Offer) -> bool:
+    """Whether runs that no human asked for have spent the day's allowance."""
+    if not (cap := offer.limits.unattended_usd_per_day):
+        return False
+    return bool((await tx.one("runs.unattended_spend", since=midnight(tx.now)))["usd"] >= cap)
+
+
+async def send_errand(
+    tx: Tx, errand: str, host: str, task: str, details: dict[str, Any], life: float
+) -> None:
+    """A host that has not picked it up within `life` seconds never will."""
+    await tx.run(
+        "hosts.add_errand",
+        id=errand,
+        host=host,
+        task=task,
+        details=json.dumps(details),
+        expires_at=tx.now + life,
+    )
+    tx.ring(f"host:{host}")
+
+
+async def ask(tx: Tx, errand: str, host_id: str, task: str, **details: Any) -> Any:
+    """For a handler to return: Pending until the host has answered, and then its answer."""
+    tx.watch(f"errand:{errand}")
+    row = await tx.first("hosts.errand", id=errand)
+    if row and row["reply"]:
+        await tx.run("hosts.forget_errand", id=errand)
+        reply = json.loads(row["reply"])
+        return Refusal(reply["refusal"]) if reply["refusal"] else reply["answer"]
+    host = await load(tx, host_id)
+    name = host.name if host else host_id
+    if not host or host.unreachable:
+        raise Refusal(f"The host {name} is unreachable. Start `cruxd daemon` there.")
+    if not row:
+        await send_errand(tx, errand, host_id, task, details, UNREACHABLE_AFTER)
+    return Pending(Refusal(f"The host {name} has not answered yet. Try again."), UNREACHABLE_AFTER)

@@ -1,0 +1,116 @@
+"""Accounts, their tokens and their settings."""
+
+import json
+import os
+
+from pydantic import ValidationError
+
+from cruxd.protocol.accounts import (
+    Accounts,
+    AddAccount,
+    AddToken,
+    ChangeSettings,
+    Revoke,
+    SetPushTargets,
+    Settings,
+    WorkerSilence,
+)
+from cruxd.protocol.base import Role
+from cruxd.server.hub import Caller, digest, handles, new_token
+from cruxd.server.store import Row, Tx
+from cruxd.system.errors import Refusal
+
+
+async def ensure_first(tx: Tx) -> None:
+    if not await tx.all("accounts.all"):
+        await _add(tx, "default", ())
+
+
+async def _add(tx: Tx, name: str, push_urls: tuple[str, ...]) -> int:
+    given = {
+        field: value
+        for field in WorkerSilence.model_fields
+        if (value := os.environ.get(f"CRUX_WORKER_SILENCE_{field.upper()}"))
+    }
+    try:
+        silence = WorkerSilence.model_validate_strings(given)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise Refusal(f"CRUX_WORKER_SILENCE_{error['loc'][0]}: ".upper() + error["msg"]) from None
+    row = await tx.one("accounts.add", name=name, push_urls=json.dumps(push_urls), **dict(silence))
+    tx.ring("accounts")
+    return int(row["id"])
+
+
+async def _named(tx: Tx, name: str) -> int:
+    if not (row := await tx.first("accounts.named", name=name)):
+        raise Refusal(f"There is no account {name}. `cruxd account list` shows them.", 404)
+    return int(row["id"])
+
+
+async def issue_token(
+    tx: Tx, owner: int, role: Role = "user", actor: str | None = None, project: str | None = None
+) -> Row:
+    token = new_token()
+    await tx.run(
+        "accounts.add_token",
+        hash=digest(token),
+        owner=owner,
+        role=role,
+        actor=actor,
+        project=project,
+    )
+    return {"token": token, "token_id": digest(token)[:12]}
+
+
+@handles
+async def accounts(tx: Tx, caller: Caller, op: Accounts) -> list[Row]:
+    return await tx.all("accounts.all")
+
+
+@handles
+async def add_account(tx: Tx, caller: Caller, op: AddAccount) -> Row:
+    if await tx.first("accounts.named", name=op.name):
+        raise Refusal(f"{op.name} exists. `cruxd account token {op.name}` makes another token.")
+    return {"name": op.name} | await issue_token(tx, await _add(tx, op.name, op.push_urls))
+
+
+@handles
+async def add_token(tx: Tx, caller: Caller, op: AddToken) -> Row:
+    return {"name": op.name} | await issue_token(tx, await _named(tx, op.name))
+
+
+@handles
+async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
+    token_id = digest(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
+    revoked = await tx.all("accounts.revoke", owner=await _named(tx, op.name), id=token_id)
+    if op.token and not revoked:
+        raise Refusal(f"{op.name} has no such token, so nothing was revoked.", 404)
+    return {"name": op.name, "revoked": len(revoked)}
+
+
+@handles
+async def set_push_targets(tx: Tx, caller: Caller, op: SetPushTargets) -> Row:
+    owner = await _named(tx, op.name)
+    await tx.run("accounts.set_push_urls", owner=owner, push_urls=json.dumps(op.push_urls))
+    return {"name": op.name, "targets": len(op.push_urls)}
+
+
+@handles
+async def settings(tx: Tx, caller: Caller, op: Settings) -> Row:
+    account = await tx.one("accounts.get")
+    return {
+        "worker_silence": {
+            "minutes": account["silence_minutes"],
+            "reap": bool(account["silence_reap"]),
+            "notify": bool(account["silence_notify"]),
+        }
+    }
+
+
+@handles
+async def change_settings(tx: Tx, caller: Caller, op: ChangeSettings) -> Row:
+    silence = (await settings(tx, caller, Settings()))["worker_silence"]
+    silence |= op.worker_silence.model_dump(exclude_unset=True)
+    await tx.run("accounts.set_silence", **silence)
+    return {"worker_silence": silence}

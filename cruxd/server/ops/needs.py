@@ -1,0 +1,78 @@
+"""Needs: questions that alert the owner, and the answers that set work going again."""
+
+from cruxd.protocol.base import USERS
+from cruxd.protocol.threads import Answer, Need, Needs
+from cruxd.server import agents, queue, threads
+from cruxd.server.hub import Caller, handles
+from cruxd.server.ops.runs import count_spawn
+from cruxd.server.ops.threads import hear
+from cruxd.server.store import Row, Tx
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+_ACKNOWLEDGED = (
+    "The secret has been dealt with. It is not stored here: look where you asked for it."
+)
+
+
+@handles
+async def need(tx: Tx, caller: Caller, op: Need) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    if op.reopen and caller.role in (*USERS, "lead"):
+        await threads.reopen(tx, thread, caller.byline(op))
+    raised = await threads.raise_need(
+        tx, thread, op.kind, op.question, caller.byline(op), caller.run
+    )
+    thread.status = op.status or one_line(f"needs you: {op.question}")
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    return thread.summary() | {"item": thread.id, "need": raised["id"]}
+
+
+@handles
+async def needs(tx: Tx, caller: Caller, op: Needs) -> list[Row]:
+    return await tx.all("threads.open_needs", project=caller.project or op.project)
+
+
+@handles
+async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    actor = caller.byline(op)
+    asked = _choose(await tx.all("threads.needs_of", item=op.item, state="open"), op)
+    if asked["actor"] == actor and not caller.is_human(op):
+        raise Refusal(f"You raised this need on #{op.item}, so it is the owner's to answer.", 403)
+    text = _ACKNOWLEDGED if asked["kind"] == "secret" else op.text
+    resuming = op.resume and asked["run_kind"] == "worker"
+    await tx.run(
+        "threads.answer_need",
+        id=asked["id"],
+        state="resuming" if resuming else "closed",
+        answer=text,
+        actor=actor,
+    )
+    await threads.post(tx, thread, "answer", actor, text, topic="decisions")
+    if op.resume and asked["run_kind"] == "crew" and (to := await agents.find(tx, asked["actor"])):
+        await agents.message(tx, to, actor, f"You asked: {asked['question']}\n\nAnswer: {text}")
+
+    thread.open_needs -= 1
+    thread.answers_due += resuming
+    thread.move("answer")
+    if not thread.open_needs:
+        thread.status = "answered"
+    await hear(tx, thread, caller, op)
+    if resuming:
+        count_spawn(thread, caller, op)
+    await queue.carry_on(tx, thread)
+    await threads.save(tx, thread)
+    return thread.summary() | {"need": asked["id"], "kind": asked["kind"], "resuming": resuming}
+
+
+def _choose(open_needs: list[Row], op: Answer) -> Row:
+    matching = [need for need in open_needs if op.need in (None, need["id"])]
+    if not matching:
+        which = "open need" if op.need is None else f"open need {op.need}"
+        raise Refusal(f"#{op.item} has no {which}. `crux needs` lists them.", 404)
+    if len(matching) > 1:
+        choices = "; ".join(f"{n['id']}: {one_line(n['question'], 40)}" for n in matching)
+        raise Refusal(f"#{op.item} has several open needs. Choose one with --need.\n{choices}")
+    return matching[0]

@@ -1,0 +1,147 @@
+"""The thread verbs."""
+
+import re
+from typing import Any, get_args
+
+from cruxd.contract.outcome import Cancel, Ending
+from cruxd.protocol.base import LEADS, Signed
+from cruxd.protocol.threads import Accept, Activity, Done, List, Push, Route, Show
+from cruxd.server import endings, queue, threads
+from cruxd.server.hub import Caller, handles
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import Thread
+from cruxd.system.errors import Refusal
+
+# cruxd's own words. A post that took one of these types could pass for an ending.
+_RESERVED = {
+    *get_args(Ending),
+    *("pushed", "accepted", "spawned", "silent", "need", "answer", "message"),
+    *("routed", "reopened", "done", "dropped", "merged"),
+}
+
+
+async def hear(tx: Tx, thread: Thread, caller: Caller, op: Signed) -> None:
+    """Notes who has spoken on a thread: a human, or its own worker."""
+    if caller.is_human(op):
+        thread.spawns = 0
+    if caller.run and caller.run == thread.run:
+        await tx.run("runs.heard", id=caller.run)
+
+
+@handles
+async def push(tx: Tx, caller: Caller, op: Push) -> Row:
+    thread = await threads.create(
+        tx, op.project, op.text, caller.byline(op), title=op.title, filed=caller.is_lead(op)
+    )
+    return thread.summary()
+
+
+@handles
+async def list_threads(tx: Tx, caller: Caller, op: List) -> list[Row]:
+    return await tx.all(
+        "threads.list",
+        project=caller.project or op.project,
+        state=None if op.state in ("open", "all") else op.state,
+        only_open=op.state == "open",
+        pattern=op.search and "%" + re.sub("[%_!]", r"!\g<0>", op.search) + "%",
+        before=op.before,
+        limit=op.limit,
+    )
+
+
+@handles
+async def show(tx: Tx, caller: Caller, op: Show) -> dict[str, Any]:
+    thread = await threads.load(tx, op.item, caller)
+    latest = await tx.all("events.of_thread", item=op.item, before=op.before, limit=op.limit + 1)
+    needs = await tx.all("threads.needs_of", item=op.item, state="open")
+    details = ("text", "run", "workdir", "branch", "created_at", "updated_at")
+    return thread.summary() | {
+        **{key: getattr(thread, key) for key in details},
+        "needs": [
+            {"need": need["id"], **{key: need[key] for key in ("kind", "actor", "question", "at")}}
+            for need in needs
+        ],
+        "activities": latest[: op.limit][::-1],
+        "older": len(latest) > op.limit,
+    }
+
+
+@handles
+async def accept(tx: Tx, caller: Caller, op: Accept) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    if op.reopen:
+        await threads.reopen(tx, thread, caller.byline(op))
+    thread.move("accept")
+    thread.title, thread.status = op.title or thread.title, op.status or "accepted"
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    await threads.post(tx, thread, "accepted", caller.byline(op), thread.status)
+    return thread.summary()
+
+
+@handles
+async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
+    if op.type.lower() in _RESERVED:
+        raise Refusal(f"Only cruxd posts activities of type {op.type}. Use --type note.", 400)
+    item = caller.item if op.item is None else op.item
+    on: Thread | str
+    if item is not None:
+        on = await threads.load(tx, item, caller)
+        on.status = on.status if on.closed and caller.role not in LEADS else op.status or on.status
+        await hear(tx, on, caller, op)
+        await threads.save(tx, on)
+    elif (project := caller.project or op.project) and not op.status:
+        on = project
+        await tx.run("threads.add_project", slug=project)
+    else:
+        raise Refusal("Name a thread with --item, or, if there is no status line, a project.", 400)
+    event = await threads.post(tx, on, op.type, caller.byline(op), op.text, run=caller.run)
+    return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
+
+
+@handles
+async def route(tx: Tx, caller: Caller, op: Route) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    slugs = [row["slug"] for row in await tx.all("threads.slugs")]
+    if op.project not in slugs:
+        raise Refusal(f"There is no project {op.project}. There are: {', '.join(slugs)}.", 404)
+    if op.project == thread.project:
+        return thread.summary()
+    text = f"moved from {thread.project} to {op.project}: {op.note}"
+    if thread.branch:  # it is a branch of the old project's repo
+        text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
+        thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
+    thread.project, thread.filed = op.project, thread.filed or caller.is_lead(op)
+    thread.move("route")
+    if not (thread.closed or thread.run):
+        thread.status = f"routed to {op.project}"
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    await threads.post(tx, thread, "routed", caller.byline(op), text, topic="items")
+    return thread.summary()
+
+
+@handles
+async def done(tx: Tx, caller: Caller, op: Done) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    await close(tx, thread, caller.byline(op), note=op.note, status=op.status, drop=op.drop)
+    return thread.summary() | {"run": thread.run}
+
+
+async def close(
+    tx: Tx, thread: Thread, actor: str, *, note: str | None, status: str | None, drop: bool
+) -> None:
+    before = thread.state
+    thread.move("drop" if drop else "done")
+    if thread.state == before and not (note or status):
+        return
+    thread.status = status or thread.state
+    await threads.save(tx, thread)
+    await tx.run("threads.close_needs", item=thread.id, state=None)
+    await threads.post(tx, thread, thread.state, actor, note or thread.status, topic="items")
+    if thread.run:
+        cancel = Cancel(actor=actor, note=note or f"the thread is {thread.state}")
+        await endings.stop(tx, await tx.one("runs.get", id=thread.run), cancel)
+    else:
+        thread.open_needs = 0
+        await queue.carry_on(tx, thread)

@@ -1,0 +1,54 @@
+"""The second witness: flags workers that have gone silent, in case their supervisor died too."""
+
+from typing import Any
+
+from cruxd.server import threads
+from cruxd.server.hub import Hub
+from cruxd.server.store import Tx
+from cruxd.system.text import span
+
+INTERVAL = 15 * 60
+
+
+async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
+    account = await tx.one("accounts.get")
+    reap, notify = bool(account["silence_reap"]), bool(account["silence_notify"])
+    flagged = []
+    for run in await tx.all("runs.open"):
+        if run["thread_state"] != "working" or run["state"] == "queued" or run["flagged"]:
+            continue
+        if (silence := tx.now - run["heard_at"]) < account["silence_minutes"] * 60:
+            continue
+        flagged.append(
+            {
+                "item": run["item"],
+                "run": run["id"],
+                "silent_minutes": int(silence // 60),
+                "actions": ["announce", *["reap"] * reap, *["notify"] * notify],
+            }
+        )
+        if dry_run:
+            continue
+        thread = await threads.load(tx, run["item"])
+        thread.status = f"nothing heard from the worker for {span(silence)}"
+        text = (
+            f"**Nothing has been heard from this worker for {span(silence)}.** It may still be "
+            f"working. `cruxd logs {thread.id}` shows what it is doing; if its host is gone for "
+            f"good, run `cruxd cancel {thread.id} --abandon --note WHY`."
+        )
+        await tx.run("runs.flag", id=run["id"])
+        await threads.post(tx, thread, "silent", "reconciler", text, run=run["id"])
+        if reap:
+            thread.move("rest")
+        if notify:
+            await threads.alert(tx, thread, thread.status)
+        await threads.save(tx, thread)
+    return flagged
+
+
+async def duty(hub: Hub, tx: Tx) -> float:
+    if await hub.holds(tx, "reconciler", ttl=INTERVAL * 1.5):
+        await reconcile(tx)
+        await tx.run("accounts.forget_replies", before=tx.now - 24 * 3600)
+        await tx.run("hosts.forget_errands", before=tx.now - 24 * 3600)
+    return INTERVAL

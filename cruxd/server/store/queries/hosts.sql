@@ -1,0 +1,43 @@
+-- name: get
+SELECT * FROM hosts WHERE account = :account AND id = :id;
+
+-- name: all
+SELECT * FROM hosts WHERE account = :account ORDER BY name;
+
+-- name: seen
+INSERT INTO hosts (account, id, name, seen_at, offer) VALUES (:account, :id, :name, :now, :offer)
+ON CONFLICT (account, id) DO UPDATE
+    SET name = :name, seen_at = :now, offer = coalesce(:offer, hosts.offer)
+RETURNING *;
+
+-- name: save
+UPDATE hosts SET turn = :turn, gate = :gate WHERE account = :account AND id = :id;
+
+-- name: withdraw_offers
+DELETE FROM offers WHERE account = :account AND host = :host;
+
+-- name: offer
+INSERT INTO offers (account, host, project, checkout) VALUES (:account, :host, :project, :checkout);
+
+-- name: offering
+SELECT host FROM offers WHERE account = :account AND project = :project;
+
+-- name: errand
+SELECT reply FROM errands WHERE account = :account AND id = :id;
+
+-- name: add_errand
+INSERT INTO errands (id, account, host, task, expires_at, details)
+VALUES (:id, :account, :host, :task, :expires_at, :details);
+
+-- name: errands
+SELECT id, task, details FROM errands
+WHERE account = :account AND host = :host AND reply IS NULL AND expires_at > :now;
+
+-- name: answer_errand
+UPDATE errands SET reply = :reply WHERE account = :account AND id = :id AND reply IS NULL;
+
+-- name: forget_errand
+DELETE FROM errands WHERE account = :account AND id = :id;
+
+-- name: forget_errands
+DELETE FROM errands WHERE account = :account AND expires_at < :before;

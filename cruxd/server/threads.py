@@ -1,0 +1,150 @@
+"""A thread within a transaction: loading it, moving it, posting on it and alerting its owner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cruxd.protocol.base import LEADS
+from cruxd.protocol.threads import State
+from cruxd.server import states
+from cruxd.server.hub import Caller
+from cruxd.server.store import Row, Tx
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+
+@dataclass
+class Thread:
+    """A row of `items`, to change and then `save`."""
+
+    id: int
+    account: int
+    project: str
+    state: State
+    title: str | None
+    status: str | None
+    line: str
+    filed: bool
+    spawns: int
+    host: str | None
+    workdir: str | None
+    branch: str | None
+    base: str | None
+    merged: str | None
+    created_at: float
+    updated_at: float
+    text: str
+    run: str | None = None  # its open run
+    open_needs: int = 0
+    answers_due: int = 0  # that the worker who asked has yet to hear
+    dependants: int = 0  # runs queued `--after` it
+
+    @property
+    def closed(self) -> bool:
+        return self.state in states.CLOSED
+
+    def move(self, move: states.Move) -> None:
+        state = states.after(
+            self.state, move, needs=self.open_needs > 0, filed=self.filed, run=bool(self.run)
+        )
+        if state is None:
+            raise Refusal(
+                f"#{self.id} is {self.state}, so nothing was done.\n"
+                'Push a follow-up with `crux push "…"`, or pass --reopen.'
+            )
+        self.state = state
+
+    def summary(self) -> dict[str, Any]:
+        keys = ("id", "project", "state", "title", "status")
+        return {key: getattr(self, key) for key in keys}
+
+
+async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
+    """Given a caller, it refuses a thread that is not theirs to touch."""
+    if caller and caller.role not in LEADS and item != caller.item:
+        own = f"its own thread, #{caller.item}" if caller.item else "no thread"
+        raise Refusal(f"This run's token is good for {own}, and not for #{item}.", 403)
+    row = await tx.first("threads.get", id=item)
+    if not row:
+        raise Refusal(f"There is no thread #{item}. `crux list` shows the open ones.", 404)
+    if caller and caller.role == "lead" and row["project"] != caller.project:
+        raise Refusal(f"#{item} belongs to {row['project']}, and you lead {caller.project}.", 403)
+    return Thread(**row)
+
+
+async def save(tx: Tx, thread: Thread) -> None:
+    await tx.run("threads.save", **vars(thread) | {"filed": bool(thread.filed)})
+
+
+async def create(
+    tx: Tx, project: str, text: str, actor: str, *, title: str | None = None, filed: bool = False
+) -> Thread:
+    await tx.run("threads.add_project", slug=project)
+    state = "acknowledged" if filed else "idle"
+    line = one_line(text, 200)
+    row = await tx.one(
+        "threads.add", project=project, state=state, title=title, line=line, filed=filed, text=text
+    )
+    thread = Thread(**row)
+    await post(tx, thread, "pushed", actor, text, topic="items")
+    return thread
+
+
+async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
+    if thread.closed:
+        thread.move("reopen")
+        thread.status = None
+        await post(tx, thread, "reopened", actor, "reopened", topic="items")
+
+
+async def post(
+    tx: Tx,
+    on: Thread | str,
+    type: str,
+    actor: str,
+    text: str,
+    *,
+    topic: str = "activities",
+    run: str | None = None,
+    recipient: str | None = None,
+) -> int:
+    """Records an event on a thread, or on a project given by its slug."""
+    project, item = (on, None) if isinstance(on, str) else (on.project, on.id)
+    event = await tx.one(
+        "events.add",
+        project=project,
+        item=item,
+        topic=topic,
+        type=type,
+        actor=actor,
+        recipient=recipient,
+        run=run,
+        text=text,
+    )
+    tx.ring("events")
+    tx.ring(f"events:{project}")
+    return int(event["id"])
+
+
+async def alert(tx: Tx, about: Thread | str, line: str) -> None:
+    """Commits a push with whatever caused it. It carries a title and one line, never a report."""
+    title, item = (
+        (about, None)
+        if isinstance(about, str)
+        else (f"#{about.id} {about.title or about.line}", about.id)
+    )
+    await tx.run("pushes.add", item=item, title=one_line(title, 80), body=one_line(line, 240))
+    tx.ring("pushes")
+
+
+async def raise_need(
+    tx: Tx, thread: Thread, kind: str, question: str, actor: str, run: str | None = None
+) -> Row:
+    """The caller saves the thread."""
+    thread.move("need")
+    thread.open_needs += 1
+    need = await tx.one(
+        "threads.add_need", item=thread.id, kind=kind, actor=actor, run=run, question=question
+    )
+    await post(tx, thread, "need", actor, f"**Needs you ({kind}):** {question}", run=run)
+    await alert(tx, thread, f"needs you ({kind}): {question}")
+    return need
