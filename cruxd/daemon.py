@@ -1,0 +1,89 @@
+"""The long-running process: a server, a host, or both."""
+
+import resource
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import anyio
+import structlog
+
+from cruxd import __version__, logs
+from cruxd.config import LiveConfig
+from cruxd.host.client import connected
+from cruxd.host.folder import open_runs
+from cruxd.host.supervisor import supervising
+from cruxd.host.work import Host
+from cruxd.protocol.wire import remote_url
+from cruxd.server.serve import Server, serving
+from cruxd.system import identity, paths, systemd
+
+log = structlog.get_logger()
+
+
+def run_daemon(idle_exit: float | None = None) -> None:
+    _run(lambda state, config: _daemon(state, config, idle_exit))
+
+
+def run_server(listen: str | None, database: str | None) -> None:
+    async def server(state: Path, config: LiveConfig) -> None:
+        async with serving(state, config, listen, database):
+            await _until_stopped("server")
+
+    _run(server)
+
+
+def _run(main: Callable[[Path, LiveConfig], Awaitable[None]]) -> None:
+    logs.configure()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each run takes two descriptors
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+    anyio.run(main, paths.writable_state_dir(), LiveConfig(), backend_options={"use_uvloop": True})
+
+
+async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> None:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(identity.sole(state, "daemon"))
+        supervisor = await stack.enter_async_context(supervising(state))
+        client = await stack.enter_async_context(connected(state))
+        folders = open_runs(state)
+        server = None
+        if not remote_url():
+            server = await stack.enter_async_context(serving(state, config, None, None))
+        async with anyio.create_task_group() as tasks:
+            host = Host(supervisor, client, config, tasks)
+            host.recover(folders)
+            tasks.start_soon(host.take_work)
+            if idle_exit:
+                tasks.start_soon(_exit_when_idle, host, server, idle_exit, tasks.cancel_scope)
+            await _until_stopped("daemon")
+            tasks.cancel_scope.cancel()  # the workers go on; the next daemon adopts them
+
+
+async def _until_stopped(role: str) -> None:
+    async def reassure(interval: float) -> None:
+        while True:
+            systemd.notify("WATCHDOG=1")
+            await anyio.sleep(interval)
+
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with anyio.create_task_group() as tasks:
+            systemd.notify("READY=1")
+            log.info(f"{role}_ready", version=__version__)
+            if seconds := systemd.watchdog_seconds():
+                tasks.start_soon(reassure, seconds / 3)
+            received = await anext(signals)
+            log.info(f"{role}_stopping", signal=received.name)
+            tasks.cancel_scope.cancel()
+
+
+async def _exit_when_idle(
+    host: Host, server: Server | None, seconds: float, scope: anyio.CancelScope
+) -> None:
+    while (left := host.busy_at + seconds - time.monotonic()) > 0:
+        await anyio.sleep(min(left, seconds / 10))
+        if host.holding or (server and await server.is_needed()):
+            host.busy_at = time.monotonic()
+    log.info("daemon_idle")
+    scope.cancel()

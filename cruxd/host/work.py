@@ -1,0 +1,199 @@
+"""The daemon as a host: recovers the runs on disk, then takes work from the server."""
+
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import anyio
+import structlog
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from cruxd.config import Config, LiveConfig
+from cruxd.contract.outcome import Outcome
+from cruxd.host import errands, projects, tombstones, watch
+from cruxd.host.client import Client
+from cruxd.host.folder import Pids, RunFolder, Spec
+from cruxd.host.supervisor import Supervisor
+from cruxd.protocol.hosts import Assignment, Errand, Held, Limits, Offer, Reply, TakeWork, Work
+from cruxd.system import git, identity
+from cruxd.system.errors import Refusal
+
+log = structlog.get_logger()
+
+_POLL = 30
+_NOT_LAUNCHED = "Its supervisor was killed before the launch, or its run folder was deleted."
+
+
+def host_name(config: Config) -> str:
+    return config.host.name or socket.gethostname()
+
+
+class Host:
+    def __init__(
+        self, supervisor: Supervisor, client: Client, config: LiveConfig, tasks: TaskGroup
+    ) -> None:
+        self._supervisor = supervisor
+        self._state = supervisor.state
+        self._client = client
+        self._config = config
+        self._tasks = tasks
+        self._poll = anyio.CancelScope()
+        self._offer: Offer | None = None
+        self._stopping: set[str] = set()
+        self.holding: set[str] = set()  # runs and errands
+        self.busy_at = time.monotonic()
+        supervisor.on_config_change = self._offer_afresh
+
+    def recover(self, folders: list[RunFolder]) -> None:
+        for folder in folders:
+            self._hold(folder.run, partial(self._run, folder))
+
+    async def take_work(self) -> None:
+        host, turn = identity.folder_id(self._state), 0
+
+        def registered(name: str) -> None:
+            if name in ("", projects.REGISTRY):
+                self._offer_afresh()
+
+        with self._supervisor.watcher.on(self._state, watch.RENAMES, registered):
+            while True:
+                work = None
+                with anyio.CancelScope() as self._poll:
+                    work = await self._ask(host, turn)
+                if work:
+                    turn = work.turn
+                    self._take(work)
+
+    async def _ask(self, host: str, turn: int) -> Work | None:
+        try:
+            self._offer = self._offer or self._make_offer()
+            holding, stopping = tuple(self.holding), tuple(self._stopping & self.holding)
+            poll = TakeWork(
+                host=host,
+                turn=turn,
+                offer=self._offer,
+                holding=holding,
+                stopping=stopping,
+                wait=_POLL,
+            )
+            work = Work.model_validate(await self._client.insist(poll))
+        except Refusal as refusal:
+            log.error("work_refused", error=str(refusal))
+            await anyio.sleep(10)
+            return None
+        if work == Work(turn=turn):
+            self._offer = None  # a quiet moment, to catch changes that inotify cannot see
+        return work
+
+    def _offer_afresh(self) -> None:
+        """A run handed out in the reply that this cuts off is queued again by the next poll."""
+        self._offer = None
+        self._poll.cancel()
+
+    def _make_offer(self) -> Offer:
+        config = self._config()
+        repos = projects.known(self._state, config.repos())
+        if self._config.trouble:
+            log.error("config_broken", error=self._config.trouble)
+        checkouts = {slug: git.nearest_checkout(repo) for slug, repo in repos.items()}
+        return Offer(
+            name=host_name(config),
+            projects={slug: str(top) if top else None for slug, top in checkouts.items()},
+            limits=Limits(**dict(config.limits)),
+            trouble=self._config.trouble,
+        )
+
+    def _take(self, work: Work) -> None:
+        for job in work.start:
+            self._hold(job.run, partial(self._run, RunFolder(self._state, job.run), job=job))
+        for held in work.stop:
+            self._stopping.add(held.run)
+            self._tasks.start_soon(self._place_tombstone, held)
+        for held in work.missing:
+            self._hold(held.run, partial(self._run, RunFolder(self._state, held.run), missing=held))
+        for errand in work.errands:
+            self._hold(errand.id, partial(self._do, errand))
+
+    def _hold(self, id: str, task: Callable[[], Awaitable[None]]) -> None:
+        """Keeps at a task until it is done. Starting over is safe, as it is after a crash."""
+
+        async def keep_at_it() -> None:
+            pause = 1
+            while True:
+                try:
+                    await task()
+                    break
+                except (Refusal, OSError) as error:  # a full disk, or a server that says no
+                    log.error("run_delayed", run=id, error=str(error))
+                except Exception:  # one run's trouble must not cost the others their supervisor
+                    log.exception("run_delayed", run=id)
+                await anyio.sleep(pause)
+                pause = min(pause * 2, 30)
+            self.holding.discard(id)
+            self._stopping.discard(id)
+            self.busy_at = time.monotonic()
+
+        if id not in self.holding:
+            self.holding.add(id)
+            self._tasks.start_soon(keep_at_it)
+
+    async def _run(
+        self, folder: RunFolder, job: Assignment | None = None, missing: Held | None = None
+    ) -> None:
+        if folder.final_path.exists():  # the server's record is older than ours
+            if (job or missing) and (delivered := folder.outcome()):
+                await self._client.deliver(folder, delivered)
+            return
+        with folder:
+            try:
+                while not folder.lock(create=bool(job or missing) and not folder.outcome()):
+                    await watch.unlocked(folder.path)  # a foreground supervisor has it
+                    job = missing = None  # if it then turns out to be ours, the server will say
+            except FileNotFoundError:
+                pass  # its foreground supervisor delivered it, or gave it up
+            else:
+                if outcome := await self._outcome(folder, job, missing):
+                    await self._client.deliver(folder, outcome)
+                    return
+                folder.discard()  # never launched, so the server may queue it again
+            self._poll.cancel()  # the poll that is waiting says that we hold it
+
+    async def _outcome(
+        self, folder: RunFolder, job: Assignment | None, missing: Held | None
+    ) -> Outcome | None:
+        supervisor = self._supervisor
+        if outcome := await supervisor.adopt(folder, self._tell_started):
+            return outcome
+        if job:
+            return await supervisor.launch(folder, job, self._config(), self._tell_started)
+        if missing:
+            if missing.cancel:
+                await self._place_tombstone(missing)
+            spec = folder.spec() or Spec.now(missing.run, missing.item)
+            return await supervisor.never_launched(folder, spec, _NOT_LAUNCHED)
+        return None
+
+    def _tell_started(self, spec: Spec, pids: Pids) -> None:
+        if pids.worker.alive():
+            self._tasks.start_soon(self._client.tell_started, spec, pids)
+
+    async def _place_tombstone(self, held: Held) -> None:
+        assert held.cancel
+        while held.run in self.holding:
+            try:
+                await run_sync(self._supervisor.tombstones.place, held.item, held.run, held.cancel)
+                return self._supervisor.config_dir_changed(tombstones.FILE)
+            except Refusal as refusal:
+                log.error("cancel_delayed", item=held.item, run=held.run, error=str(refusal))
+                await anyio.sleep(5)
+        return self._stopping.discard(held.run)
+
+    async def _do(self, errand: Errand) -> None:
+        try:
+            answer = await errands.do(self._state, self._config(), errand)
+            reply = Reply(errand=errand.id, answer=answer)
+        except (Refusal, OSError, ValueError) as error:
+            reply = Reply(errand=errand.id, refusal=str(error))
+        await self._client.insist(reply)
