@@ -1,1 +1,113 @@
-"""The command line."""
+"""The command line. A command's module is imported only when that command is used."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from cruxd import __version__
+from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.text import clean
+
+# Under each heading of --help, the modules of this package and the commands that they define.
+SECTIONS = {
+    "Runs": {
+        "supervise": ["supervise"],
+        "spawn": ["spawn"],
+        "runs": ["wait", "cancel", "ps"],
+        "logs": ["logs"],
+    },
+    "Threads": {
+        "threads": [
+            *("push", "list", "show", "accept", "activity"),
+            *("need", "needs", "answer", "route", "done", "projects"),
+        ],
+        "tail": ["tail"],
+    },
+    "A night's work": {
+        "init": ["init"],
+        "digest": ["digest"],
+        "branches": ["diff", "merge", "gc"],
+        "fleet": ["pause", "unpause", "reconcile"],
+        "hosts": ["hosts"],
+    },
+    "Leads and the coordinator": {
+        "swarm": ["swarm", "leads"],
+        "board": ["board", "grant", "agent", "change", "complete"],
+    },
+    "Setting up": {
+        "demo": ["demo"],
+        "doctor": ["doctor"],
+        "daemon": ["daemon", "server"],
+        "service": ["service"],
+        "account": ["account"],
+        "database": ["database"],
+        "web": ["web"],
+        "mcp": ["mcp"],
+        "completion": ["completion"],
+    },
+}
+_MODULES = {
+    name: module for part in SECTIONS.values() for module, names in part.items() for name in names
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _MODULES if self.get_command(ctx, name)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES or not os.path.exists(f"{__path__[0]}/{_MODULES[cmd_name]}.py"):
+            return None
+        defined = vars(importlib.import_module(f"cruxd.cli.{_MODULES[cmd_name]}")).values()
+        return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, part in SECTIONS.items():
+            commands = (self.get_command(ctx, name) for names in part.values() for name in names)
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(f"{c.name:<10}", c.get_short_help_str(64)) for c in commands if c]
+                    or [("", "")]
+                )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="cruxd")
+def cruxd() -> None:
+    """Runs headless coding agents. Every run ends in exactly one true outcome on its thread.
+
+    \b
+    Exit status: 0 done or Reported, 1 Died, 2 refused, 3 Unreadable,
+    4 Cancelled, 5 the server could not be reached.
+    """
+
+
+def main() -> None:
+    try:
+        sys.exit(cruxd.main(prog_name=_program(), standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as bare:
+        bare.show()
+        sys.exit(2)
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "cruxd"
+        _fail(f"{error.format_message()}\nSee `{path} --help`.", 2)
+    except click.Abort:
+        sys.exit(130)
+    except (Refusal, Unreachable, OSError, ExceptionGroup) as raised:
+        cause: BaseException = raised
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if not isinstance(cause, Refusal | Unreachable | OSError):
+            raise
+        _fail(str(cause), 5 if isinstance(cause, Unreachable) else 2)
+
+
+def _program() -> str:
+    return "crux" if os.path.basename(sys.argv[0]) == "crux" else "cruxd"
+
+
+def _fail(message: str, status: int) -> None:
+    sys.stderr.write(f"cruxd: {clean(message)}\n")
+    sys.exit(status)

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Taken as typed, so that make expands no `$` in it.
+override TASK := $(value TASK)
+export TASK
+
+.PHONY: run test test-postgres check chaos bench
+
+# `make TASK="fix the flaky test"` runs it through your claude. Plain `make` runs the demo.
+run: .venv/installed
+	@if [ -n "$$TASK" ]; then $(BIN)/cruxd supervise --new "$$TASK"; else $(BIN)/cruxd demo; fi
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-postgres: .venv/installed-dev
+	$(BIN)/python -m tests.support.postgres $(BIN)/pytest -q -n 2 tests/server tests/postgres
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv

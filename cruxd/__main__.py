@@ -1,0 +1,3 @@
+from cruxd.cli import main
+
+main()

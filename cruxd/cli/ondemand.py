@@ -1,0 +1,97 @@
+"""Starts the daemon when a command needs it, as tmux does, and stops it."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cruxd.protocol.wire import remote_url
+from cruxd.system import identity, paths, systemd
+from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.files import locked
+
+_LOG_LIMIT = 10 << 20
+# A worker's `crux need` may be what starts the daemon, which is no part of that run.
+_NOT_INHERITED = ("CRUX_RUN", "CRUX_ITEM", "CRUX_MARK_", *systemd.OWN_VARIABLES)
+
+
+def unit_file() -> Path:
+    return paths.config_home() / "systemd" / "user" / systemd.UNIT
+
+
+def _systemctl(verb: str) -> bool:
+    """False if the unit is not installed, or systemd cannot be asked."""
+    if not unit_file().exists():
+        return False
+    command = ["systemctl", "--user", verb, systemd.UNIT]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def _is_up(state: Path) -> bool:
+    if remote_url():
+        return identity.holder(state, "daemon") is not None
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(paths.socket_address(state)) == 0
+
+
+def ensure_daemon() -> bool:
+    """Returns once a daemon is up; True if it was not before."""
+    state = paths.writable_state_dir()
+    if _is_up(state):
+        return False
+    with locked(state / "start.lock", patience=60):
+        log = state / "daemon.log"
+        if log.stat().st_size > _LOG_LIMIT:
+            log.replace(state / "daemon.log.1")
+        child, offset, deadline = None, 0, time.monotonic() + 30
+        while not _is_up(state):
+            if child and child.poll() == 2 and not identity.holder(state, "daemon"):
+                said = log.read_bytes()[offset:].decode(errors="replace")
+                raise Refusal(said.rpartition("cruxd: ")[2].strip())
+            if time.monotonic() > deadline or (child and child.poll() == 1):
+                raise Unreachable(f"The daemon did not start. Its log is {log}.")
+            starting = (child and child.poll() is None) or identity.holder(state, "daemon")
+            if not starting and not (_systemctl("start") and _is_up(state)):
+                offset, child = _detach(log)
+            time.sleep(0.01)
+    return True
+
+
+def revive_daemon() -> None:
+    """For a command whose work is safe on disk, whether or not a daemon can be had just now."""
+    with suppress(Refusal, Unreachable, OSError):
+        ensure_daemon()
+
+
+def _detach(log: Path) -> tuple[int, subprocess.Popen[bytes]]:
+    with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
+        return file.tell(), subprocess.Popen(
+            [sys.executable, "-P", "-m", "cruxd", "daemon", "--idle-exit", "10m"],
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            cwd="/",
+            env={k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
+            start_new_session=True,
+        )
+
+
+def stop_daemon() -> bool:
+    """False if none was running. Workers go on."""
+    state = paths.state_dir()
+    process = identity.holder(state, "daemon") or identity.holder(state, "server")
+    if not process or (pidfd := process.open()) is None:
+        return False
+    if systemd.UNIT in Path(f"/proc/{process.pid}/cgroup").read_text():
+        _systemctl("stop")  # or systemd would only start it again
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        process.send(number)
+        if select.select([pidfd], [], [], 10)[0]:
+            break
+    os.close(pidfd)
+    return True

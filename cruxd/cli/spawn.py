@@ -1,0 +1,66 @@
+"""`spawn`: queue one run, or a folder of them."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cruxd.cli import api, output, starting, terms
+from cruxd.host import projects
+from cruxd.protocol.wire import remote_url
+from cruxd.system import paths
+from cruxd.system.errors import Refusal
+
+
+@click.command()
+@starting.options
+@click.option("--after", type=terms.ITEM, help="Wait until this thread has reported; build on it.")
+@click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
+@click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
+def spawn(after: int | None, folder: str | None, in_place: bool, **given: Any) -> None:
+    """Queue a worker for the daemon, and return.
+
+    In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
+    """
+    tasks = _briefs_in(Path(folder).expanduser(), given) if folder else [{}]
+    request = starting.request(given | tasks[0], in_place=in_place)
+    if not terms.in_run():
+        _check_setup(request["project"])
+    queued = []
+    for task in tasks:
+        queued.append(run := api.post("/api/runs", after=after, **request | task))
+        if not given["as_json"]:
+            output.out(f"#{run['item']} queued as run {run['run']}.")
+    if given["as_json"]:
+        output.emit(True, queued if folder else queued[0], "")
+
+
+def _briefs_in(folder: Path, given: dict[str, Any]) -> list[dict[str, Any]]:
+    """Reads them all first, so that one bad file does not leave half of them queued."""
+    if given["item"] is not None or given["new"] or given["brief"]:
+        raise click.UsageError("--from makes its own threads; leave out ITEM, --new and --brief.")
+    found = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    briefs = [path for path in found if path.suffix.lower() in (".md", ".markdown", ".txt")]
+    if not briefs:
+        raise Refusal(f"{folder} is not a folder with .md or .txt files in it.")
+    if others := [path.name for path in found if path not in briefs]:
+        output.say(f"Left out, as they are not .md or .txt: {', '.join(others)}")
+    return [
+        {"new": terms.read_file(str(path)), "title": given["title"] or path.stem} for path in briefs
+    ]
+
+
+def _check_setup(project: str) -> None:
+    """Refuses a broken configuration, and warns of what would spoil a night's work."""
+    from cruxd.config import load_config
+
+    config = load_config()
+    if project in projects.known(paths.state_dir(), config.repos()):
+        if not config.project(project).test:
+            output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
+    elif not remote_url():
+        output.say(f"Warning: the run waits until {project} has a folder. Run `cruxd init` in it.")
+    if not (config.push.urls or remote_url()):
+        output.say(
+            "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
+        )

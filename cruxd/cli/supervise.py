@@ -1,0 +1,65 @@
+"""`supervise`: run one worker in the foreground."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cruxd.cli import api, output, starting
+from cruxd.cli.ondemand import ensure_daemon, revive_daemon
+from cruxd.cli.runs import await_outcome
+from cruxd.system import git, identity, paths
+
+
+@click.command()
+@starting.options
+@click.option("--worktree", is_flag=True, help="Work in the thread's own worktree, not right here.")
+def supervise(worktree: bool, **given: Any) -> int:
+    """Run a worker here and now, and print its outcome.
+
+    If the thread has an open run, this follows that one. Ctrl-C cancels a run that it started.
+    If this command is killed, the daemon adopts the run.
+    """
+    import anyio
+
+    from cruxd import logs
+    from cruxd.config import load_config
+    from cruxd.contract import notes
+    from cruxd.host import foreground
+    from cruxd.host.work import host_name
+
+    logs.configure(logging.ERROR, readable=True)
+    state, config = paths.writable_state_dir(), load_config()
+    checkout = git.nearest_checkout(Path.cwd())
+    request = starting.request(given, in_place=not worktree) | {
+        "host": identity.folder_id(state),
+        "host_name": host_name(config),
+        "checkout": checkout and str(checkout),
+    }
+    ensure_daemon()
+
+    with ExitStack() as display:
+
+        def open_run(run: str) -> dict[str, Any]:
+            opened: dict[str, Any] = api.send("PUT", f"/api/runs/{run}", **request)
+            if not opened["assignment"]:
+                output.say(f"#{opened['item']} has an open run, {opened['run']}. Following that.")
+                return opened
+            if opened["warning"]:
+                output.say(f"Warning: {opened['warning']}")
+            output.say(f"#{opened['item']} started as run {run}.")
+            display.enter_context(output.waiting(f"#{opened['item']} worker alive; Ctrl-C cancels"))
+            return opened
+
+        opened, undelivered = anyio.run(
+            foreground.supervise,
+            *(state, config, open_run, revive_daemon),
+            backend_options={"use_uvloop": True},
+        )
+    if not undelivered:
+        return output.outcome(given["as_json"], await_outcome(opened["item"], opened["run"]))
+    output.outcome(given["as_json"], notes.with_note(undelivered))
+    output.say("The server could not be reached. The outcome is saved, and will be delivered.")
+    return 5

@@ -1,0 +1,59 @@
+"""`tail`: events as JSON lines, from a cursor that survives restarts."""
+
+import json
+import time
+
+import click
+
+from cruxd.cli import api, output, terms
+from cruxd.protocol.wire import remote_url
+from cruxd.system import identity, paths
+from cruxd.system.errors import Unreachable
+from cruxd.system.store import JsonStore
+
+
+@click.command()
+@terms.project
+@click.option("--topics", default="items,activities,decisions", show_default=True)
+@click.option(
+    "--interval", type=click.FloatRange(0.1, 3600), default=60, help="Seconds in one long poll."
+)
+@click.option("--actor", metavar="WHO", help="Show as present, and hide your own events.")
+@click.option("--once", is_flag=True, help="Exit after the first events, or after one interval.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+def tail(project: str | None, topics: str, interval: float, actor: str | None, once: bool) -> None:
+    """Print one JSON line for each event, as soon as it commits.
+
+    A restart may repeat an event, and never drops one. The first tail starts at the oldest
+    thread that is still open.
+    """
+    state, project = paths.writable_state_dir(), terms.project_or_here(project)
+    topics = ",".join(sorted({topic.strip() for topic in topics.split(",")}))
+    cursors = JsonStore(state / "cursors.json")
+    key = " ".join((remote_url() or "local", project, actor or "-", topics))
+    saved = cursors.read().get(key)
+    cursor = saved if isinstance(saved, int) else None
+    query = {
+        "project": project,
+        "topics": topics,
+        "actor": actor,
+        "host": identity.folder_id(state),
+    }
+    away = False
+    while True:
+        try:
+            reply = api.get("/api/events", after=cursor, wait=interval, **query)
+        except Unreachable as trouble:
+            if not away:
+                output.say(f"{trouble} Still trying.")
+            away = True
+            time.sleep(0.5)
+            continue
+        for event in reply["events"]:
+            output.out(json.dumps(event))
+        if reply["cursor"] != cursor:  # only now that the lines are flushed
+            with cursors.edit() as entries:
+                entries[key] = reply["cursor"]
+        if once and cursor is not None:
+            return
+        cursor, away = reply["cursor"], False
