@@ -1,8 +1,24 @@
+import os
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import real_claude
+from tests.support.databases import fresh_database
+from tests.support.office import opened
+from tests.support.world import World
+
+for name in list(os.environ):
+    if name.startswith(("ANTHROPIC_", "CLAUDE", "CRUX_")):
+        del os.environ[name]
+
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -10,3 +26,37 @@ settings.load_profile("seeded")
 @pytest.fixture
 def anyio_backend():
     return "asyncio", {"use_uvloop": True}
+
+
+@pytest.fixture
+def make_world(tmp_path):
+    """For tests that need several machines."""
+    worlds = []
+
+    def make(name):
+        worlds.append(World(tmp_path / name))
+        return worlds[-1]
+
+    with ExitStack() as stack:
+        yield make
+        for world in worlds:
+            stack.callback(world.close)
+
+
+@pytest.fixture
+def world(make_world):
+    return make_world("home")
+
+
+@pytest.fixture
+def mock(world):
+    """The scripted API behind the real claude, which becomes the world's worker."""
+    with real_claude.use(world) as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+async def office(tmp_path):
+    async with opened(fresh_database(tmp_path)) as office:
+        yield office

@@ -1,0 +1,5 @@
+"""The database that a test gets."""
+
+
+def fresh_database(folder):
+    return str(folder / "crux.db")
