@@ -6,7 +6,7 @@ account's events commit in the order of their ids, which is all that a cursor ne
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from cruxd.system.bell import Bell
 Row = dict[str, Any]
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Row]]]
 T = TypeVar("T")
+_EVERYTHING = "*"
 
 
 class Listener(Bell):
@@ -32,6 +33,9 @@ class Listener(Bell):
         if self._topics is not None:  # a transaction may outlive the request that began it
             self._topics.add(topic)
             self._registry.setdefault(topic, set()).add(self)
+
+    def watches_any(self, topics: set[str]) -> bool:
+        return not topics.isdisjoint(self._topics or ())
 
     def close(self) -> None:
         for topic in self._topics or ():
@@ -82,6 +86,7 @@ class Database(ABC):
     def __init__(self) -> None:
         self.clock: Callable[[], float] | None = None  # in place of the engine's own
         self._listeners: dict[str, set[Listener]] = {}
+        self._rung_since: dict[Listener, set[str]] = {}
         self._running: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
@@ -136,7 +141,26 @@ class Database(ABC):
         finally:
             listener.close()
 
-    def wake(self, topics: Iterable[str]) -> None:
+    @contextmanager
+    def _catching_up(self, listener: Listener | None) -> Iterator[None]:
+        """Rings a listener for topics that were rung in this block, before it watched them."""
+        if not listener:
+            yield
+            return
+        rung = self._rung_since[listener] = set()
+        try:
+            yield
+        finally:
+            del self._rung_since[listener]
+            if _EVERYTHING in rung or listener.watches_any(rung):
+                listener.ring()
+
+    def wake(self, topics: Collection[str]) -> None:
+        for rung in self._rung_since.values():
+            rung.update(topics)
         for topic in topics:
             for listener in self._listeners.get(topic, ()):
                 listener.ring()
+
+    def wake_everyone(self) -> None:
+        self.wake([_EVERYTHING, *self._listeners])

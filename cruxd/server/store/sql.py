@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from cruxd.system.errors import Refusal
+
 _HERE = Path(__file__).parent
 _OPTIONAL = re.compile(r"^.*-- if (\w+)\n", re.MULTILINE)
 
@@ -36,3 +38,11 @@ def migrations(serial: str) -> list[str]:
     """In order; the schema's version is how many have run. `serial` declares a growing key."""
     scripts = sorted(_HERE.glob("migrations/*.sql"))
     return [path.read_text().replace("{serial}", serial) for path in scripts]
+
+
+def check_version(database: str, version: int, known: int) -> None:
+    if version > known:
+        raise Refusal(
+            f"{database} is from a newer cruxd (schema {version}; this one knows {known}), "
+            "and was left untouched.\nUpgrade cruxd."
+        )

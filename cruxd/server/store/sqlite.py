@@ -13,7 +13,7 @@ import aiosqlite
 import anyio
 
 from cruxd.server.store.database import Database, Listener, Row, T, Tx
-from cruxd.server.store.sql import migrations
+from cruxd.server.store.sql import check_version, migrations
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked, write
 
@@ -74,11 +74,7 @@ def migrate(path: Path, scripts: list[str]) -> None:
         closing(sqlite3.connect(path, isolation_level=None)) as db,
     ):
         [version] = db.execute("PRAGMA user_version").fetchone()
-        if version > len(scripts):
-            raise Refusal(
-                f"{path} is from a newer cruxd (schema {version}; this one knows {len(scripts)}), "
-                "and was left untouched.\nUpgrade cruxd."
-            )
+        check_version(str(path), version, len(scripts))
         if version == len(scripts):
             return
         if version:
