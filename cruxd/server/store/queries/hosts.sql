@@ -41,3 +41,7 @@ DELETE FROM errands WHERE account = :account AND id = :id;
 
 -- name: forget_errands
 DELETE FROM errands WHERE account = :account AND expires_at < :before;
+
+-- name: load
+SELECT host, count(*) AS runs, count(*) FILTER (WHERE kind <> 'lead') AS workers FROM runs
+WHERE account = :account AND held GROUP BY host;
