@@ -37,7 +37,7 @@ def collect(
     """`open_among` asks the server which of these threads may yet run again."""
     trees = {path: int(path.name) for path in state.glob("worktrees/*/*") if path.name.isdecimal()}
     runs = {
-        folder: (spec := folder.spec()) and spec.item
+        folder: spec.item if (spec := folder.spec()) else None
         for folder in (RunFolder(state, path.name) for path in state.glob("runs/delivered/*"))
     }
     live = set(open_among(sorted({*trees.values(), *filter(None, runs.values())})))

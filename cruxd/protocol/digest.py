@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cruxd.protocol.base import LEADS, Id, Number, Operation, Slug, Value, Wait, new_id
+from cruxd.protocol.base import LEADS, USERS, Id, Number, Operation, Slug, Value, Wait, new_id
 
 
 class Digest(Operation):
@@ -12,7 +12,7 @@ class Digest(Operation):
     is in one of them, by its latest run. `more` counts the rows that each list has left out.
     """
 
-    route = "GET /api/digest"
+    route, roles, tool = "GET /api/digest", LEADS, "digest"
     since: float = Field(default=12 * 3600, ge=0, description="Seconds to look back.")
     limit: int = Field(default=100, ge=1, le=1000, description="Rows in each list.")
 
@@ -20,7 +20,7 @@ class Digest(Operation):
 class PushDigest(Digest):
     """The digest, with its one-line summary also sent as a push."""
 
-    route = "POST /api/digest"
+    route, roles, tool = "POST /api/digest", USERS, None
 
 
 class Diff(Operation):
