@@ -2,19 +2,25 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cruxd.server.store.database import Database, Row, Tx
 from cruxd.server.store.sqlite import Sqlite
 from cruxd.system.errors import Refusal
 
-__all__ = ["Database", "Row", "Tx", "database_at"]
+if TYPE_CHECKING:
+    from cruxd.server.store.postgres import Postgres
+
+__all__ = ["Database", "Row", "Tx", "database_at", "postgres_at"]
 
 
 def database_at(location: str) -> Database:
-    if "://" not in location:
-        return Sqlite(Path(location).expanduser())
-    if not location.startswith(("postgresql://", "postgres://")):
-        raise Refusal("A database is the path of a SQLite file, or a postgresql:// URL.")
+    return postgres_at(location) if "://" in location else Sqlite(Path(location).expanduser())
+
+
+def postgres_at(url: str) -> "Postgres":
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise Refusal("A database's URL must start with postgresql://.")
     if not find_spec("asyncpg"):
         raise Refusal(
             "PostgreSQL needs cruxd's `postgres` extra, which is not installed.\n"
@@ -22,4 +28,4 @@ def database_at(location: str) -> Database:
         )
     from cruxd.server.store.postgres import Postgres
 
-    return Postgres(location)
+    return Postgres(url)
