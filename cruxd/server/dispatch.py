@@ -22,11 +22,13 @@ async def fill(
             return handed, hold.seconds
         full = 0 < limits.max_workers <= busy  # a lead never waits behind its own workers
         for project in offer.projects:
-            tx.watch(f"turns:{project}")
+            tx.line_up(f"turns:{project}")
             if not full:
-                tx.watch(f"queue:{project}")
+                tx.line_up(f"queue:{project}")
         run = await tx.first("runs.next", host=host.id, leads_only=full, capped=capped)
         if not run:
+            if not handed:  # or a rollback would put runs back in a queue that passed for empty
+                await _dismiss_lines(tx, host)
             break
         if run["unattended"] and await hosts.over_cap(tx, offer):
             capped = True
@@ -37,6 +39,14 @@ async def fill(
         host.gate = gate.started(host.gate, limits, run["id"], tx.now)
         busy += run["kind"] != "lead"
     return handed, None
+
+
+async def _dismiss_lines(tx: Tx, host: Host) -> None:
+    """Spares the other hosts a look at those of this one's queues that are empty."""
+    for queues in await tx.all("runs.up_for_grabs", host=host.id):
+        for queue in ("turns", "queue"):
+            if not queues[queue]:
+                tx.dismiss(f"{queue}:{queues['project']}")
 
 
 async def _announce_cap(tx: Tx, host: Host, cap: float) -> None:

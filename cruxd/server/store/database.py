@@ -6,55 +6,32 @@ account's events commit in the order of their ids, which is all that a cursor ne
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
 
 from cruxd.server.store.sql import query
-from cruxd.system.bell import Bell
+from cruxd.server.store.wakeups import Listener as Listener
+from cruxd.server.store.wakeups import Wakeups
 
 Row = dict[str, Any]
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Row]]]
 T = TypeVar("T")
-_EVERYTHING = "*"
-
-
-class Listener(Bell):
-    """Rings when a transaction commits that rang one of the topics it watches."""
-
-    def __init__(self, registry: dict[str, set["Listener"]]) -> None:
-        super().__init__()
-        self._registry = registry
-        self._topics: set[str] | None = set()
-
-    def watch(self, topic: str) -> None:
-        if self._topics is not None:  # a transaction may outlive the request that began it
-            self._topics.add(topic)
-            self._registry.setdefault(topic, set()).add(self)
-
-    def watches_any(self, topics: set[str]) -> bool:
-        return not topics.isdisjoint(self._topics or ())
-
-    def close(self) -> None:
-        for topic in self._topics or ():
-            self._registry[topic].discard(self)
-            if not self._registry[topic]:
-                del self._registry[topic]
-        self._topics = None
 
 
 class Tx:
     """One transaction, for one account. Every query is given `:account` and `:now`."""
 
     def __init__(
-        self, execute: Execute, account: int, now: float, listener: Listener | None
+        self, db: "Database", execute: Execute, account: int, now: float, listener: Listener | None
     ) -> None:
+        self._db = db
         self._execute = execute
         self._listener = listener
         self.account = account
-        self.now = now
+        self.now = db.clock() if db.clock else now
         self.rung: set[str] = set()
 
     async def all(self, name: str, /, **arguments: Any) -> list[Row]:
@@ -77,16 +54,24 @@ class Tx:
         if self._listener:
             self._listener.watch(f"{self.account}:{topic}")
 
+    def line_up(self, topic: str) -> None:
+        """Watches, to be woken only once those ahead in the line have had their look."""
+        if self._listener:
+            self._listener.line_up(f"{self.account}:{topic}")
+
+    def dismiss(self, topic: str) -> None:
+        """Lets the topic's line sleep on: a writer has found that nothing is left for it."""
+        self._db.dismiss(f"{self.account}:{topic}")
+
     def ring(self, topic: str) -> None:
         """Wakes the topic's watchers, once this transaction has committed."""
         self.rung.add(f"{self.account}:{topic}")
 
 
-class Database(ABC):
+class Database(Wakeups, ABC):
     def __init__(self) -> None:
+        super().__init__()
         self.clock: Callable[[], float] | None = None  # in place of the engine's own
-        self._listeners: dict[str, set[Listener]] = {}
-        self._rung_since: dict[Listener, set[str]] = {}
         self._running: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
@@ -132,35 +117,3 @@ class Database(ABC):
         self._running.discard(task)
         if not task.cancelled():
             task.exception()  # it is the caller's to see, if the caller is still there
-
-    @contextmanager
-    def listening(self) -> Iterator[Listener]:
-        listener = Listener(self._listeners)
-        try:
-            yield listener
-        finally:
-            listener.close()
-
-    @contextmanager
-    def _catching_up(self, listener: Listener | None) -> Iterator[None]:
-        """Rings a listener for topics that were rung in this block, before it watched them."""
-        if not listener:
-            yield
-            return
-        rung = self._rung_since[listener] = set()
-        try:
-            yield
-        finally:
-            del self._rung_since[listener]
-            if _EVERYTHING in rung or listener.watches_any(rung):
-                listener.ring()
-
-    def wake(self, topics: Collection[str]) -> None:
-        for rung in self._rung_since.values():
-            rung.update(topics)
-        for topic in topics:
-            for listener in self._listeners.get(topic, ()):
-                listener.ring()
-
-    def wake_everyone(self) -> None:
-        self.wake([_EVERYTHING, *self._listeners])

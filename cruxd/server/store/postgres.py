@@ -8,7 +8,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -126,16 +126,19 @@ class Postgres(Database):
         listener: Listener | None,
     ) -> T:
         with self._outages():
-            if writes:
-                return await self._write(account, work, listener)
-            # The snapshot is older than anything that `work` goes on to watch.
-            with self._catching_up(listener):
-                async with self._borrowed() as connection:
-                    await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                    now = await connection.fetchval(_NOW)
-                    result = await work(self._tx(connection, account, now, listener))
-                    await connection.execute("COMMIT")
-                    return result
+            return await (self._write if writes else self._read)(account, work, listener)
+
+    async def _read(
+        self, account: int, work: Callable[[Tx], Awaitable[T]], listener: Listener | None
+    ) -> T:
+        # The snapshot is older than anything that `work` goes on to watch.
+        with self.catching_up(listener) if listener else nullcontext():
+            async with self._borrowed() as connection:
+                await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                now = await connection.fetchval(_NOW)
+                result = await work(Tx(self, partial(_execute, connection), account, now, listener))
+                await connection.execute("COMMIT")
+                return result
 
     async def _write(
         self, account: int, work: Callable[[Tx], Awaitable[T]], listener: Listener | None
@@ -146,7 +149,8 @@ class Postgres(Database):
             await turn.acquire()
         try:
             async with self._borrowed() as connection:
-                tx = self._tx(connection, account, await begin(connection, account), listener)
+                now = await begin(connection, account)
+                tx = Tx(self, partial(_execute, connection), account, now, listener)
                 result = await work(tx)
                 if tx.rung:
                     await connection.execute(_NOTIFY, self._signature, list(tx.rung))
@@ -157,12 +161,6 @@ class Postgres(Database):
                 return result
         finally:
             turn.release()
-
-    def _tx(
-        self, connection: asyncpg.Connection, account: int, now: float, listener: Listener | None
-    ) -> Tx:
-        now = self.clock() if self.clock else now
-        return Tx(partial(_execute, connection), account, now, listener)
 
     @asynccontextmanager
     async def _borrowed(self) -> AsyncIterator[asyncpg.Connection]:

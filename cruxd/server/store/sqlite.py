@@ -17,6 +17,8 @@ from cruxd.server.store.sql import check_version, migrations
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked, write
 
+SCRIPTS = migrations("INTEGER PRIMARY KEY")
+
 
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
@@ -27,7 +29,7 @@ class Sqlite(Database):
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
         try:
-            migrate(self.path, migrations("INTEGER PRIMARY KEY"))
+            migrate(self.path, SCRIPTS)
         except (sqlite3.Error, OSError) as error:
             raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
         self._connection = await aiosqlite.connect(self.path, isolation_level=None, timeout=10)
@@ -53,7 +55,7 @@ class Sqlite(Database):
             try:
                 if writes:
                     await self._execute("BEGIN IMMEDIATE", {})
-                tx = Tx(self._execute, account, (self.clock or time.time)(), listener)
+                tx = Tx(self, self._execute, account, time.time(), listener)
                 result = await work(tx)
                 if writes:
                     await self._connection.commit()

@@ -60,6 +60,19 @@ ORDER BY head.priority,
     head.seq
 LIMIT 1;
 
+-- name: up_for_grabs
+-- For each of a host's projects: is a lead's turn, and is any other run, queued for any host?
+SELECT project,
+    EXISTS (
+        SELECT 1 FROM runs WHERE account = :account AND project = offers.project
+            AND state = 'queued' AND priority = 0 AND pinned IS NULL AND after_item IS NULL
+    ) AS turns,
+    EXISTS (
+        SELECT 1 FROM runs WHERE account = :account AND project = offers.project
+            AND state = 'queued' AND priority > 0 AND pinned IS NULL AND after_item IS NULL
+    ) AS queue
+FROM offers WHERE account = :account AND host = :host;
+
 -- name: hand_out
 UPDATE runs SET state = :state, host = :host, held = TRUE, checkout = :checkout,
     token_hash = :token_hash, session_id = :session_id, total_cost_usd = :spent,
