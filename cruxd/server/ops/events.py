@@ -3,9 +3,11 @@
 from typing import Any
 
 from cruxd.protocol.threads import Projects, Tail
-from cruxd.server import agents, hosts
+from cruxd.server import hosts
 from cruxd.server.hub import Caller, Pending, handles
+from cruxd.server.ops.leads import native_state
 from cruxd.server.store import Row, Tx
+from cruxd.swarm.brief import name_of
 
 _GRACE = 15  # for a tail to come back between two polls
 
@@ -37,9 +39,11 @@ async def tail(tx: Tx, caller: Caller, op: Tail) -> dict[str, Any] | Pending:
     )
     if events:
         return {"events": events, "cursor": events[-1]["id"]}
-    if cursor > (await tx.one("events.latest"))["id"]:  # it is from another database
+    latest = (await tx.one("events.latest"))["id"]
+    if cursor > latest:  # it is from another database
         return {"events": [], "cursor": await _first_cursor(tx, project, now=False)}
-    return Pending({"events": [], "cursor": cursor})
+    # The cursor passes what was filtered out, or every poll would read all of that again.
+    return Pending({"events": [], "cursor": latest}, then=op.model_copy(update={"after": latest}))
 
 
 async def _first_cursor(tx: Tx, project: str | None, *, now: bool) -> int:
@@ -49,28 +53,29 @@ async def _first_cursor(tx: Tx, project: str | None, *, now: bool) -> int:
 
 @handles
 async def projects(tx: Tx, caller: Caller, op: Projects) -> list[Row]:
-    fleet = (await hosts.everyone(tx)).values()
-    native = {a["name"]: a for a in await tx.all("agents.all", name=None) if a["native"]}
+    fleet = await hosts.everyone(tx)
+    roster = {agent["name"]: agent for agent in await tx.all("agents.all", name=None)}
+    crew = [agent for agent in roster.values() if agent["kind"] == "crew"]
     tails = await tx.all("events.presence")
     rows = await tx.all("threads.projects")
     for row in rows:
         slug = row["slug"]
-        seen = [tail for tail in tails if tail["project"] == slug]
-        row["hosts"] = [host.name for host in fleet if host.offer and slug in host.offer.projects]
+        row["hosts"] = [h.name for h in fleet.values() if h.offer and slug in h.offer.projects]
+        row["crew"] = [agent["name"] for agent in crew if agent["project"] == slug]
         row["tails"] = [
             {"actor": tail["actor"], "host": tail["host"], "seen_at": tail["seen_at"]}
             | {"present": tail["until"] > tx.now}
-            for tail in seen
+            for tail in tails
+            if tail["project"] == slug and tail["actor"] not in row["crew"]
         ]
-        row["lead"] = _presence(native.get(f"lead-{slug}"), row["tails"])
+        row |= _lead(roster.get(name_of(slug)), row["tails"], fleet)
     return rows
 
 
-def _presence(native: Row | None, tails: list[Row]) -> str:
-    if native and native["failures"] >= agents.FAILURES_UNTIL_DOWN:
-        return "down"
-    if native:
-        return "busy" if native["run"] else "idle"
-    if any(tail["present"] for tail in tails):
-        return "tailing"
-    return "away" if tails else "none"
+def _lead(agent: Row | None, tails: list[Row], fleet: dict[str, hosts.Host]) -> Row:
+    if agent and agent["native"]:
+        host = fleet.get(agent["host"])
+        native = {"host": agent["host"], "host_name": host and host.name}
+        return {"lead": native_state(agent, fleet), "native": native}
+    present = any(tail["present"] for tail in tails)
+    return {"lead": "tailing" if present else "away" if tails else "none", "native": None}
