@@ -38,7 +38,8 @@ def _show_token(as_json: bool, reply: dict[str, Any]) -> None:
 def list_accounts(as_json: bool) -> None:
     """List the accounts."""
     found = api.get("/api/accounts")
-    output.emit(as_json, found, "\n".join(row["name"] for row in found))
+    rows = [(row["name"], row["push_targets"], " ".join(row["tokens"]) or None) for row in found]
+    output.emit(as_json, found, output.table(("ACCOUNT", "PUSH TARGETS", "TOKEN IDS"), rows, ""))
 
 
 @account.command()

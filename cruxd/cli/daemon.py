@@ -3,6 +3,9 @@
 import click
 
 from cruxd.cli import output, terms
+from cruxd.protocol.wire import remote_url
+from cruxd.system import identity, paths
+from cruxd.system.errors import Refusal
 
 
 @click.command()
@@ -20,6 +23,13 @@ def daemon(stop: bool, restart: bool, idle_exit: float | None) -> None:
         return run_daemon(idle_exit)
     from cruxd.cli.ondemand import ensure_daemon, stop_daemon
 
+    state = paths.state_dir()
+    alone = not identity.holder(state, "daemon") and identity.holder(state, "server")
+    if alone and not remote_url():
+        raise Refusal(
+            f"What runs here is `cruxd server` (pid {alone.pid}), and no daemon.\n"
+            "Stop or restart it where it was started; as a service, it is the unit cruxd-server."
+        )
     if restart:
         from cruxd.config import load_config
 

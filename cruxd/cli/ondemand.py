@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.protocol.wire import remote_url
-from cruxd.system import identity, paths, systemd
+from cruxd.system import identity, paths, systemd, units
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked
 
@@ -20,23 +20,26 @@ _LOG_LIMIT = 10 << 20
 _NOT_INHERITED = ("CRUX_RUN", "CRUX_ITEM", "CRUX_MARK_", *systemd.OWN_VARIABLES)
 
 
-def unit_file() -> Path:
-    return paths.config_home() / "systemd" / "user" / systemd.UNIT
-
-
-def _systemctl(verb: str) -> bool:
-    """False if the unit is not installed, or systemd cannot be asked."""
-    if not unit_file().exists():
-        return False
-    command = ["systemctl", "--user", verb, systemd.UNIT]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
-
-
 def _is_up(state: Path) -> bool:
-    if remote_url():
-        return identity.holder(state, "daemon") is not None
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(paths.socket_address(state)) == 0
+    """Refuses a daemon that belongs to another server than this shell does."""
+    if not (ours := remote_url()):
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(paths.socket_address(state)) == 0:
+                return True
+    if not (environment := identity.daemon_environment(state)):
+        return False
+    if (theirs := environment.get("CRUX_API_URL", "").strip().rstrip("/") or None) != ours:
+        renew = "service install" if units.DAEMON.serves(state) else "daemon --restart"
+        raise Refusal(
+            f"The daemon here uses {theirs or 'its own server'}, but this shell's CRUX_API_URL is "
+            f"{ours or 'not set'}.\nChange the variable, or move the daemon with `cruxd {renew}`."
+        )
+    return ours is not None
+
+
+def _start_unit(state: Path) -> bool:
+    unit = units.SERVER if not remote_url() and units.SERVER.serves(state) else units.DAEMON
+    return unit.serves(state) and unit.ask("start")
 
 
 def ensure_daemon() -> bool:
@@ -56,7 +59,7 @@ def ensure_daemon() -> bool:
             if time.monotonic() > deadline or (child and child.poll() == 1):
                 raise Unreachable(f"The daemon did not start. Its log is {log}.")
             starting = (child and child.poll() is None) or identity.holder(state, "daemon")
-            if not starting and not (_systemctl("start") and _is_up(state)):
+            if not starting and not _start_unit(state):
                 offset, child = _detach(log)
             time.sleep(0.01)
     return True
@@ -84,14 +87,13 @@ def _detach(log: Path) -> tuple[int, subprocess.Popen[bytes]]:
 def stop_daemon() -> bool:
     """False if none was running. Workers go on."""
     state = paths.state_dir()
-    process = identity.holder(state, "daemon") or identity.holder(state, "server")
-    if not process or (pidfd := process.open()) is None:
-        return False
-    if systemd.UNIT in Path(f"/proc/{process.pid}/cgroup").read_text():
-        _systemctl("stop")  # or systemd would only start it again
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        process.send(number)
-        if select.select([pidfd], [], [], 10)[0]:
-            break
-    os.close(pidfd)
-    return True
+    process = identity.holder(state, "daemon")
+    if units.DAEMON.serves(state):
+        units.DAEMON.ask("stop")  # or systemd would only start it again
+    if process and (pidfd := process.open()) is not None:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            process.send(number, signal.SIGCONT)
+            if select.select([pidfd], [], [], 10)[0]:
+                break
+        os.close(pidfd)
+    return process is not None

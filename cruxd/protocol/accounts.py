@@ -29,7 +29,7 @@ class ChangeSettings(Operation):
 
 
 class Accounts(Operation):
-    """List the accounts."""
+    """List the accounts, with the ids of their tokens."""
 
     route, roles = "GET /api/accounts", OPERATOR
 

@@ -1,10 +1,15 @@
-"""Sends committed pushes through Apprise, and retries each target until it has them."""
+"""Sends committed pushes through Apprise, and retries each target until it has them.
+
+Every target goes at its own pace, in its own thread, so one that is dead or hangs delays no other.
+"""
 
 import json
+from collections import Counter
 from functools import partial
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
 
 from cruxd.server.hub import FIRST_ACCOUNT, Hub, digest
 from cruxd.server.store import Row, Tx
@@ -14,52 +19,79 @@ from cruxd.system.notify import notify
 log = structlog.get_logger()
 
 _LEASE = 60
-_BACKOFF = (2, 5, 15, 60, 300, 900)
+_BACKOFF = (1, 2, 5, 15, 60, 300)
 
 
-async def send_due(hub: Hub, account: int, listener: Listener | None = None) -> float | None:
-    """Returns the seconds until there is more to do."""
+async def targets(hub: Hub, tx: Tx) -> list[str]:
+    """The server's own `[push]` is for the first account alone."""
+    own = hub.config().push.urls if tx.account == FIRST_ACCOUNT else []
+    return [*dict.fromkeys([*own, *json.loads((await tx.one("accounts.get"))["push_urls"])])]
 
-    async def take(tx: Tx) -> tuple[list[Row], list[str], float | None]:
-        tx.watch("pushes")
-        if not (unsent := await tx.all("pushes.unsent")):
-            return [], [], None
-        if not await hub.holds(tx, "pushes", _LEASE):
-            return [], [], _LEASE / 4
-        urls = json.loads((await tx.one("accounts.get"))["push_urls"])
-        # One that is due beyond the longest backoff was stamped by a clock since set back.
-        due = [push for push in unsent if not 0 < push["due_at"] - tx.now <= _BACKOFF[-1]]
-        return due, urls, 0 if due else unsent[0]["due_at"] - tx.now
 
-    due, urls, delay = await hub.db.transact(account, take, listener=listener)
-    if account == FIRST_ACCOUNT:
-        urls += hub.config().push.urls
+async def send_due(hub: Hub, account: int, listener: Listener) -> float | None:
+    """Returns when every target has every push, or when another server is sending them."""
+    busy: set[str] = set()
+    failures: Counter[str] = Counter()
+
+    async def attend(url: str, push: Row, number: int) -> None:
+        if await _send(hub, account, url, push):
+            del failures[url]
+        else:  # by number, since a URL is a secret
+            log.warning("push_failed", item=push["item"], account=account, target=number)
+            await anyio.sleep(_BACKOFF[min(failures[url], len(_BACKOFF) - 1)])
+            failures[url] += 1
+        busy.remove(url)
+        listener.ring()
+
     async with anyio.create_task_group() as tasks:
-        for push in due:
-            tasks.start_soon(_send, hub, push, set(urls))
-    return delay
+        while True:
+            # Copied first: a target that finishes during the read would get its push again.
+            occupied = set(busy)
+            owed = await hub.db.transact(account, partial(_owed, hub), listener=listener)
+            if owed is None:
+                return _LEASE / 4
+            if not owed:
+                tasks.cancel_scope.cancel()  # all that can be left is a target that was removed
+                break
+            for number, (url, push) in enumerate(owed.items(), 1):
+                if push and url not in occupied:
+                    busy.add(url)
+                    tasks.start_soon(attend, url, push, number)
+            await listener.wait(_LEASE / 4)
+    return None
 
 
-async def _send(hub: Hub, push: Row, urls: set[str]) -> None:
-    body, reached = push["body"], set(json.loads(push["reached"]))
+async def _owed(hub: Hub, tx: Tx) -> dict[str, Row | None] | None:
+    """Each target's next push; empty if none has one, and None if the lease is another's."""
+    tx.watch("pushes")
+    if not (newest := (await tx.one("pushes.newest_unsent"))["id"]):
+        return {}
+    if not await hub.holds(tx, "pushes", _LEASE):
+        return None
+    owed = {
+        url: await tx.first("pushes.next_for", target=f"%{digest(url)}%")
+        for url in await targets(hub, tx)
+    }
+    waiting = [push["oldest"] for push in owed.values() if push]
+    await tx.run("pushes.settle", before=min(waiting, default=newest + 1))
+    return owed if waiting else {}
+
+
+async def _send(hub: Hub, account: int, url: str, push: Row) -> bool:
+    body = push["body"]
     if (public_url := hub.config().server.public_url) and push["item"]:
         body += f"\n{public_url.rstrip('/')}/threads/{push['item']}"
-
-    async def to(url: str) -> None:
-        send = partial(notify, url, push["title"], body)
-        if await anyio.to_thread.run_sync(send, abandon_on_cancel=True):
-            reached.add(digest(url))
-        else:  # the rest of a URL is its secret
-            log.warning("push_failed", item=push["item"], service=url.partition(":")[0][:20])
-
-    async with anyio.create_task_group() as tasks:
-        for url in urls:
-            if digest(url) not in reached:
-                tasks.start_soon(to, url)
+    # Not from the shared pool of threads, which outcomes are saved in.
+    own = anyio.CapacityLimiter(1)
+    sent = await run_sync(notify, url, push["title"], body, abandon_on_cancel=True, limiter=own)
 
     async def record(tx: Tx) -> None:
-        sent = reached >= {digest(url) for url in urls}
-        due_at = None if sent else tx.now + _BACKOFF[min(push["attempts"], len(_BACKOFF) - 1)]
-        await tx.run("pushes.tried", id=push["id"], reached=json.dumps([*reached]), due_at=due_at)
+        if not sent:
+            return await tx.run("pushes.failed", id=push["id"])
+        reached = json.loads((await tx.one("pushes.reached", id=push["id"]))["reached"])
+        await tx.run(
+            "pushes.set_reached", id=push["id"], reached=json.dumps([*reached, digest(url)])
+        )
 
-    await hub.db.transact(push["account"], record)
+    await hub.db.transact(account, record)
+    return sent

@@ -1,6 +1,7 @@
 """The second witness: flags workers that have gone silent, in case their supervisor died too."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from cruxd.server import threads
 from cruxd.server.hub import Hub
@@ -8,6 +9,9 @@ from cruxd.server.store import Tx
 from cruxd.system.text import span
 
 INTERVAL = 15 * 60
+# After an outage, hosts first get to say how their runs ended, which is more than silence says.
+_HEAD_START = 60
+_UP_SINCE: WeakKeyDictionary[Hub, float] = WeakKeyDictionary()
 
 
 async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
@@ -47,6 +51,8 @@ async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
 
 
 async def duty(hub: Hub, tx: Tx) -> float:
+    if 0 <= tx.now - _UP_SINCE.setdefault(hub, tx.now) < _HEAD_START:
+        return _HEAD_START
     if await hub.holds(tx, "reconciler", ttl=INTERVAL * 1.5):
         await reconcile(tx)
         await tx.run("accounts.forget_replies", before=tx.now - 24 * 3600)

@@ -29,6 +29,15 @@ def holder(state: Path, role: str) -> Process | None:
     return process if process.alive() else None
 
 
+def daemon_environment(state: Path) -> dict[str, str]:
+    """What the live daemon was started with; empty if there is none."""
+    if process := holder(state, "daemon"):
+        with suppress(OSError):
+            entries = os.fsdecode(Path(f"/proc/{process.pid}/environ").read_bytes()).split("\0")
+            return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    return {}
+
+
 @contextmanager
 def sole(state: Path, role: str) -> Iterator[None]:
     """Holds the lock that allows one `daemon`, or one `server`, in a state folder."""
@@ -37,10 +46,11 @@ def sole(state: Path, role: str) -> Iterator[None]:
             fd = stack.enter_context(locked(state / f"{role}.lock", patience=0.2))
         except TimeoutError:
             other = holder(state, role)
+            how = "with `cruxd daemon --stop`" if other == holder(state, "daemon") else "first"
             raise Refusal(
                 f"A {role} is already running on {state}"
                 + (f" (pid {other.pid})" if other else "")
-                + ".\nStop it with `cruxd daemon --stop`, or set XDG_STATE_HOME to another folder."
+                + f".\nStop it {how}, or set XDG_STATE_HOME to another folder."
             ) from None
         # Written over the old record at a fixed width, which takes no space on a full disk.
         os.pwrite(fd, json.dumps(Process.find(os.getpid())).ljust(100).encode(), 0)

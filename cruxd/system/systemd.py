@@ -5,7 +5,6 @@ import socket
 import struct
 from collections.abc import Mapping
 
-UNIT = "cruxd.service"
 # What systemd tells a service about itself. Its children must not take these for their own.
 OWN_VARIABLES = (
     *("NOTIFY_SOCKET", "WATCHDOG_", "INVOCATION_ID", "JOURNAL_STREAM", "LISTEN_FD", "LISTEN_PID"),

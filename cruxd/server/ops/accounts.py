@@ -65,7 +65,15 @@ async def issue_token(
 
 @handles
 async def accounts(tx: Tx, caller: Caller, op: Accounts) -> list[Row]:
-    return await tx.all("accounts.all")
+    return [
+        {
+            "id": row["id"],
+            "name": row["name"],
+            "push_targets": len(json.loads(row["push_urls"])),
+            "tokens": [t["id"] for t in await tx.all("accounts.token_ids", owner=row["id"])],
+        }
+        for row in await tx.all("accounts.all")
+    ]
 
 
 @handles

@@ -1,5 +1,8 @@
 -- name: all
-SELECT id, name FROM accounts ORDER BY id;
+SELECT id, name, push_urls FROM accounts ORDER BY id;
+
+-- name: token_ids
+SELECT substr(hash, 1, 12) AS id FROM tokens WHERE account = :owner ORDER BY created_at;
 
 -- name: get
 SELECT * FROM accounts WHERE id = :account;

@@ -2,8 +2,23 @@
 INSERT INTO pushes (account, item, at, due_at, title, body)
 VALUES (:account, :item, :now, :now, :title, :body);
 
--- name: unsent
-SELECT * FROM pushes WHERE account = :account AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 8;
+-- name: newest_unsent
+SELECT max(id) AS id FROM pushes WHERE account = :account AND due_at IS NOT NULL;
 
--- name: tried
-UPDATE pushes SET attempts = attempts + 1, reached = :reached, due_at = :due_at WHERE id = :id;
+-- name: next_for
+-- The least tried goes first, so that one push which a target refuses holds up no other.
+SELECT id, item, title, body, min(id) OVER () AS oldest FROM pushes
+WHERE account = :account AND due_at IS NOT NULL AND reached NOT LIKE :target
+ORDER BY attempts, id LIMIT 1;
+
+-- name: failed
+UPDATE pushes SET attempts = attempts + 1 WHERE id = :id;
+
+-- name: reached
+SELECT reached FROM pushes WHERE id = :id;
+
+-- name: set_reached
+UPDATE pushes SET reached = :reached WHERE id = :id;
+
+-- name: settle
+UPDATE pushes SET due_at = NULL WHERE account = :account AND due_at IS NOT NULL AND id < :before;
