@@ -93,12 +93,12 @@ def main() -> None:
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "cruxd"
         _fail(f"{error.format_message()}\nSee `{path} --help`.", 2)
-    except click.Abort:
-        sys.exit(130)
-    except (Refusal, Unreachable, OSError, ExceptionGroup) as raised:
+    except (click.Abort, Refusal, Unreachable, OSError, BaseExceptionGroup) as raised:
         cause: BaseException = raised
-        while isinstance(cause, ExceptionGroup):
+        while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
+        if isinstance(cause, click.Abort | KeyboardInterrupt):
+            sys.exit(130)
         if not isinstance(cause, Refusal | Unreachable | OSError):
             raise
         _fail(str(cause), 5 if isinstance(cause, Unreachable) else 2)

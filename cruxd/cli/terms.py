@@ -47,6 +47,8 @@ def project_or_here(slug: str | None) -> str:
 
 
 def text_or_stdin(text: str) -> str:
+    if not text.strip():
+        raise Refusal("The text is empty. Give it in quotes, or as - to read standard input.")
     return read_file("-") if text == "-" else text
 
 

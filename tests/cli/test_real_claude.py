@@ -10,7 +10,6 @@ from cruxd.config import Worker
 from cruxd.host.environment import of_caller
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo
-from tests.support.world import until
 
 
 @pytest.fixture(autouse=True)
@@ -105,8 +104,8 @@ def test_a_worker_keeps_no_marker_of_the_claude_that_started_its_supervisor(worl
     (world.cwd / "dump.sh").write_text("env -0 > ~/env")
     mock.load([bash("sh dump.sh"), {"text": "Dumped."}])
     world.crux("supervise", "--new", "Dump it.")
-    inside = dict(x.split("=", 1) for x in until((world.home / "env").read_text).split("\0") if x)
+    inside = dict(x.split("=", 1) for x in world.marked("env").split("\0") if x)
     markers = {name for name in inside if name.startswith(("CLAUDE", "AI_"))}
     markers -= set(world.config["worker"]["env"])
     assert "CLAUDECODE" in markers
-    assert not markers & set(of_caller(inside, Worker()))
+    assert sorted(markers & set(of_caller(inside, Worker()))) == []

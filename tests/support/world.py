@@ -1,16 +1,18 @@
 """One user on one machine: a HOME of their own, an environment from nothing, and the real CLI."""
 
+import http.client
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 
-from cruxd.system import identity
+from cruxd.system import identity, paths
 from tests.support.databases import fresh_database
 
 BIN = Path(sys.executable).parent
@@ -94,6 +96,17 @@ class World:
 
     def refused(self, *args, **options):
         return self.crux(*args, status=2, **options).stderr
+
+    def api(self, method, path, **fields):
+        """One request to a daemon that is up, with no process started for it."""
+        with closing(http.client.HTTPConnection("cruxd")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(paths.socket_address(self.state))
+            connection.request(method, path, json.dumps(fields) if fields else None)
+            response = connection.getresponse()
+            reply = json.load(response)
+        assert response.status == 200, reply
+        return reply
 
     def spawn(self, *lines, flags=()):
         """Queues a scripted task on a new thread, and returns the thread's number."""
