@@ -73,7 +73,7 @@ def _row(row: dict[str, Any], *, brief: bool) -> Iterator[tuple[str, str]]:
         row["host"] and f"on {row['host']}",
     )
     if any(facts):
-        yield f"    {' · '.join(filter(None, facts))}", "dim"
+        yield f"    {' · '.join(fact for fact in facts if fact)}", "dim"
     if row["denied"]:
         yield f"    denied: {one_line(', '.join(row['denied']), 200)}", "yellow"
     yield f"    $ {row['command']}", "cyan"

@@ -1,5 +1,6 @@
 """Removes the worktrees and run folders that nothing needs any more."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from cruxd.config import Config
 from cruxd.host import projects, worktrees
-from cruxd.host.folder import RunFolder, open_runs
+from cruxd.host.folder import RunFolder
 from cruxd.host.repository import delete
+
+_WORKTREE = re.compile(r"\.?([0-9]{1,17})(\.removing)?")  # the latter if a gc was killed
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,11 @@ def collect(
     dry_run: bool,
 ) -> Swept:
     """`open_among` asks the server which of these threads may yet run again."""
-    trees = {path: int(path.name) for path in state.glob("worktrees/*/*") if path.name.isdecimal()}
+    trees = {
+        path.with_name(name[1]): int(name[1])
+        for path in state.glob("worktrees/*/*")
+        if (name := _WORKTREE.fullmatch(path.name))
+    }
     runs = {
         folder: spec.item if (spec := folder.spec()) else None
         for folder in (RunFolder(state, path.name) for path in state.glob("runs/delivered/*"))
@@ -46,7 +53,7 @@ def collect(
     for path, item in sorted(trees.items()):
         repo, kept = repos.get(path.parent.name), None
         # Looked up for each, as a thread may be reopened while the others are being deleted.
-        if item in live or open_among([item]) or _is_worked_on(state, item):
+        if item in live or open_among([item]):
             kept = f"#{item} is open"
         elif not repo:
             kept = f"this host has no project {path.parent.name}"
@@ -56,7 +63,7 @@ def collect(
 
     for folder, thread in runs.items():
         report = folder.final_path / "report.md"
-        if report.exists():
+        if report.exists() and thread not in live:
             swept.reports.append(str(report))
         # A resume finds the folder of its conversation in its last run's record.
         if thread in live or report.exists() or _age(folder.final_path) < keep:
@@ -66,10 +73,6 @@ def collect(
         if not dry_run:
             delete(folder.final_path)
     return swept
-
-
-def _is_worked_on(state: Path, item: int) -> bool:
-    return any(spec.item == item for run in open_runs(state) if (spec := run.spec()))
 
 
 def _age(folder: Path) -> float:

@@ -2,10 +2,15 @@
 
 from pydantic import Field
 
-from cruxd.protocol.base import LEADS, USERS, Id, Number, Operation, Slug, Value, Wait, new_id
+from cruxd.protocol.base import LEADS, Id, Number, Operation, Slug, Value, Wait, new_id
 
 
-class Digest(Operation):
+class Window(Operation):
+    since: float = Field(default=12 * 3600, ge=0, description="Seconds to look back.")
+    limit: int = Field(default=100, ge=1, le=1000, description="Rows in each list.")
+
+
+class Digest(Window):
     """What needs the user, what died, what reported, what is closed but unmerged, and the spend.
 
     The lists are `needs`, `died`, `reported`, `unmerged` and `open` (queued or running). A thread
@@ -13,14 +18,12 @@ class Digest(Operation):
     """
 
     route, roles, tool = "GET /api/digest", LEADS, "digest"
-    since: float = Field(default=12 * 3600, ge=0, description="Seconds to look back.")
-    limit: int = Field(default=100, ge=1, le=1000, description="Rows in each list.")
 
 
-class PushDigest(Digest):
+class PushDigest(Window):
     """The digest, with its one-line summary also sent as a push."""
 
-    route, roles, tool = "POST /api/digest", USERS, None
+    route = "POST /api/digest"
 
 
 class Diff(Operation):

@@ -14,7 +14,10 @@ from cruxd.protocol.hosts import Limits
 from cruxd.system.text import span
 
 QUICK = 300  # claude retries a refused request for about three minutes before it gives up
+# A failed trial costs a queued run, unless it died of quota: then it is resumed, so trials can
+# stay frequent, and a limit that ends at 3am does not idle the rest of the night.
 _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
+_QUOTA_BACKOFF = (60, 900, 3600)
 _REASONS = {
     "quota": "the usage limit was reached",
     "auth": "claude is not logged in",
@@ -31,7 +34,7 @@ class Gate(BaseModel):
     trials: int = 0
     trial: str | None = None  # the run on trial
     streak: int = 0
-    starts: tuple[float, ...] = ()  # within the last hour
+    starts: tuple[float, ...] = ()  # within the last hour, or else just the latest
     capped_on: float = 0  # the last day on which the owner was told of the spending cap
 
     def changed(self, **fields: object) -> "Gate":
@@ -50,7 +53,8 @@ def at(gate: Gate, now: float) -> Gate:
     """The gate as time has left it. Starts in the future mean that the clock was set back."""
     if gate.trial and (not gate.starts or abs(now - gate.starts[-1]) >= QUICK):
         gate = gate.opened()
-    return gate.changed(starts=tuple(t for t in gate.starts if 0 <= now - t < 3600))
+    past = [t for t in gate.starts if t <= now]
+    return gate.changed(starts=tuple([t for t in past if now - t < 3600] or past[-1:]))
 
 
 def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
@@ -63,7 +67,8 @@ def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
         return Hold(f"{_REASONS[gate.incident]}; next try in {span(wait)}", wait)
     if 0 < limits.starts_per_hour <= len(gate.starts):
         wait = gate.starts[-limits.starts_per_hour] + 3600 - now
-        return Hold(f"limits.starts_per_hour; next start in {span(wait)}", wait)
+        if wait > 0:
+            return Hold(f"limits.starts_per_hour; next start in {span(wait)}", wait)
     if gate.starts and (wait := gate.starts[-1] + limits.start_spacing - now) > 0:
         return Hold("limits.start_spacing", wait)
     return None
@@ -102,7 +107,8 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
     if cause == "streak" and not on_trial and not 0 < limits.failure_streak <= gate.streak:
         return gate
     trials = gate.trials + on_trial
-    backoff = _BACKOFF[min(trials, len(_BACKOFF) - 1)]
+    steps = _QUOTA_BACKOFF if cause == "quota" else _BACKOFF
+    backoff = steps[min(trials, len(steps) - 1)]
     # A reset time that has been wrong once is not believed over the backoff again.
     until = reset if reset and not trials else max(reset or 0, now + backoff)
     return gate.changed(incident=cause, until=until, trials=trials, trial=None)

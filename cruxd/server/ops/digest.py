@@ -109,7 +109,7 @@ def _row(thread: Row, last: Outcome | None) -> Row:
 
 @handles
 async def push_digest(tx: Tx, caller: Caller, op: PushDigest) -> Row:
-    page = await digest(tx, caller, op)
+    page = await digest(tx, caller, Digest(since=op.since, limit=op.limit))
     await threads.alert(tx, "cruxd digest", page["summary"])
     return page
 

@@ -1,0 +1,105 @@
+"""The start gate's decisions, as tables."""
+
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cruxd.contract.outcome import Outcome
+from cruxd.protocol.hosts import Limits
+from cruxd.server import gate
+from cruxd.server.gate import QUICK, Gate
+from tests.support.office import NO_LIMITS
+
+NOW = 100_000.0
+WAITING = Gate(incident="quota", until=NOW + 500)
+ON_TRIAL = Gate(incident="quota", trial="run", starts=(NOW - 5,))
+
+
+def limits(**some):
+    return Limits(**NO_LIMITS | {"failure_streak": 3} | some)
+
+
+def died(cause, **more):
+    return Outcome(**{"run": "run", "ending": "died", "cause": cause, "seconds": 2} | more)
+
+
+REPORTED = Outcome(run="run", ending="reported")
+CANCELLED = Outcome(run="run", ending="cancelled")
+
+
+@pytest.mark.parametrize(
+    ("state", "settings", "why", "seconds"),
+    [
+        (Gate(), {}, None, None),
+        (Gate(paused=True), {}, "paused", None),
+        (WAITING, {}, "usage limit", 500),
+        (Gate(incident="auth", until=NOW), {}, None, None),
+        (ON_TRIAL, {}, "a trial run is on", QUICK - 5),
+        (ON_TRIAL.changed(starts=(NOW - QUICK,)), {}, None, None),
+        (Gate(starts=(NOW - 1,)), {"start_spacing": 3}, "start_spacing", 2),
+        (Gate(starts=(NOW - 3,)), {"start_spacing": 3}, None, None),
+        (Gate(starts=(NOW - 4000,)), {"start_spacing": 7200}, "start_spacing", 3200),
+        (Gate(starts=(NOW - 600, NOW - 5)), {"starts_per_hour": 2}, "starts_per_hour", 3000),
+        (Gate(starts=(NOW - 3600, NOW - 5)), {"starts_per_hour": 2}, None, None),
+        (Gate(starts=(NOW - 4000,)), {"starts_per_hour": 1}, None, None),
+        (Gate(starts=(NOW + 9000,)), {"start_spacing": 3, "starts_per_hour": 1}, None, None),
+    ],
+)
+def test_what_holds_a_start(state, settings, why, seconds):
+    hold = gate.hold(gate.at(state, NOW), limits(**settings), NOW)
+    assert hold is None if why is None else (why in hold.why and hold.seconds == seconds)
+
+
+@pytest.mark.parametrize(
+    ("state", "outcome", "incident", "wait"),
+    [
+        (Gate(), died("quota", resets_at=NOW + 7000), "quota", 7000),
+        (Gate(), died("quota", seconds=9000), "quota", 60),
+        (Gate(), died("quota", resets_at=NOW - 1), "quota", 60),
+        (Gate(), died("auth"), "auth", 60),
+        (Gate(streak=1), died("error"), None, None),
+        (Gate(streak=2), died("error"), "streak", 60),
+        (Gate(streak=2), died("error", seconds=QUICK), None, None),
+        (Gate(streak=2), died("limit"), None, None),
+        (Gate(streak=2), CANCELLED, None, None),
+        (WAITING, REPORTED, "quota", 500),
+        (WAITING, died("quota"), "quota", 500),
+        (WAITING, died("quota", resets_at=NOW + 900), "quota", 900),
+        (ON_TRIAL, REPORTED, None, None),
+        (ON_TRIAL, died("limit"), None, None),
+        (ON_TRIAL, died("quota", resets_at=NOW + 1), "quota", 900),
+        (ON_TRIAL, died("quota", resets_at=NOW + 9000), "quota", 9000),
+        (ON_TRIAL.changed(trials=50), died("quota"), "quota", 3600),
+        (ON_TRIAL.changed(trials=50), died("auth"), "auth", 14400),
+    ],
+)
+def test_what_an_ending_changes(state, outcome, incident, wait):
+    after = gate.ended(state, limits(), outcome, NOW)
+    assert (after.incident, after.incident and after.until - NOW) == (incident, wait)
+
+
+@pytest.mark.parametrize("outcome", [CANCELLED, died("lost")])
+def test_a_trial_that_proved_nothing_makes_room_for_another(outcome):
+    after = gate.ended(ON_TRIAL, limits(), outcome, NOW)
+    assert after.incident and gate.hold(after, limits(), NOW) is None
+
+
+def test_a_report_ends_a_streak_and_zero_turns_the_breaker_off():
+    assert gate.ended(Gate(streak=2), limits(), REPORTED, NOW).streak == 0
+    assert not gate.ended(Gate(streak=99), limits(failure_streak=0), died("error"), NOW).incident
+
+
+@given(st.lists(st.integers(0, 900), max_size=80), st.integers(1, 6), st.integers(0, 400))
+def test_no_hour_has_too_many_starts_and_none_are_too_close(steps, per_hour, spacing):
+    state, now, starts = Gate(), NOW, []
+    settings = limits(starts_per_hour=per_hour, start_spacing=spacing)
+    for step in steps:
+        state = gate.at(state, now := now + step)
+        if not gate.hold(state, settings, now):
+            state = gate.started(state, settings, "run", now)
+            starts.append(now)
+    assert bool(starts) == bool(steps)
+    assert all(b - a >= spacing for a, b in pairwise(starts))
+    assert all(b - a >= 3600 for a, b in zip(starts, starts[per_hour:], strict=False))
