@@ -95,15 +95,14 @@ async def test_after_a_thread_that_has_reported_starts_at_once_unless_it_was_dro
     assert await host.take() == ()
 
 
-async def test_a_cancelled_follow_up_does_not_hide_the_report_before_it(office):
+async def test_after_goes_by_the_latest_run_so_a_cancel_never_sets_work_going(office):
     host = office.host()
     first = await spawn(office)
     await host.end(*await host.take(), **BRANCH)
     await office.do(Spawn(item=first))
-    second = await spawn(office, after=first)
-    await office.do(CancelRun(item=first, note="It was finished already."))
-    [job] = await host.take()
-    assert (job.item, job.options.base) == (second, "c0ffee")
+    await spawn(office, after=first)
+    await office.do(CancelRun(item=first, note="Wrong approach."))
+    assert await host.take() == ()
 
 
 async def test_cycles_and_unknown_threads_are_refused_and_leave_nothing(office):
