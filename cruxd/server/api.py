@@ -8,10 +8,12 @@ import structlog
 from aiohttp import web
 
 from cruxd import __version__
-from cruxd.protocol.base import Operation, parse
+from cruxd.protocol.base import Op, Operation, parse
+from cruxd.protocol.web import Gauges
 from cruxd.protocol.wire import TEXT_LIMIT, VERSION_HEADER
+from cruxd.server import metrics
 from cruxd.server import ops as ops
-from cruxd.server.hub import HANDLERS, OPERATOR, Hub
+from cruxd.server.hub import HANDLERS, NO_ACCOUNT, OPERATOR, Caller, Hub
 from cruxd.system.errors import Refusal, Unreachable
 
 log = structlog.get_logger()
@@ -21,42 +23,62 @@ _BODY_LIMIT = 13 * TEXT_LIMIT  # two texts, with every byte of them escaped
 
 def application(hub: Hub, *, private: bool) -> web.Application:
     """On the private socket a caller with no token is the operator. Elsewhere it is nobody."""
+
+    async def healthz(_request: web.Request) -> web.Response:
+        await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first("events.latest"), writes=False)
+        return reply({"ok": True})
+
+    async def gauges(request: web.Request) -> web.Response:
+        figures = await hub.perform(await caller_of(request, hub, private=private), Gauges())
+        return web.Response(
+            text=metrics.exposition(figures), headers={"Content-Type": metrics.CONTENT_TYPE}
+        )
+
+    async def page_address(request: web.Request) -> web.Response:
+        await caller_of(request, hub, private=private)
+        return reply({"public_url": hub.config().server.public_url})
+
     app = web.Application(client_max_size=_BODY_LIMIT, middlewares=[_errors_as_json])
     for operation in HANDLERS:
         method, path = operation.route.split()
         app.router.add_route(method, path, _endpoint(hub, operation, private))
-    app.router.add_get("/healthz", _healthz)
+    app.router.add_get("/healthz", healthz)
+    app.router.add_get("/metrics", gauges)
+    app.router.add_get("/api/web", page_address)
     return app
 
 
-def _reply(value: Any, status: int = 200) -> web.Response:
+def reply(value: Any, status: int = 200) -> web.Response:
     return web.json_response(value, status=status, headers={VERSION_HEADER: __version__})
 
 
-async def _healthz(_request: web.Request) -> web.Response:
-    return _reply({"ok": True})
-
-
-def bearer(request: web.Request) -> str | None:
+def _bearer(request: web.Request) -> str | None:
     header = request.headers.get("Authorization")
     return header if header is None else header.partition(" ")[2].strip()
+
+
+async def caller_of(request: web.Request, hub: Hub, *, private: bool) -> Caller:
+    token = _bearer(request)
+    return OPERATOR if private and token is None else await hub.authenticate(token or "")
+
+
+async def asked(request: web.Request, operation: type[Op]) -> Op:
+    if (theirs := request.headers.get(VERSION_HEADER, __version__)) != __version__:
+        raise Refusal(
+            f"This client is cruxd {theirs[:20]}, and the server is {__version__}.\n"
+            "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it."
+        )
+    fields = dict(request.query) if request.method == "GET" else await _body(request)
+    return parse(operation, fields | dict(request.match_info))
 
 
 def _endpoint(
     hub: Hub, operation: type[Operation], private: bool
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def serve(request: web.Request) -> web.Response:
-        token = bearer(request)
-        caller = OPERATOR if private and token is None else await hub.authenticate(token or "")
-        if (theirs := request.headers.get(VERSION_HEADER, __version__)) != __version__:
-            raise Refusal(
-                f"This client is cruxd {theirs[:20]}, and the server is {__version__}.\n"
-                "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it."
-            )
-        fields = dict(request.query) if request.method == "GET" else await _body(request)
-        op = parse(operation, fields | dict(request.match_info))
-        key = request.headers.get("Idempotency-Key")
-        return _reply(await hub.perform(caller, op, key=key, token=token))
+        caller = await caller_of(request, hub, private=private)
+        op, key = await asked(request, operation), request.headers.get("Idempotency-Key")
+        return reply(await hub.perform(caller, op, key=key, token=_bearer(request)))
 
     return serve
 
@@ -78,15 +100,15 @@ async def _errors_as_json(
     try:
         return await handler(request)
     except Refusal as refusal:
-        return _reply({"error": str(refusal)}, refusal.status)
+        return reply({"error": str(refusal)}, refusal.status)
     except Unreachable as trouble:
-        return _reply({"error": str(trouble)}, 503)
+        return reply({"error": str(trouble)}, 503)
     except web.HTTPRequestEntityTooLarge:
-        return _reply({"error": "The request is too large: a text may be up to 1 MB."}, 413)
+        return reply({"error": "The request is too large: a text may be up to 1 MB."}, 413)
     except web.HTTPError as error:
-        return _reply({"error": f"{error.reason}: {request.method} {request.path}"}, error.status)
+        return reply({"error": f"{error.reason}: {request.method} {request.path}"}, error.status)
     except (web.HTTPException, ConnectionError):
         raise
     except Exception:
         log.exception("request_failed", route=f"{request.method} {request.path}")
-        return _reply({"error": "it met a fault, which is in its log."}, 500)
+        return reply({"error": "it met a fault, which is in its log."}, 500)

@@ -1,5 +1,6 @@
 """Brings the server up: its database, its listeners and its duties."""
 
+import errno
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -10,50 +11,118 @@ import structlog
 from aiohttp import web
 
 from cruxd.config import Config
+from cruxd.protocol.web import Listen
 from cruxd.server import api, duties
 from cruxd.server.hub import NO_ACCOUNT, Hub
 from cruxd.server.ops.accounts import ensure_first
 from cruxd.server.store import database_at
+from cruxd.server.web import app as page
 from cruxd.system import identity, paths
 from cruxd.system.errors import Refusal
+from cruxd.system.files import publish
 
 log = structlog.get_logger()
 
+_USUAL_PORT = 7420
+
 
 class Server:
-    def __init__(self, hub: Hub, stack: AsyncExitStack) -> None:
+    def __init__(self, hub: Hub, state: Path, listen: str | None) -> None:
         self.hub = hub
-        self._stack = stack
+        self._state = state
+        self._configured = listen
+        self._port_file = state / "web.port"  # there for as long as `cruxd web` wants a listener
         self._private: web.AppRunner | None = None
-        self.address: str | None = None  # of the TCP listener, once there is one
+        self._public: web.AppRunner | None = None
+        self._switching = anyio.Lock()
 
-    async def _runner(self, app: web.Application) -> web.AppRunner:
-        # Long polls are simply cut at shutdown, as a crash would cut them.
-        runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-        )
-        await runner.setup()
-        self._stack.push_async_callback(_shielded_cleanup, runner)
-        return runner
+    async def open(self) -> None:
+        if self._configured:
+            await self._listen(self._configured)
+        elif self._port_file.exists():
+            try:
+                await self._listen(self._port_file.read_text().strip())
+            except Refusal as refusal:  # workers need their daemon more than anyone needs the page
+                log.warning("page_not_served", error=str(refusal))
+        app = api.application(self.hub, private=True)
+        method, path = Listen.route.split()
+        app.router.add_route(method, path, self._switch)
+        self._private = await _runner(app)
+        await web.UnixSite(self._private, paths.socket_address(self._state), backlog=1024).start()
+        os.chmod(self._state / "crux.sock", 0o600)
 
-    async def listen_privately(self, state: Path) -> None:
-        self._private = await self._runner(api.application(self.hub, private=True))
-        await web.UnixSite(self._private, paths.socket_address(state), backlog=1024).start()
-        os.chmod(state / "crux.sock", 0o600)
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            for runner in filter(None, (self._private, self._public)):
+                await runner.cleanup()
 
-    async def listen(self, address: str) -> None:
-        """On `HOST:PORT`, or on loopback if only a port is given."""
+    async def _listen(self, address: str) -> None:
+        """On `HOST:PORT`, or on loopback if only a port is given, in place of any listener."""
         host, _, port = address.rpartition(":")
-        host = host.strip("[]") or "127.0.0.1"
         if not (port.isdecimal() and int(port) < 65536):
             raise Refusal(f"Cannot listen on {address!r}. Write HOST:PORT, like 127.0.0.1:7420.")
-        runner = await self._runner(api.application(self.hub, private=False))
+        app = api.application(self.hub, private=False)
+        page.mount(app, self.hub)
+        runner = await _runner(app)
         try:
-            await web.TCPSite(runner, host, int(port), backlog=1024).start()
+            site = web.TCPSite(runner, host.strip("[]") or "127.0.0.1", int(port), backlog=1024)
+            await site.start()
         except OSError as error:
-            raise Refusal(f"Cannot listen on {address}: {error.strerror}.") from None
-        self.address = f"{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+            await runner.cleanup()
+            cause = os.strerror(error.errno) if error.errno == errno.EADDRINUSE else error.strerror
+            raise Refusal(f"Cannot listen on {address}: {cause}.") from None
+        await self._stop_listening()
+        self._public = runner
         log.info("listening", address=self.address)
+
+    async def _stop_listening(self) -> None:
+        runner, self._public = self._public, None
+        if runner:
+            await runner.cleanup()
+
+    @property
+    def address(self) -> str | None:
+        """Of the TCP listener, if there is one."""
+        if not self._public:
+            return None
+        host, port = self._public.addresses[0][:2]
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    async def _switch(self, request: web.Request) -> web.Response:
+        """The one operation that is about this process, and so has no transaction."""
+        if (await api.caller_of(request, self.hub, private=True)).role not in Listen.roles:
+            raise Refusal("A token does not allow this: only the server's own user may.", 403)
+        op = await api.asked(request, Listen)
+        if self._configured and (op.port is not None or not op.on):
+            raise Refusal(
+                f"The server listens on {self._configured} because `server.listen` or --listen "
+                "says so.\nChange that, and restart it."
+            )
+        async with self._switching:
+            if not op.on:
+                self._port_file.unlink(missing_ok=True)
+                await self._stop_listening()
+            elif not self._configured:
+                await self._listen_on_loopback(op.port)
+        return api.reply({"address": self.address})
+
+    async def _listen_on_loopback(self, port: int | None) -> None:
+        if self._public and port in (None, self._public.addresses[0][1]):
+            return
+        if port is not None:
+            await self._listen(str(port))
+        elif self._port_file.exists():  # a proxy may point at that port, so take no other
+            try:
+                await self._listen(self._port_file.read_text().strip())
+            except Refusal as refusal:
+                raise Refusal(f"{refusal}\nFree that port, or choose one with --port.") from None
+        else:
+            try:
+                await self._listen(str(_USUAL_PORT))
+            except Refusal:  # another user of this machine has it
+                await self._listen("0")
+        assert self._public
+        publish(self._port_file, f"{self._public.addresses[0][1]}\n".encode())
 
     async def is_needed(self) -> bool:
         """Whether anything would be left waiting if it exited now."""
@@ -66,9 +135,11 @@ class Server:
         return pending is not None
 
 
-async def _shielded_cleanup(runner: web.AppRunner) -> None:
-    with anyio.CancelScope(shield=True):
-        await runner.cleanup()
+async def _runner(app: web.Application) -> web.AppRunner:
+    # Long polls are simply cut at shutdown, as a crash would cut them.
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    return runner
 
 
 @asynccontextmanager
@@ -81,10 +152,11 @@ async def serving(
         stack.enter_context(identity.sole(state, "server"))
         await stack.enter_async_context(db.open())
         await db.transact(NO_ACCOUNT, ensure_first)
-        server = Server(Hub(db, config, identity.folder_id(state)), stack)
-        if address := listen or settings.listen:
-            await server.listen(address)
-        await server.listen_privately(state)
+        server = Server(
+            Hub(db, config, identity.folder_id(state)), state, listen or settings.listen
+        )
+        stack.push_async_callback(server.close)
+        await server.open()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(duties.attend, server.hub)
             yield server

@@ -1,0 +1,65 @@
+"""Sign-in links, and the figures behind the page's timeline and /metrics."""
+
+from typing import get_args
+
+from cruxd.contract.outcome import Ending
+from cruxd.protocol.web import Gauges, SignInLink, SignOutEverywhere, Timeline
+from cruxd.server import hosts
+from cruxd.server.hub import Caller, handles
+from cruxd.server.store import Row, Tx
+from cruxd.server.web import sessions
+
+_TIMELINE_RUNS = 300
+
+
+@handles
+async def sign_in_link(tx: Tx, caller: Caller, op: SignInLink) -> Row:
+    return {"path": f"/sign-in/{await sessions.invite(tx)}", "expires_in": sessions.LINK_LIFE}
+
+
+@handles
+async def sign_out_everywhere(tx: Tx, caller: Caller, op: SignOutEverywhere) -> Row:
+    return {"signed_out": await sessions.end_all(tx, caller.account)}
+
+
+async def _endings(tx: Tx, since: float) -> Row:
+    rows = await tx.all("web.endings", since=since)
+    return {
+        "endings": dict.fromkeys(get_args(Ending), 0) | {r["ending"]: r["runs"] for r in rows},
+        "cost_usd": sum(row["usd"] for row in rows),
+    }
+
+
+@handles
+async def timeline(tx: Tx, caller: Caller, op: Timeline) -> Row:
+    since = tx.now - op.hours * 3600
+    ended = await tx.all("web.ended_runs", since=since, limit=_TIMELINE_RUNS + 1)
+    live: list[Row] = [
+        {key: run[key] for key in ("item", "project", "kind", "actor", "started_at", "title")}
+        | {"run": run["id"], "ended_at": None, "ending": None, "cost_usd": None}
+        for run in await tx.all("runs.open")
+        if run["started_at"]
+    ]
+    return await _endings(tx, since) | {
+        "since": since,
+        "until": tx.now,
+        "runs": sorted(ended[:_TIMELINE_RUNS] + live, key=lambda run: run["started_at"]),
+        "older": len(ended) > _TIMELINE_RUNS,
+    }
+
+
+@handles
+async def gauges(tx: Tx, caller: Caller, op: Gauges) -> Row:
+    states = [run["state"] for run in await tx.all("runs.open")]
+    fleet = (await hosts.everyone(tx)).values()
+    return {
+        **await tx.one("web.backlog"),
+        **await _endings(tx, tx.now - 86400),
+        "runs": {state: states.count(state) for state in ("queued", "starting", "running")},
+        "threads": {row["slug"]: row["open"] for row in await tx.all("threads.projects")},
+        "hosts": [
+            {"id": host.id, "name": host.name, "up": not host.unreachable}
+            | {"gate_closed": bool(host.gate.paused or host.gate.incident)}
+            for host in fleet
+        ],
+    }

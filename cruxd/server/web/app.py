@@ -1,0 +1,176 @@
+"""The page's routes, and the checks that every request to them passes."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import structlog
+from aiohttp import web
+
+from cruxd.protocol.threads import Needs
+from cruxd.server.hub import Hub
+from cruxd.server.web import forms, guard, live, sessions, views
+from cruxd.server.web.prose import Prose
+from cruxd.server.web.visit import Page, Visit
+from cruxd.system.errors import Refusal, Unreachable
+
+log = structlog.get_logger()
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+View = Callable[[Visit], Awaitable[Page | web.StreamResponse]]
+
+_STATIC = Path(__file__).with_name("static")
+_ITEM = r"/threads/{item:\d+}"
+_VIEWS: dict[str, View] = {
+    "/": views.home,
+    "/threads": views.threads,
+    _ITEM: views.thread,
+    _ITEM + r"/posts/{post:\d{1,18}}": views.post,
+    _ITEM + "/progress": live.progress,
+    "/projects": views.projects,
+    "/board": views.board,
+    "/timeline": views.timeline,
+    "/live": live.changes,
+}
+_SECURE_COOKIE = "__Host-crux"
+
+
+def mount(app: web.Application, hub: Hub) -> None:
+    site = _Site(hub)
+    routes: list[tuple[str, str, Handler]] = [
+        *(("GET", path, partial(site.show, view)) for path, view in _VIEWS.items()),
+        ("POST", "/threads", site.submit),
+        ("POST", _ITEM, site.submit),
+        ("GET", "/sign-in/{code}", site.offer_sign_in),
+        ("POST", "/sign-in", site.sign_in),
+        ("POST", "/sign-out", site.sign_out),
+        ("GET", r"/static/{name:[a-z]+\.[a-z]+}", _static),
+        ("GET", "/{anything:(?!api/).*}", partial(site.show, _nowhere)),
+    ]
+    for method, path, handler in routes:
+        app.router.add_route(method, path, partial(site.guarded, handler))
+    app.on_response_prepare.append(_add_headers)
+
+
+async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(guard.HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+
+
+async def _static(request: web.Request) -> web.StreamResponse:
+    path = _STATIC / request.match_info["name"]
+    return web.FileResponse(path, headers={"Cache-Control": "no-cache"})
+
+
+async def _nowhere(_visit: Visit) -> Page:
+    raise Refusal("There is no such page.", 404)
+
+
+def _plain_cookie(request: web.Request) -> str:
+    """Browsers share cookies among a host's ports, and each port may be another cruxd."""
+    return "crux-" + "".join(filter(str.isdecimal, request.host.rpartition(":")[2]))
+
+
+def _from_script(request: web.Request) -> bool:
+    return request.headers.get("Accept") == "application/json"
+
+
+def _go_to(request: web.Request, path: str) -> web.Response:
+    if _from_script(request):
+        return web.json_response({"location": path})
+    return web.Response(status=303, headers={"Location": path})
+
+
+def _fill(template: str, values: dict[str, Any]) -> str:
+    from cruxd.server.web.templating import TEMPLATES  # not in a daemon that nobody visits
+
+    return TEMPLATES.get_template(f"{template}.html").render(values)
+
+
+class _Site:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._prose = Prose()
+
+    async def guarded(self, handler: Handler, request: web.Request) -> web.StreamResponse:
+        public_url, host = self._hub.config().server.public_url, request.headers.get("Host", "")
+        try:
+            guard.check_host(host, request.get_extra_info("sockname", [None])[0], public_url)
+        except Refusal as refusal:
+            return web.Response(text=f"{refusal}\n", status=refusal.status)
+        try:
+            if request.method != "GET":
+                guard.check_origin(request.headers.get("Origin"), host, public_url)
+            return await handler(request)
+        except Refusal as refusal:
+            return await self._trouble(request, str(refusal), refusal.status)
+        except Unreachable as trouble:
+            return await self._trouble(request, str(trouble), 503)
+
+    async def _trouble(self, request: web.Request, message: str, status: int) -> web.Response:
+        if _from_script(request):
+            return web.json_response({"error": message}, status=status)
+        if status == 401:
+            values = {"code": None, "message": message, "next": request.path}
+            return await self._html(request, Page("sign_in", values), status=status)
+        return await self._html(request, Page("trouble", {"message": message}), status=status)
+
+    async def _html(
+        self, request: web.Request, page: Page, *, needs: int = 0, status: int = 200
+    ) -> web.Response:
+        values = page.values | {
+            "rendered": await self._prose.render(page.markdown),
+            "path": request.path,
+            "needs_open": needs,
+            "key": secrets.token_hex(12),
+        }
+        html = await anyio.to_thread.run_sync(_fill, page.template, values)
+        return web.Response(text=html, content_type="text/html", status=status)
+
+    async def _visit(self, request: web.Request) -> Visit:
+        cookies = request.cookies
+        secret = cookies.get(_SECURE_COOKIE) or cookies.get(_plain_cookie(request), "")
+        return Visit(request, self._hub, await sessions.caller_of(self._hub, secret), secret)
+
+    async def show(self, view: View, request: web.Request) -> web.StreamResponse:
+        visit = await self._visit(request)
+        page = await view(visit)
+        if not isinstance(page, Page):
+            return page
+        return await self._html(request, page, needs=len(await visit.ask(Needs)))
+
+    async def submit(self, request: web.Request) -> web.Response:
+        return _go_to(request, await forms.carry_out(await self._visit(request)))
+
+    async def offer_sign_in(self, request: web.Request) -> web.Response:
+        """Only a button uses the link up: a chat app fetches it first, for its preview."""
+        values = {"code": request.match_info["code"], "message": None, "next": "/"}
+        return await self._html(request, Page("sign_in", values))
+
+    async def sign_in(self, request: web.Request) -> web.Response:
+        form = await forms.read(request.clone(client_max_size=4096))
+        secret = await sessions.begin(self._hub, form.get("link", "").strip().rpartition("/")[2])
+        log.info("signed_in")
+        back = guard.local_path(form.get("next", ""))
+        response = _go_to(request, back)
+        secure = request.headers["Origin"].startswith("https:")
+        response.set_cookie(
+            _SECURE_COOKIE if secure else _plain_cookie(request),
+            secret,
+            max_age=sessions.SESSION_LIFE,
+            secure=secure,
+            httponly=True,
+            samesite="Lax",  # so that a link in a push opens signed in
+        )
+        return response
+
+    async def sign_out(self, request: web.Request) -> web.Response:
+        visit = await self._visit(request)
+        await sessions.end(self._hub, visit.caller, visit.secret)
+        response = _go_to(request, "/")
+        response.del_cookie(_SECURE_COOKIE, secure=True)
+        response.del_cookie(_plain_cookie(request))
+        return response

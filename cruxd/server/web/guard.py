@@ -1,0 +1,47 @@
+"""Which requests the page takes, and what it lets a browser do with its replies."""
+
+import re
+
+from yarl import URL
+
+from cruxd.system.errors import Refusal
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # under no-referrer, a form's Origin is "null"
+    "X-Content-Type-Options": "nosniff",
+}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def check_host(host: str, own_address: str, public_url: str | None) -> None:
+    """Any other name may be a stranger's site that has pointed its DNS at this machine."""
+    name = re.sub(r":\d+$", "", host).strip("[]").lower()
+    if name not in (*_LOOPBACK, own_address, public_url and URL(public_url).raw_host):
+        raise Refusal(
+            "The page is not served under this name.\n"
+            "If the name is yours, set `server.public_url` to it in the server's config.toml.",
+            403,
+        )
+
+
+def check_origin(origin: str | None, host: str, public_url: str | None) -> None:
+    """For writes. SameSite is not enough: every port of localhost counts as the same site."""
+    public = public_url and URL(public_url).origin()
+    # Under its public name, only its public scheme and port will do.
+    direct = not (public and re.sub(r":\d+$", "", host).lower() == public.raw_host)
+    if not origin or origin not in (public and str(public), direct and f"http://{host}"):
+        raise Refusal(
+            "This request did not come from the page, so nothing was done.\n"
+            "Behind a proxy, `server.public_url` must be the address that the browser shows.",
+            403,
+        )
+
+
+def local_path(path: str) -> str:
+    """Where to go after a form: one of the page's own addresses, never another site's."""
+    return path if re.fullmatch(r"(/[a-z0-9]+)+", path) else "/"

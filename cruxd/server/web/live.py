@@ -1,0 +1,44 @@
+"""What keeps an open page current: a stream that says when to look again, and a worker's lines."""
+
+from contextlib import suppress
+
+import anyio
+from aiohttp import web
+
+from cruxd.protocol.logs import Logs
+from cruxd.server.store import Tx
+from cruxd.server.web import sessions
+from cruxd.server.web.visit import Visit
+from cruxd.system.errors import Refusal, Unreachable
+
+_BEAT = 25  # seconds: ages and presence change with no event, and proxies cut a silent stream
+_SPACING = 0.25  # events come in bursts, which one look can serve
+
+
+async def _watch(tx: Tx) -> None:
+    tx.watch("events")
+    tx.watch("runs")
+
+
+async def changes(visit: Visit) -> web.StreamResponse:
+    """Server-sent events with nothing in them. The page is fetched whole, so none can be missed."""
+    hub = visit.hub
+    stream = web.StreamResponse(
+        headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+    )
+    with hub.db.listening() as listener:
+        await hub.db.transact(visit.caller.account, _watch, writes=False, listener=listener)
+        await stream.prepare(visit.request)
+        with suppress(Refusal, Unreachable, ConnectionError):  # it will reconnect, and be told why
+            while True:
+                await stream.write(b"data: look\n\n")
+                await anyio.sleep(_SPACING)
+                await listener.wait(_BEAT)
+                await sessions.caller_of(hub, visit.secret)
+    return stream
+
+
+async def progress(visit: Visit) -> web.Response:
+    page = await visit.ask(Logs, **visit.given("item", "cursor"), wait=_BEAT)
+    await sessions.caller_of(visit.hub, visit.secret)  # it may have ended during the wait
+    return web.json_response(page)

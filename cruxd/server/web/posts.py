@@ -1,0 +1,58 @@
+"""How a thread's activities are shown: as an ending, as a chat bubble, or as a passing remark."""
+
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from cruxd.contract import notes
+from cruxd.contract.outcome import Ending, Outcome
+
+ENDINGS = get_args(Ending)
+EXCERPT = 20_000  # characters of a post in its thread; the rest is a link away
+_REMARKS = ("accepted", "spawned", "reopened", "done", "dropped", "routed", "merged", "claim")
+
+
+@dataclass(frozen=True)
+class Post:
+    id: int  # 0 for the thread's own text
+    type: str
+    actor: str | None
+    at: float
+    text: str
+    cut: bool = False
+    footer: str = ""
+    resume: str | None = None
+
+    @classmethod
+    def opening(cls, thread: dict[str, Any]) -> "Post":
+        return cls(0, "pushed", None, thread["created_at"], thread["text"])
+
+    @classmethod
+    def of(cls, activity: dict[str, Any], outcome: Outcome | None) -> "Post":
+        post = cls(*(activity[key] for key in ("id", "type", "actor", "at", "text")))
+        if not outcome:
+            return post
+        figures = notes.footer(outcome.model_copy(update={"session_id": None}))
+        resume = notes.resume_command(outcome)
+        return replace(post, text=notes.body(outcome), footer=figures, resume=resume)
+
+    @property
+    def is_ending(self) -> bool:
+        return self.type in ENDINGS
+
+    @property
+    def is_remark(self) -> bool:
+        return self.type in _REMARKS and len(self.text) <= 140 and "\n" not in self.text
+
+    @property
+    def markdown(self) -> tuple[str, ...]:
+        return () if self.is_remark else (self.text, self.footer)
+
+    def excerpt(self) -> "Post":
+        return (
+            self if len(self.text) <= EXCERPT else replace(self, text=self.text[:EXCERPT], cut=True)
+        )
+
+    def asks(self, need: dict[str, Any]) -> bool:
+        return (
+            self.type == "need" and self.at == need["at"] and self.text.endswith(need["question"])
+        )

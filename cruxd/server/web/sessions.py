@@ -1,0 +1,51 @@
+"""Sign-in links and the sessions that they become. Only the digests of both are stored."""
+
+import secrets
+
+from cruxd.server.hub import NO_ACCOUNT, Caller, Hub, digest
+from cruxd.server.store import Tx
+from cruxd.system.errors import Refusal
+
+LINK_LIFE = 600
+SESSION_LIFE = 30 * 86400
+
+
+async def invite(tx: Tx) -> str:
+    """The code of a new link. It is hex, since chat apps restyle or trim `_` and `-`."""
+    code = secrets.token_hex(16)
+    await tx.run("web.forget_expired")
+    await tx.run("web.add_link", hash=digest(code), until=tx.now + LINK_LIFE)
+    return code
+
+
+async def begin(hub: Hub, code: str) -> str:
+    """Uses a link up, and returns the secret of its session."""
+    secret = secrets.token_urlsafe(32)
+    used = await hub.db.transact(
+        NO_ACCOUNT,
+        lambda tx: tx.first(
+            "web.use_link", link=digest(code), session=digest(secret), until=tx.now + SESSION_LIFE
+        ),
+    )
+    if not used:
+        raise Refusal("That link has been used, or has expired.", 401)
+    return secret
+
+
+async def caller_of(hub: Hub, secret: str) -> Caller:
+    session = await hub.db.transact(
+        NO_ACCOUNT, lambda tx: tx.first("web.session", hash=digest(secret)), writes=False
+    )
+    if not session:
+        raise Refusal("This browser is not signed in.", 401)
+    return Caller(session["account"], "user")
+
+
+async def end(hub: Hub, caller: Caller, secret: str) -> None:
+    await hub.db.transact(caller.account, lambda tx: tx.run("web.sign_out", hash=digest(secret)))
+
+
+async def end_all(tx: Tx, account: int) -> int:
+    """Voids the account's links too. Returns how many browsers were signed in."""
+    ended = await tx.all("web.sign_out_everywhere", owner=account)
+    return sum(bool(row["signed_in"]) and row["expires_at"] > tx.now for row in ended)

@@ -1,0 +1,50 @@
+// Makes the page match a fresh copy of itself, touching only what differs, so that focus,
+// selection, scrolling and whatever is being typed all stay as they are.
+
+const isSame = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
+
+export function morph(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+  } else if (!old.matches("[data-own], textarea")) {
+    if (old.open) fresh.open = true;
+    for (const name of old.getAttributeNames()) {
+      if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    }
+    for (const { name, value } of fresh.attributes) {
+      if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    }
+    morphChildren(old, fresh);
+  }
+}
+
+// A node that is moved loses focus, so nodes that have an id are left in place, and the rest
+// are added or dropped around them.
+function morphChildren(old, fresh) {
+  const wanted = new Set([...fresh.children].map((child) => child.id));
+  const kept = new Map();
+  for (const child of [...old.children]) {
+    if (child.id && wanted.has(child.id)) kept.set(child.id, child);
+    else if (child.id) child.remove();
+  }
+  let next = old.firstChild;
+  const dropNext = () => {
+    const dropped = next;
+    next = next.nextSibling;
+    dropped.remove();
+  };
+  for (const node of [...fresh.childNodes]) {
+    const twin = kept.get(node.id);
+    while (twin && next && !next.id) dropNext();
+    if (next && isSame(next, node)) {
+      morph(next, node);
+      next = next.nextSibling;
+    } else if (twin && isSame(twin, node)) {
+      morph(old.insertBefore(twin, next), node);
+    } else {
+      old.insertBefore(node, next);
+    }
+  }
+  while (next) dropNext();
+}

@@ -1,0 +1,109 @@
+"""The pages: each asks the API's own operations for what its template shows."""
+
+from typing import Any, get_args
+
+from cruxd.contract.outcome import Outcome
+from cruxd.coordinator.facts import GateName
+from cruxd.protocol.coordinator import Board, SwarmStatus
+from cruxd.protocol.digest import Digest
+from cruxd.protocol.fleet import Hosts
+from cruxd.protocol.runs import Await, Ps
+from cruxd.protocol.threads import List, Needs, Projects, Show
+from cruxd.protocol.web import Timeline
+from cruxd.server.states import CLOSED
+from cruxd.server.web.chart import Axis
+from cruxd.server.web.posts import ENDINGS, EXCERPT, Post
+from cruxd.server.web.visit import Page, Visit
+from cruxd.system.errors import Refusal
+
+_ROWS = 50
+_POSTS = 40
+_NEEDS = 20
+_NIGHT = 12  # hours
+
+
+async def home(visit: Visit) -> Page:
+    needs = (await visit.ask(Needs))[:_NEEDS]
+    for need in needs:
+        need["question"] = need["question"][:EXCERPT]
+    values = {
+        "needs": needs,
+        "digest": await visit.ask(Digest, since=_NIGHT * 3600, limit=_ROWS),
+        "hours": _NIGHT,
+        "runs": sorted(await visit.ask(Ps), key=lambda run: run["state"] == "queued"),
+        "most": _ROWS,
+    }
+    return Page("home", values, [need["question"] for need in needs])
+
+
+async def threads(visit: Visit) -> Page:
+    filters = visit.given("project", "state", "search")
+    rows = await visit.ask(List, **filters, **visit.given("before"), limit=_ROWS + 1)
+    values = {
+        "rows": rows[:_ROWS],
+        "filters": filters,
+        "newer": bool(visit.given("before")),
+        "older": len(rows) > _ROWS and filters | {"before": rows[_ROWS - 1]["id"]},
+        "projects": [project["slug"] for project in await visit.ask(Projects)],
+    }
+    return Page("threads", values)
+
+
+async def _post(visit: Visit, item: int, activity: dict[str, Any]) -> Post:
+    if activity["type"] not in ENDINGS:
+        return Post.of(activity, None)
+    outcome = await visit.ask(Await, item=item, run=activity["run"])
+    return Post.of(activity, Outcome.model_validate(outcome))
+
+
+async def thread(visit: Visit) -> Page:
+    shown = await visit.ask(Show, **visit.given("item", "before"), limit=_POSTS)
+    posts = [] if shown["older"] else [Post.opening(shown)]
+    posts += [await _post(visit, shown["id"], activity) for activity in shown["activities"]]
+    # An open need is shown once, at the foot, with the box that answers it.
+    posts = [post.excerpt() for post in posts if not any(map(post.asks, shown["needs"]))]
+    runs = await visit.ask(Ps) if shown["run"] else []
+    values = {
+        "thread": shown,
+        "posts": posts,
+        "closed": shown["state"] in CLOSED,
+        "run": next((run for run in runs if run["run"] == shown["run"]), None),
+        "resumable": any(post.resume for post in posts),
+        "newer": bool(visit.given("before")),
+    }
+    texts = [text for post in posts for text in post.markdown]
+    return Page("thread", values, texts + [need["question"] for need in shown["needs"]])
+
+
+async def post(visit: Visit) -> Page:
+    """One post, however long."""
+    number = int(visit.request.match_info["post"])
+    shown = await visit.ask(Show, **visit.given("item"), before=number + 1, limit=1)
+    found = [await _post(visit, shown["id"], a) for a in shown["activities"] if a["id"] == number]
+    if number and not found:
+        raise Refusal(f"#{shown['id']} has no such post.", 404)
+    whole = found[0] if found else Post.opening(shown)
+    return Page("post", {"thread": shown, "post": whole}, whole.markdown)
+
+
+async def projects(visit: Visit) -> Page:
+    values = {"projects": await visit.ask(Projects), "hosts": await visit.ask(Hosts)}
+    return Page("projects", values)
+
+
+async def board(visit: Visit) -> Page:
+    shown = Board.model_validate(await visit.ask(SwarmStatus, **visit.given("project")))
+    gates = {
+        gate: [change for change in shown.changes if change.gate == gate]
+        for gate in (*get_args(GateName), None)
+    }
+    return Page("board", {"board": shown, "gates": gates})
+
+
+async def timeline(visit: Visit) -> Page:
+    night = await visit.ask(Timeline, **visit.given("hours"))
+    axis = Axis.fitting(
+        [run["started_at"] for run in night["runs"]], night["since"], night["until"]
+    )
+    hours = round((night["until"] - night["since"]) / 3600)
+    return Page("timeline", {"night": night, "axis": axis, "hours": hours})
