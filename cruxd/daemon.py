@@ -1,5 +1,6 @@
 """The long-running process: a server, a host, or both."""
 
+import os
 import resource
 import signal
 import time
@@ -40,6 +41,8 @@ def _run(main: Callable[[Path, LiveConfig], Awaitable[None]]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each run takes two descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     anyio.run(main, paths.writable_state_dir(), LiveConfig(), backend_options={"use_uvloop": True})
+    # A plain exit would wait for abandoned threads: a push that hangs, or a wait for a run's lock.
+    os._exit(0)
 
 
 async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> None:

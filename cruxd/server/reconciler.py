@@ -3,15 +3,22 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from cruxd.server import threads
+from cruxd.server import queue, threads
 from cruxd.server.hub import Hub
 from cruxd.server.store import Tx
 from cruxd.system.text import span
 
 INTERVAL = 15 * 60
+_SILENT = "nothing heard from the worker for"
 # After an outage, hosts first get to say how their runs ended, which is more than silence says.
 _HEAD_START = 60
 _UP_SINCE: WeakKeyDictionary[Hub, float] = WeakKeyDictionary()
+
+
+def take_back_status(thread: threads.Thread) -> None:
+    """For when the worker has been heard from, which makes our status line untrue."""
+    if thread.status and thread.status.startswith(_SILENT):
+        thread.status = queue.RUNNING
 
 
 async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
@@ -34,7 +41,7 @@ async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
         if dry_run:
             continue
         thread = await threads.load(tx, run["item"])
-        thread.status = f"nothing heard from the worker for {span(silence)}"
+        thread.status = f"{_SILENT} {span(silence)}"
         text = (
             f"**Nothing has been heard from this worker for {span(silence)}.** It may still be "
             f"working. `cruxd logs {thread.id}` shows what it is doing; if its host is gone for "

@@ -36,7 +36,8 @@ async def _add(tx: Tx, name: str, push_urls: tuple[str, ...]) -> int:
         silence = WorkerSilence.model_validate_strings(given)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        raise Refusal(f"CRUX_WORKER_SILENCE_{error['loc'][0]}: ".upper() + error["msg"]) from None
+        variable = f"CRUX_WORKER_SILENCE_{error['loc'][0]}".upper()
+        raise Refusal(f"{variable}, in the server's environment: {error['msg']}.") from None
     row = await tx.one("accounts.add", name=name, push_urls=json.dumps(push_urls), **dict(silence))
     tx.ring("accounts")
     return int(row["id"])

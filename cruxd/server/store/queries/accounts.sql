@@ -54,4 +54,5 @@ RETURNING holder;
 SELECT 1 AS pending FROM runs WHERE state <> 'ended'
 UNION ALL SELECT 1 FROM pushes WHERE due_at IS NOT NULL
 UNION ALL SELECT 1 FROM agents WHERE native
+UNION ALL SELECT 1 FROM changes WHERE live
 LIMIT 1;

@@ -1,0 +1,117 @@
+"""Pushes, through the real Apprise to a receiver on loopback."""
+
+import json
+import signal
+from functools import partial
+
+import anyio
+import pytest
+
+from cruxd.config import Config, Push
+from cruxd.protocol.accounts import AddAccount
+from cruxd.server import pushes, threads
+from tests.support.receiver import Receiver
+from tests.support.world import until
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+def test_only_died_and_needs_push_and_with_no_report_or_secret(world, receiver):
+    world.configure(push={"urls": [receiver.url("phone"), receiver.url("url-SECRET")]})
+    receiver.refuses = lambda path, push: path != "phone"
+
+    def spawn(title, *lines):
+        return world.spawn(*lines, flags=("--title", title))
+
+    cut = """print('{"type":"result","result":"SECRET, cut', end='')"""
+    quiet = [spawn("Fine", "report('SECRET')"), spawn("Cut", cut), spawn("Stopped", "hang()")]
+    world.running(quiet[2])
+    world.crux("cancel", quiet[2], "--note", "enough")
+    assert [world.wait(n)["ending"] for n in quiet] == ["reported", "unreadable", "cancelled"]
+    world.crux("need", "--item", quiet[0], "--kind", "secret", "Which key?")
+    world.crux("answer", quiet[0], "SECRET")
+    died = spawn("Broken", "sys.stderr.write('SECRET'); fail('SECRET')")
+
+    until(lambda: len(receiver.got("phone")) >= 2)
+    need, death = receiver.got("phone")
+    assert (need["title"], need["message"]) == ("#1 Fine", "needs you (secret): Which key?")
+    assert death["title"] == f"#{died} Broken" and "died (error)" in death["message"]
+    log = until(
+        lambda: "push_failed" in (text := (world.state / "daemon.log").read_text()) and text
+    )
+    assert "SECRET" not in json.dumps(death) + log
+
+
+def test_a_push_survives_a_kill_and_a_hanging_target_delays_nothing(world, receiver):
+    world.configure(push={"urls": [receiver.url(x) for x in ("hangs", "down", "phone")]})
+    receiver.refuses = lambda path, push: path == "down"
+    for count in (1, 2):
+        assert world.wait(world.spawn("sys.exit(1)"))["ending"] == "died"
+        until(lambda count=count: len(receiver.got("phone")) == count)
+    assert receiver.tried.count("hangs") == 1
+    until(lambda: "down" in receiver.tried)
+    daemon = world.daemon()
+    daemon.send(signal.SIGKILL)
+    until(lambda: not daemon.alive())
+    receiver.refuses = lambda path, push: False
+    restarted = world.start("daemon")
+    until(lambda: {push["title"][:2] for push in receiver.got("down")} == {"#1", "#2"})
+    assert [push["title"][:2] for push in receiver.got("phone")].count("#1") == 1
+    world.crux("daemon", "--stop")
+    assert restarted.wait() == 0  # it did not have to be killed
+
+
+async def alert(office, title, account=1):
+    await office.transact(partial(threads.alert, about=title, line="a line"), account)
+
+
+async def send(office, account=1):
+    with office.db.listening() as listener:
+        return await pushes.send_due(office.hub, account, listener)
+
+
+def titles(receiver, path):
+    return [push["title"] for push in receiver.got(path)]
+
+
+async def test_each_account_is_pushed_to_its_own_targets_alone(office, receiver):
+    office.config = Config(push=Push(urls=[receiver.url("operator")]))
+    await office.do(AddAccount(name="second", push_urls=(receiver.url("second"),)))
+    await office.do(AddAccount(name="third"))
+    for account in (1, 2, 3):
+        await alert(office, f"for {account}", account)
+    for account in (3, 2, 1):
+        await send(office, account)
+    assert (titles(receiver, "operator"), titles(receiver, "second")) == (["for 1"], ["for 2"])
+    assert [push["due_at"] for push in await office.pushes()] == [None] * 3
+
+
+async def test_a_refused_push_is_retried_and_holds_up_no_other(office, receiver, monkeypatch):
+    monkeypatch.setattr(pushes, "_BACKOFF", (0,))
+    office.config = Config(push=Push(urls=[receiver.url("picky"), receiver.url("easy")]))
+    receiver.refuses = lambda path, push: (
+        (path, push["title"]) == ("picky", "first") and not receiver.got(path)
+    )
+    await alert(office, "first")
+    await alert(office, "second")
+    await send(office)
+    assert titles(receiver, "picky") == ["second", "first"]
+    assert titles(receiver, "easy") == ["first", "second"]
+
+
+async def test_removing_a_dead_target_lets_its_pushes_go(office, receiver, monkeypatch):
+    monkeypatch.setattr(pushes, "_BACKOFF", (0,))
+    office.config = Config(push=Push(urls=[receiver.url("dead")]))
+    receiver.refuses = lambda path, push: True
+    await alert(office, "never")
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(send, office)
+        while len(receiver.tried) < 2:
+            await anyio.sleep(0.01)
+        assert (await office.pushes())[0]["due_at"]
+        office.config = Config()
+    assert (await office.pushes())[0]["due_at"] is None

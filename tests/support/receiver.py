@@ -1,0 +1,47 @@
+"""A push target on loopback, for Apprise's json:// service."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Receiver(ThreadingHTTPServer):
+    """Each path is a target of its own. `refuses` is given a path and a push."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.refuses = lambda path, push: False
+        self.tried, self._accepted = [], []
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def url(self, path):
+        """The path `hangs` never answers, and Apprise is told to wait for it."""
+        return f"json://127.0.0.1:{self.server_port}/{path}?rto=600"
+
+    def got(self, path):
+        return [push for at, push in self._accepted if at == path]
+
+    def server_close(self):
+        self.closing.set()
+        self.shutdown()
+        super().server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        path = self.path.strip("/")
+        push = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        refused = path == "hangs" or self.server.refuses(path, push)
+        self.server.tried.append(path)
+        if path == "hangs":
+            self.server.closing.wait()
+        elif not refused:
+            self.server._accepted.append((path, push))
+        with suppress(OSError):
+            self.send_response(500 if refused else 200)
+            self.end_headers()
+
+    def log_message(self, *_):
+        pass
