@@ -65,7 +65,8 @@ class Postgres(Database):
             timeout=PATIENCE,
             server_settings=settings,
             statement_cache_size=1024,
-            max_cached_statement_lifetime=0,
+            # A plan made for an empty table scans it, and would be kept while the table filled.
+            max_cached_statement_lifetime=5,
             **options,
         )
         # sum() of integers is `numeric`, which would arrive as a Decimal that JSON cannot hold.
