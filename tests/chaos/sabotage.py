@@ -1,0 +1,54 @@
+"""Ways to break cruxd on purpose, to show that the crash test notices."""
+
+from cruxd.host import keeper, stopping
+from cruxd.host.client import Client
+from cruxd.host.folder import RunFolder
+from cruxd.host.supervisor import Supervisor
+from cruxd.host.tombstones import Tombstones
+
+
+def no_exit_file():
+    """The keeper does not write the exit status."""
+    script = keeper.script
+    keeper.script = lambda launch: script(launch).replace("1<>exit", ">/dev/null")
+
+
+def no_adoption():
+    """Recovery takes every run that it finds for one that was never launched."""
+
+    async def adopt(*_):
+        return None
+
+    Supervisor.adopt = adopt
+
+
+def no_outbox():
+    """An outcome is only in memory while it is posted."""
+    deliver = Client.deliver
+
+    async def from_memory(client, folder, outcome):
+        folder.discard()
+        await deliver(client, folder, outcome)
+
+    Client.deliver = from_memory
+
+
+def no_sweep():
+    """What a worker leaves behind lives on."""
+
+    async def sweep(*_):
+        return None
+
+    stopping.sweep = sweep
+
+
+def no_tombstone():
+    """The verdict is not told that a death was asked for."""
+    Tombstones.settle = lambda _self, _item, _run, save: save(None)
+    RunFolder.stopped = lambda _self: None
+
+
+SABOTAGES = {
+    sabotage.__name__.replace("_", "-"): sabotage
+    for sabotage in (no_exit_file, no_adoption, no_outbox, no_sweep, no_tombstone)
+}
