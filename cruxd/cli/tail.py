@@ -11,6 +11,8 @@ from cruxd.system import identity, paths
 from cruxd.system.errors import Unreachable
 from cruxd.system.store import JsonStore
 
+_LONGEST_POLL = 60  # presence outlasts a killed tail by one poll
+
 
 @click.command()
 @terms.project
@@ -39,10 +41,11 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         "actor": actor,
         "host": identity.folder_id(state),
     }
-    away = False
+    away, deadline = False, time.monotonic() + interval
     while True:
+        wait = min(max(deadline - time.monotonic(), 0) if once else interval, _LONGEST_POLL)
         try:
-            reply = api.get("/api/events", after=cursor, wait=interval, **query)
+            reply = api.get("/api/events", after=cursor, wait=wait, **query)
         except Unreachable as trouble:
             if not away:
                 output.say(f"{trouble} Still trying.")
@@ -54,6 +57,6 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         if reply["cursor"] != cursor:  # only now that the lines are flushed
             with cursors.edit() as entries:
                 entries[key] = reply["cursor"]
-        if once and cursor is not None:
+        if once and (reply["events"] or (cursor is not None and time.monotonic() >= deadline)):
             return
         cursor, away = reply["cursor"], False

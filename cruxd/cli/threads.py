@@ -134,7 +134,9 @@ def needs(project: str | None, as_json: bool) -> None:
 @terms.as_json
 def answer(item: int, text: str, no_resume: bool, as_json: bool, **fields: Any) -> None:
     """Answer a thread's need. The worker that asked goes on with it."""
-    text = terms.text_or_stdin(text)
+    text, asked = terms.text_or_stdin(text), api.get(f"/api/items/{item}", limit=1)["needs"]
+    if any(need["kind"] == "secret" and fields["need"] in (None, need["need"]) for need in asked):
+        text = "acknowledged"  # in case it is the secret itself, which need not leave this process
     reply = api.post(f"/api/items/{item}/answer", text=text, resume=not no_resume, **fields)
     secret = "; a secret is only acknowledged, so your text was not kept" * (
         reply["kind"] == "secret"

@@ -25,7 +25,7 @@ Your task:
 _WORKTREE = "- You are in this thread's own git worktree. Commit your work on its branch.\n"
 
 _POSTING = ("need", "activity", "show")
-_LEADING = ("push", "list", "accept", "needs", "answer", "route", "done", "projects", "tail")
+_LEADING = ("push", "list", "accept", "needs", "answer", "route", "done", "projects")
 _DIRECTING = ("spawn", "cancel", "ps", "logs", "diff", "merge", "digest")
 _COORDINATING = (
     "board",
@@ -39,7 +39,7 @@ _COORDINATING = (
 _VERBS: dict[Kind, tuple[str, ...]] = {
     "worker": _POSTING,
     "crew": (*_POSTING, "board", "change"),
-    "review": ("show", "diff"),
+    "review": ("show", "diff", "change show"),
     "lead": (*_POSTING, *_LEADING, *_DIRECTING, *_COORDINATING),
 }
 EDITORS: tuple[Kind, ...] = ("worker", "crew")
@@ -51,16 +51,21 @@ def wrap(task: str, item: int, *, worktree: bool) -> str:
 
 def permission_flags(kind: Kind, mode: str, allow: Sequence[str], test: str | None) -> list[str]:
     """Leads and reviewers only read, whatever the user allows the workers."""
-    commands = [f"crux {verb}" for verb in _VERBS[kind]]
     if kind not in EDITORS:
-        rules = ",".join(f"Bash({command}:*)" for command in commands)
-        return [
-            *("--permission-mode", "dontAsk"),
-            f"--allowedTools={rules}",
-            "--disallowedTools=Edit,Write,NotebookEdit",
-        ]
-    commands += ["git add", "git commit"]
+        return reader_flags(kind)
+    commands = ["git add", "git commit", *(["git merge"] if kind == "crew" else [])]
     # claude checks each part of `a && b` against the rules on its own.
     commands += [part.strip() for part in (test or "").split("&&") if part.strip()]
-    rules = ",".join([*(f"Bash({command}:*)" for command in commands), *allow])
-    return ["--permission-mode", mode, f"--allowedTools={rules}"]
+    return ["--permission-mode", mode, _allowing(kind, commands, allow)]
+
+
+def reader_flags(kind: Kind, commands: Sequence[str] = ()) -> list[str]:
+    denied = "--disallowedTools=Edit,Write,NotebookEdit"
+    return ["--permission-mode", "dontAsk", _allowing(kind, commands, ()), denied]
+
+
+def _allowing(kind: Kind, commands: Sequence[str], rules: Sequence[str]) -> str:
+    """All of `cruxd mcp` is allowed, since it is the run's token that limits its verbs."""
+    commands = [*(f"crux {verb}" for verb in _VERBS[kind]), *commands]
+    bash = (f"Bash({command}:*)" for command in commands)
+    return "--allowedTools=" + ",".join([*bash, "mcp__crux", *rules])

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from cruxd.config import Config, Project
 from cruxd.contract import brief
-from cruxd.host import environment, projects, worktrees
+from cruxd.host import briefs, environment, projects, worktrees
 from cruxd.host.folder import RunFolder, Spec
 from cruxd.host.keeper import Launch
 from cruxd.host.stopping import MARKS
 from cruxd.protocol.hosts import Assignment
 from cruxd.system import git, paths, systemd
 from cruxd.system.errors import Refusal
-from cruxd.system.files import read_text
 
 
 @dataclass(frozen=True)
@@ -65,13 +64,37 @@ def _command(job: Assignment, project: Project, session: str) -> list[str]:
         *("--resume" if job.resume else "--session-id", session),
         *(["--model", model] if model else []),
         *(["--max-budget-usd", f"{budget:g}"] if budget else []),
-        *brief.permission_flags(job.kind, project.permission_mode, project.allow, project.test),
+        *_permissions(job, project),
     ]
 
 
-def _brief(state: Path, job: Assignment, place: Place) -> str:
-    if job.kind == "lead" and not job.resume:
-        return read_text(state / "leads" / f"{job.project}.md", 1 << 20) + "\n\n" + job.brief
+def _permissions(job: Assignment, project: Project) -> list[str]:
+    if job.item is None:  # it is in the user's own checkout
+        return brief.reader_flags(job.kind)
+    return brief.permission_flags(job.kind, project.permission_mode, project.allow, project.test)
+
+
+def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str:
+    """In full, unless the conversation is known to have heard it as it now stands."""
+    text = briefs.refresh(state, config, job.project, repo, native=True)
+    path = briefs.path_of(state, job.project)
+    if not (job.resume and job.resume_run):
+        return text
+    before = RunFolder(state, job.resume_run)
+    spec, outcome = before.spec(), before.outcome()
+    if spec and outcome and outcome.ending == "reported" and path.stat().st_ctime < spec.at:
+        return f"Your brief, {path}, still holds."  # to read again, once compaction has taken it
+    return f"This is your brief as it now stands. It replaces any earlier one.\n\n{text}"
+
+
+def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
+    before = job.resume_run and RunFolder(state, job.resume_run).spec()
+    return bool(before and before.workdir != str(repo_of(state, config, job.project)))
+
+
+def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
+    if job.kind == "lead":
+        return f"{_lead_brief(state, config, job, place.workdir)}\n\n{job.brief}"
     if job.kind in brief.EDITORS and job.item is not None:
         return brief.wrap(job.brief, job.item, worktree=place.branch is not None)
     return job.brief
@@ -86,8 +109,11 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     env |= {} if job.item is None else {"CRUX_ITEM": str(job.item)}
     env["PATH"] = f"{state / 'bin'}:{env.get('PATH', os.defpath)}"
 
+    if job.kind == "lead" and _has_moved(state, config, job):  # its conversation cannot follow
+        job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
     session = job.resume or str(uuid.uuid4())
     command = _command(job, project, session)
+    command += briefs.folder_flags(state, job.project) if job.kind == "lead" else []
     if "/" not in command[0] and not shutil.which(command[0], path=env["PATH"]):
         raise Refusal(
             f"{command[0]} is not on the worker's PATH. Install Claude Code, or set "
@@ -102,6 +128,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if systemd.is_service():
         scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []
 
+    text = _brief(state, config, job, place)  # before the spec's time, as it may write a lead's
     spec = Spec.now(
         job.run,
         job.item,
@@ -117,4 +144,4 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         branch=place.branch,
         base=place.base,
     )
-    return spec, Launch(command, env, str(place.workdir), _brief(state, job, place), setup, scope)
+    return spec, Launch(command, env, str(place.workdir), text, setup, scope)

@@ -34,6 +34,10 @@ delegate; workers make the edits. The owner is away, and sees only what you post
 3. Check each report against the diff. When the thread is finished, close it with a status line
    that will stay true: `crux done ITEM --status 'fixed on crux/ITEM'`
 
+For work that must pass gates (tests, a review, the merge), there is a crew and a coordinator:
+`crux change add SLUG 'text' --ready`, `crux agent add NAME`, `crux board`, and
+`crux swarm assign|nudge|stop`. The coordinator's messages name the command to run.
+
 ## Rules
 
 - The status line says what is happening now. Pass `--status` whenever that changes.

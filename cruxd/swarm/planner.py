@@ -48,6 +48,10 @@ class Facts:
         return self.ours is not None and self.ours.alive
 
     @property
+    def awake(self) -> bool:
+        return self.alive and not self.down
+
+    @property
     def has_tailed(self) -> bool:
         return self.ours is not None and self.ours.has_tailed
 
@@ -100,9 +104,9 @@ UP = (
     Row(lambda f: f.leadless is not None,          "skip",   "leadless",      "{leadless}"),
     Row(lambda f: len(f.tails) > 1,                "refuse", "duplicate",     _TWICE),
     Row(lambda f: f.tails,                         "skip",   "covered",       "{tails}"),
-    Row(lambda f: f.alive and f.has_tailed,        "skip",   "tail-down",     _DEAF),
-    Row(lambda f: f.alive and f.age <= STALL_AGE,  "skip",   "starting",      "for {age} so far"),
-    Row(lambda f: f.alive,                         "refuse", "stalled",       _STALLED),
+    Row(lambda f: f.awake and f.has_tailed,        "skip",   "tail-down",     _DEAF),
+    Row(lambda f: f.awake and f.age <= STALL_AGE,  "skip",   "starting",      "for {age} so far"),
+    Row(lambda f: f.awake,                         "refuse", "stalled",       _STALLED),
     Row(lambda f: not f.repo,                      "refuse", "no-repo",       _NO_REPO),
     Row(lambda f: f.backend_folder not in (None, f.repo),
                                                    "refuse", "repo-conflict", _CONFLICT),
