@@ -135,6 +135,7 @@ def test_awkward_paths_arrive_intact_through_tmux(world):
     repo, state = world.home / name, world.home / f"state {name}"
     repo.mkdir()
     world.env["XDG_STATE_HOME"] = str(state)
+    world.state.mkdir(parents=True)  # the database is configured to stay there
     world.configure(projects={"web": {"repo": repo}})
     up_and_tailing(world)
     [[_, cwd, arguments, _]] = started(world)

@@ -38,7 +38,7 @@ async def test_a_lead_is_down_after_three_failures_with_one_push_until_it_is_rev
     for pause in (5, 30, 0):
         [turn] = await wake(office, host)
         await host.end(turn, "died")
-        assert await wake(office, host) == []
+        assert not await wake(office, host)
         office.now += pause
     assert await state(office) == "down" and len(await office.pushes()) == 1
     await office.do(StartLead(project="web", host=host.id))
