@@ -5,7 +5,7 @@ import resource
 import signal
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
@@ -18,8 +18,12 @@ from cruxd.host.folder import open_runs
 from cruxd.host.supervisor import supervising
 from cruxd.host.work import Host
 from cruxd.protocol.wire import remote_url
+from cruxd.server import hosts
+from cruxd.server.hub import FIRST_ACCOUNT
 from cruxd.server.serve import Server, serving
+from cruxd.server.store import Tx
 from cruxd.system import identity, paths, systemd
+from cruxd.system.errors import Unreachable
 
 log = structlog.get_logger()
 
@@ -54,6 +58,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
         server = None
         if not remote_url():
             server = await stack.enter_async_context(serving(state, config, None, None))
+            await _vouch_for_host(server, identity.folder_id(state))
         async with anyio.create_task_group() as tasks:
             host = Host(supervisor, client, config, tasks)
             host.recover(folders)
@@ -62,6 +67,17 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
                 tasks.start_soon(_exit_when_idle, host, server, idle_exit, tasks.cancel_scope)
             await _until_stopped("daemon")
             tasks.cancel_scope.cancel()  # the workers go on; the next daemon adopts them
+
+
+async def _vouch_for_host(server: Server, host_id: str) -> None:
+    """The command that started us comes before our first poll, and would find us unreachable."""
+
+    async def seen(tx: Tx) -> None:
+        if host := await hosts.load(tx, host_id):
+            await tx.run("hosts.seen", id=host.id, name=host.name, offer=None)
+
+    with suppress(Unreachable):  # on a full disk, the workers still need their supervisor
+        await server.hub.db.transact(FIRST_ACCOUNT, seen)
 
 
 async def _until_stopped(role: str) -> None:

@@ -66,7 +66,8 @@ def token(name: str, as_json: bool) -> None:
 def revoke(name: str, token: str | None, as_json: bool) -> None:
     """Revoke an account's tokens."""
     reply = api.post(_path(name, "revoke"), token=token)
-    output.emit(as_json, reply, f"Tokens of {name} revoked: {reply['revoked']}.")
+    counts = f"revoked: {reply['revoked']}. Browsers signed out: {reply['signed_out']}"
+    output.emit(as_json, reply, f"Tokens of {name} {counts}.")
 
 
 @account.command()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.office import opened
 from tests.support.real_claude import bash
 
 SAY = "say = lambda t: print(json.dumps({'type': 'assistant', 'message': {'content': t}}))"
@@ -66,3 +67,12 @@ def test_huge_output_is_paged_whole_in_bounded_memory(world):
 def peak_memory(pid):
     with open(f"/proc/{pid}/status") as status:
         return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+
+
+async def test_the_daemon_that_it_starts_is_not_called_unreachable(world):
+    item = world.spawn("print('last night', file=sys.stderr)", "report()")
+    world.wait(item)
+    world.crux("daemon", "--stop")
+    async with opened(world.config["server"]["database"]) as office:
+        await office.sql("UPDATE hosts SET seen_at = seen_at - 8 * 3600")
+    assert world.crux("logs", item).stdout == "stderr: last night\n"

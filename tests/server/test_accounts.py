@@ -48,8 +48,14 @@ async def owned(office):
     await office.do(Need(item=1, kind="decide", question=CANARY))
     await office.transact(lambda tx: hosts.send_errand(tx, errand, host.id, CANARY, {}, 90))
     return {
-        **{"item": 1, "items": [1], "run": job.run, "host": host.id, "errand": errand},
-        **{"project": "web", "name": "default", "outcome": {"run": job.run, "ending": "reported"}},
+        "item": 1,
+        "items": [1],
+        "project": "web",
+        "name": "default",
+        "run": job.run,
+        "host": host.id,
+        "errand": errand,
+        "outcome": {"run": job.run, "ending": "reported"},
         "offer": host.offer.model_dump(mode="json") | {"name": "another"},
     }
 

@@ -18,6 +18,7 @@ from cruxd.protocol.accounts import (
 from cruxd.protocol.base import Role
 from cruxd.server.hub import Caller, digest, handles, new_token
 from cruxd.server.store import Row, Tx
+from cruxd.server.web import sessions
 from cruxd.system.errors import Refusal
 
 
@@ -92,10 +93,13 @@ async def add_token(tx: Tx, caller: Caller, op: AddToken) -> Row:
 @handles
 async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
     token_id = digest(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
-    revoked = await tx.all("accounts.revoke", owner=await _named(tx, op.name), id=token_id)
+    owner = await _named(tx, op.name)
+    revoked = await tx.all("accounts.revoke", owner=owner, id=token_id)
     if op.token and not revoked:
         raise Refusal(f"{op.name} has no such token, so nothing was revoked.", 404)
-    return {"name": op.name, "revoked": len(revoked)}
+    # A stolen token may have been used to make a sign-in link.
+    signed_out = await sessions.end_all(tx, owner)
+    return {"name": op.name, "revoked": len(revoked), "signed_out": signed_out}
 
 
 @handles
