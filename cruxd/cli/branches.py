@@ -64,7 +64,7 @@ def diff(item: int, stat: bool, as_json: bool) -> None:
             click.style(line, colours[line[0]]) if line[0] in colours else line for line in lines
         )
     else:
-        sys.stdout.write(reply["diff"])  # byte for byte, so that `git apply` can take it
+        sys.stdout.write(reply["diff"])  # uncleaned, so that `git apply` can take it
 
 
 @click.command()

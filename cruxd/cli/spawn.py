@@ -1,5 +1,6 @@
 """`spawn`: queue one run, or a folder of them."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def _briefs_in(folder: Path, given: dict[str, Any]) -> list[dict[str, Any]]:
     """Reads them all first, so that one bad file does not leave half of them queued."""
     if given["item"] is not None or given["new"] or given["brief"]:
         raise click.UsageError("--from makes its own threads; leave out ITEM, --new and --brief.")
-    found = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    found = [path for path in sorted(folder.glob("[!.]*"), key=_by_number) if path.is_file()]
     briefs = [path for path in found if path.suffix.lower() in (".md", ".markdown", ".txt")]
     if not briefs:
         raise Refusal(f"{folder} is not a folder with .md or .txt files in it.")
@@ -50,12 +51,22 @@ def _briefs_in(folder: Path, given: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def _by_number(path: Path) -> str:
+    """So that 9-x.md comes before 10-y.md."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.name)
+
+
 def _check_setup(project: str) -> None:
     """Refuses a broken configuration, and warns of what would spoil a night's work."""
     from cruxd.config import load_config
 
     config = load_config()
-    if project in projects.known(paths.state_dir(), config.repos()):
+    if repo := projects.known(paths.state_dir(), config.repos()).get(project):
+        if not (repo.is_dir() or remote_url()):
+            raise Refusal(
+                f"The folder of {project}, {repo}, is gone.\n"
+                f"Restore it, or run `cruxd init --project {project}` in its new home."
+            )
         if not config.project(project).test:
             output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
     elif not remote_url():

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cruxd.protocol.base import LEADS, Id, Number, Operation, Slug, Value, Wait, new_id
+from cruxd.protocol.base import EVERYONE, LEADS, Id, Number, Operation, Slug, Value, Wait, new_id
 
 
 class Window(Operation):
@@ -29,7 +29,7 @@ class PushDigest(Window):
 class Diff(Operation):
     """A thread's work, committed or not, as a patch against the commit that it began from."""
 
-    route, roles, tool = "POST /api/items/{item}/diff", LEADS, "diff"
+    route, roles, tool = "POST /api/items/{item}/diff", EVERYONE, "diff"
     item: Number
     stat: bool = Field(default=False, description="Only the files, and how much each changed.")
     errand: Id = Field(default_factory=new_id, description="Names this try. Best left out.")
