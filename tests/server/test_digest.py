@@ -2,7 +2,7 @@
 
 import pytest
 
-from cruxd.protocol.digest import Digest, PushDigest
+from cruxd.protocol.digest import Digest, OpenAmong, PushDigest
 from cruxd.protocol.runs import CancelRun, Spawn
 from cruxd.protocol.threads import Done, Need
 from cruxd.server import threads
@@ -114,3 +114,15 @@ async def test_a_long_list_says_what_it_left_out_and_a_push_has_only_the_counts(
     page = await office.do(PushDigest(limit=2))
     assert (len(page["reported"]), page["more"]["reported"]) == (2, 1)
     assert [push["body"] for push in await office.pushes()] == ["3 reported; $1.50 spent."]
+
+
+async def test_gc_spares_a_closed_thread_until_its_worker_has_stopped(office):
+    host = office.host()
+    resting = await ran(office, host)
+    await office.do(Spawn(new="Slow.", project="web"))
+    [job] = await host.take()
+    await office.do(Done(item=job.item))
+    asked = OpenAmong(items=(resting, job.item, 99))
+    assert await office.do(asked) == [resting, job.item]
+    await host.end(job, "cancelled")
+    assert await office.do(asked) == [resting]

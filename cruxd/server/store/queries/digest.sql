@@ -26,5 +26,7 @@ FROM runs WHERE account = :account AND ended_at >= :since AND host IS NOT NULL
 GROUP BY project ORDER BY project;
 
 -- name: open_threads
-SELECT id FROM items WHERE account = :account AND state NOT IN ('done', 'dropped')
-UNION SELECT item FROM runs WHERE account = :account AND held AND item IS NOT NULL;
+SELECT id FROM items
+WHERE account = :account AND state IN ('idle', 'acknowledged', 'working', 'blocked')
+UNION SELECT item FROM runs WHERE account = :account AND held
+    AND host IN (SELECT id FROM hosts WHERE account = :account);
