@@ -11,6 +11,7 @@ from cruxd.cli import api, output, starting
 from cruxd.cli.ondemand import ensure_daemon, revive_daemon
 from cruxd.cli.runs import await_outcome
 from cruxd.system import git, identity, paths
+from cruxd.system.errors import Unreachable
 
 
 @click.command()
@@ -53,13 +54,21 @@ def supervise(worktree: bool, **given: Any) -> int:
             display.enter_context(output.waiting(f"#{opened['item']} worker alive; Ctrl-C cancels"))
             return opened
 
-        opened, undelivered = anyio.run(
+        opened, outcome, trouble = anyio.run(
             foreground.supervise,
             *(state, config, open_run, revive_daemon),
             backend_options={"use_uvloop": True},
         )
-    if not undelivered:
-        return output.outcome(given["as_json"], await_outcome(opened["item"], opened["run"]))
-    output.outcome(given["as_json"], notes.with_note(undelivered))
-    output.say("The server could not be reached. The outcome is saved, and will be delivered.")
-    return 5
+    if trouble and not outcome:
+        output.say(f"{trouble}\nThe daemon has the run now, and will end it once that is fixed.")
+    if not (outcome and trouble):
+        try:
+            return output.outcome(given["as_json"], await_outcome(opened["item"], opened["run"]))
+        except Unreachable:
+            if not outcome:
+                raise
+    # As this host has it. The server's copy also knows of the thread's open needs.
+    status = output.outcome(given["as_json"], notes.with_note(outcome))
+    if trouble:
+        output.say(f"{trouble}\nThe outcome is saved, and will be delivered.")
+    return 5 if trouble else status

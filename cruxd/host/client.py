@@ -41,7 +41,8 @@ class Client:
                 version = response.headers.get(wire.VERSION_HEADER)
                 return wire.read_reply(response.status, version, await response.read())
         except (aiohttp.ClientError, OSError) as error:
-            raise Unreachable(f"The server cannot be reached: {error or 'no answer'}") from None
+            cause = str(error) or "no answer"
+            raise Unreachable(f"The server cannot be reached: {cause}") from None
 
     async def insist(self, op: Operation, **about: object) -> Any:
         """Until the server answers. A refusal is an answer, and is raised."""

@@ -29,6 +29,7 @@ from cruxd.system.errors import Refusal
 from cruxd.system.processes import Process, boot_id
 
 VERSION = 1
+NAME = "[0-9a-f]" * 12  # as a glob, and as a regular expression
 
 
 class Spec(BaseModel):
@@ -70,6 +71,7 @@ class Pids(NamedTuple):
 
 class RunFolder:
     def __init__(self, state: Path, run: str) -> None:
+        self.state = state
         self.run = run
         self.path = state / "runs" / "open" / run
         self.final_path = state / "runs" / "delivered" / run
@@ -86,7 +88,9 @@ class RunFolder:
     def lock(self, *, create: bool = False) -> bool:
         """False if another supervisor has it. FileNotFoundError if it is not an open run."""
         if create:
-            self.path.mkdir(0o700, exist_ok=True)
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            if self.final_path.exists():  # delivered a moment ago, so this one is an empty twin
+                self.path.rmdir()
         fd = os.open(self.path, os.O_RDONLY)
         # An unlinked folder was discarded by a recovery that came between the mkdir and the lock.
         if files.try_lock(fd) and os.fstat(fd).st_nlink and self.path.exists():
@@ -94,6 +98,10 @@ class RunFolder:
             return True
         os.close(fd)
         return False
+
+    def announce(self) -> None:
+        """Tells the daemon, which watches for this, to stand by for the lock."""
+        os.utime(self.path)
 
     def file(self, name: str) -> Path:
         """For readers other than the supervisor, who may come after the delivery."""
@@ -130,19 +138,13 @@ class RunFolder:
 
     def exit(self, spec: Spec) -> tuple[int | None, float]:
         """The status and time of an exit that has happened. If none saw it, the latest time."""
-        word = self.read("exit").strip()
-        if word.isdigit() or word == b"unknown":
-            return int(word) if word.isdigit() else None, self.file("exit").stat().st_mtime
+        if (word := self.read("exit").strip()).isdigit():
+            return int(word), self.file("exit").stat().st_mtime
         return None, time.time() if spec.boot == boot_id() else psutil.boot_time()
 
-    def notice_lost_exit(self, spec: Spec) -> None:
-        """Dates an exit that no keeper saw, so that a later tombstone cannot claim it."""
-        pids = self.pids(spec)
-        if pids and not any(p.alive() for p in pids) and self.read("exit").startswith(b"running"):
-            before = min(time.time() - 1, self.exit(spec)[1])
-            with (self.path / "exit").open("r+b") as file:
-                file.write(b"unknown")
-            os.utime(self.path / "exit", (before, before))
+    def has_exited(self) -> bool:
+        pids = self.pids(spec) if (spec := self.spec()) else None
+        return pids is not None and not pids.worker.alive()
 
     def stopped(self) -> Stopped | None:
         data = self.read("stop.json")
@@ -170,6 +172,7 @@ class RunFolder:
         return outcome
 
     def mark_delivered(self) -> None:
+        self.final_path.parent.mkdir(0o700, exist_ok=True)  # it may be deleted to make room
         self.path.rename(self.final_path)
 
     def discard(self) -> None:
@@ -184,7 +187,7 @@ def prepare(state: Path) -> None:
 
 def open_runs(state: Path) -> list[RunFolder]:
     """Refuses if any is from a newer version."""
-    folders = [RunFolder(state, path.name) for path in state.glob("runs/open/" + "[0-9a-f]" * 12)]
+    folders = [RunFolder(state, path.name) for path in state.glob(f"runs/open/{NAME}")]
     for folder in folders:
         folder.spec()
     return folders

@@ -6,14 +6,17 @@ file, no worker has run and none ever will. Recovery needs nothing more to tell 
 """
 
 import fcntl
+import os
 import shlex
 import subprocess
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from cruxd.host.folder import RunFolder
 from cruxd.system import files
+
+_RESERVE = 128 << 10  # for stdout, so that a disk that fills up does not cost a worker its report
 
 # The signals are caught, not ignored, so the worker gets their default actions. `exit` exists
 # beforehand and is overwritten in place, which works on a full disk.
@@ -65,6 +68,12 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     contents = {"keeper.sh": script(launch), "brief": launch.brief, "exit": "running\n"}
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
+    files.reserve(folder.path / "stdout", _RESERVE)
+
+
+def release_reserve(folder: RunFolder) -> None:
+    with suppress(FileNotFoundError):
+        os.truncate(stdout := folder.path / "stdout", stdout.stat().st_size)
 
 
 def start(folder: RunFolder, launch: Launch) -> subprocess.Popen[bytes]:

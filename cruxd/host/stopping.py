@@ -10,6 +10,7 @@ import structlog
 
 from cruxd.host.folder import Pids, RunFolder, Stopped
 from cruxd.host.watch import exited
+from cruxd.system import identity
 from cruxd.system.processes import Marks, Process
 
 log = structlog.get_logger()
@@ -26,13 +27,15 @@ def _members(folder: RunFolder) -> set[Process]:
             with suppress(OSError):  # it goes when its last process does
                 listed = {p for pid in procs.read_text().split() if (p := Process.find(int(pid)))}
                 found |= {p for p in listed if str(p.pid) in procs.read_text().split()}
-    return _with_descendants(found)
+    return _with_descendants(folder, found)
 
 
-def _with_descendants(processes: Iterable[Process]) -> set[Process]:
+def _with_descendants(folder: RunFolder, processes: Iterable[Process]) -> set[Process]:
     found, pending = set(), list(processes)
+    # A worker's `crux` may have started the daemon. Neither that nor its runs are this run's.
+    daemon = identity.holder(folder.state, "daemon") if pending else None
     while pending:
-        if (process := pending.pop()) not in found:
+        if (process := pending.pop()) not in found and process != daemon:
             found.add(process)
             pending += process.children()
     return found
@@ -50,7 +53,7 @@ async def stop(folder: RunFolder, pids: Pids, why: Stopped) -> None:
         return
     first = folder.record_stop(why)
     # Taken now: a child that has cleared its environment is known only while it has its parent.
-    family = _with_descendants([pids.worker])
+    family = _with_descendants(folder, [pids.worker])
     deadline = anyio.current_time() + GRACE
     # The worker alone at first, and once, so that it can still print a report that it holds.
     if first:

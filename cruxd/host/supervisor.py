@@ -130,9 +130,22 @@ class Supervisor:
             on_start(spec, pids)
             return await self._see_out(folder, spec, pids, bell)
 
+    async def give_back(self, folder: RunFolder) -> Outcome | None:
+        """Forgets a run that was never launched, for the server to queue again.
+
+        One with a tombstone ends here instead, as the next host would know nothing of that.
+        """
+        if not (spec := folder.spec()):
+            folder.discard()
+        elif not await run_sync(self.tombstones.unless_placed, spec.item, spec.run, folder.discard):
+            return await self.never_launched(folder, spec, "It was cancelled before its launch.")
+        return None
+
     async def never_launched(self, folder: RunFolder, spec: Spec, why: str) -> Outcome:
         if not folder.spec():
             await run_sync(folder.begin, spec)
+        if cancel := self.tombstones.find(spec.item, spec.run):
+            await run_sync(folder.record_stop, Stopped(why="tombstone", cancel=cancel))
         await stopping.sweep(folder)
         return await self._conclude(folder, spec, Output(folder.path / "stdout"), not_launched=why)
 
@@ -197,6 +210,7 @@ class Supervisor:
         seconds: float | None = None,
         not_launched: str | None = None,
     ) -> Outcome:
+        keeper.release_reserve(folder)
         await output.catch_up()
         conclude = partial(
             judging.conclude, folder, spec, output.detector.result(), self.tombstones

@@ -1,8 +1,9 @@
 """The tombstone store, where a killer says that a death is no crash. Its format is public."""
 
+import math
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -48,11 +49,11 @@ class Tombstones:
             with self._store.edit() as entries:
                 if folder.outcome():
                     return False
-                if spec := folder.spec():
-                    folder.notice_lost_exit(spec)
                 if not self.find(item, run):
-                    at = datetime.now(UTC).isoformat().replace("+00:00", "Z")
-                    entries[_key(item, run)] = cancel.model_dump() | {"at": at}
+                    at = datetime.fromtimestamp(time.time(), UTC).isoformat().replace("+00:00", "Z")
+                    # Clocks are coarse and can jump, so say outright that the death came first.
+                    late = {"late": True} if folder.has_exited() else {}
+                    entries[_key(item, run)] = cancel.model_dump() | {"at": at} | late
         except OSError as error:
             raise Refusal(
                 f"Cannot write the tombstone to {self._store.path}: {error.strerror or error}.\n"
@@ -64,19 +65,32 @@ class Tombstones:
         self, item: int | None, run: str, save: Callable[[Tombstone | None], Outcome]
     ) -> Outcome:
         """Reads a run's tombstone, saves its outcome and deletes it, in one hold of the lock."""
+        with self._locked_if_possible() as entries:
+            stone = _parse(entries.get(_key(item, run)))
+            if stone and entries.pop(_key(item, run)).get("late"):
+                stone = Tombstone(stone.cancel, math.inf)
+            outcome = save(stone)
+            self._sweep(entries)
+        return outcome
+
+    def unless_placed(self, item: int | None, run: str, act: Callable[[], None]) -> bool:
+        """Acts if the run has no tombstone, and lets none be placed meanwhile."""
+        with self._locked_if_possible():
+            if clear := not self.find(item, run):
+                act()
+        return clear
+
+    @contextmanager
+    def _locked_if_possible(self) -> Iterator[dict[str, Any]]:
+        """A store that cannot be locked, read or saved must not hold up an outcome."""
         with ExitStack() as stack:
             try:
                 entries = stack.enter_context(self._store.edit())
-            except OSError:  # a store that cannot be locked or read must not hold up an outcome
+            except OSError:
                 entries = self._store.read()
-            stone = _parse(entries.get(_key(item, run)))
-            outcome = save(stone)
-            if stone:
-                del entries[_key(item, run)]
-            self._sweep(entries)
-            with suppress(OSError):  # the outcome is safe, and a leftover names a finished run
+            yield entries
+            with suppress(OSError):  # a leftover names a finished run, and does no harm
                 stack.close()
-        return outcome
 
     def _sweep(self, entries: dict[str, Any]) -> None:
         """Spares those of runs yet to be judged, as a tombstone's age is taken at the exit."""

@@ -5,10 +5,11 @@ import fcntl
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import anyio
-from asyncinotify import Inotify, Mask, Watch
+from asyncinotify import Inotify, Mask
 
 from cruxd.system.errors import Refusal
 from cruxd.system.processes import Process
@@ -16,6 +17,7 @@ from cruxd.system.processes import Process
 WRITES = Mask.MODIFY
 SAVES = Mask.MOVED_TO | Mask.CLOSE_WRITE | Mask.DELETE
 RENAMES = Mask.MOVED_TO
+TOUCHES = Mask.ATTRIB
 
 
 class Watcher:
@@ -23,27 +25,31 @@ class Watcher:
 
     def __init__(self, inotify: Inotify) -> None:
         self._inotify = inotify
-        self._callbacks: dict[Watch, Callable[[str], None]] = {}
+        self._callbacks: dict[int, list[Callable[[str], None]]] = {}
 
     @contextmanager
     def on(self, folder: Path, changes: Mask, callback: Callable[[str], None]) -> Iterator[None]:
         """The callback gets the changed file's name, or "" if events were lost."""
-        watch = self._inotify.add_watch(folder, changes)
-        self._callbacks[watch] = callback
+        # Two callers can name one folder: the XDG variables may put state and config together.
+        watch = self._inotify.add_watch(folder, changes | Mask.MASK_ADD)
+        (callbacks := self._callbacks.setdefault(watch.wd, [])).append(callback)
         try:
             yield
         finally:
-            del self._callbacks[watch]
-            with suppress(OSError):  # the folder is gone, and its watch with it
-                self._inotify.rm_watch(watch)
+            callbacks.remove(callback)
+            if not callbacks:
+                del self._callbacks[watch.wd]
+                with suppress(OSError):  # the folder is gone, and its watch with it
+                    self._inotify.rm_watch(watch)
 
     async def dispatch(self) -> None:
         async for event in self._inotify:
             if Mask.Q_OVERFLOW in event.mask:
-                for callback in list(self._callbacks.values()):
+                for callback in chain(*self._callbacks.values()):
                     callback("")
-            elif event.watch in self._callbacks:
-                self._callbacks[event.watch](str(event.name or ""))
+            elif event.watch:
+                for callback in self._callbacks.get(event.watch.wd, ()):
+                    callback(str(event.name or ""))
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
 """The daemon as a host: recovers the runs on disk, then takes work from the server."""
 
+import re
 import socket
 import time
 from collections.abc import Awaitable, Callable
@@ -14,7 +15,7 @@ from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import errands, projects, tombstones, watch
 from cruxd.host.client import Client
-from cruxd.host.folder import Pids, RunFolder, Spec
+from cruxd.host.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.supervisor import Supervisor
 from cruxd.protocol.hosts import Assignment, Errand, Held, Limits, Offer, Reply, TakeWork, Work
 from cruxd.system import git, identity
@@ -42,6 +43,7 @@ class Host:
         self._poll = anyio.CancelScope()
         self._offer: Offer | None = None
         self._stopping: set[str] = set()
+        self._unlaunched: dict[str, Assignment] = {}  # so that no retry can launch one again
         self.holding: set[str] = set()  # runs and errands
         self.busy_at = time.monotonic()
         supervisor.on_config_change = self._offer_afresh
@@ -57,7 +59,15 @@ class Host:
             if name in ("", projects.REGISTRY):
                 self._offer_afresh()
 
-        with self._supervisor.watcher.on(self._state, watch.RENAMES, registered):
+        def announced(name: str) -> None:
+            if re.fullmatch(NAME, name):
+                self.recover([RunFolder(self._state, name)])
+
+        watcher = self._supervisor.watcher
+        with (
+            watcher.on(self._state, watch.RENAMES, registered),
+            watcher.on(self._state / "runs" / "open", watch.TOUCHES, announced),
+        ):
             while True:
                 work = None
                 with anyio.CancelScope() as self._poll:
@@ -107,7 +117,9 @@ class Host:
 
     def _take(self, work: Work) -> None:
         for job in work.start:
-            self._hold(job.run, partial(self._run, RunFolder(self._state, job.run), job=job))
+            if job.run not in self.holding:
+                self._unlaunched[job.run] = job
+                self._hold(job.run, partial(self._run, RunFolder(self._state, job.run)))
         for held in work.stop:
             self._stopping.add(held.run)
             self._tasks.start_soon(self._place_tombstone, held)
@@ -133,22 +145,22 @@ class Host:
                 pause = min(pause * 2, 30)
             self.holding.discard(id)
             self._stopping.discard(id)
+            self._unlaunched.pop(id, None)
             self.busy_at = time.monotonic()
 
         if id not in self.holding:
             self.holding.add(id)
             self._tasks.start_soon(keep_at_it)
 
-    async def _run(
-        self, folder: RunFolder, job: Assignment | None = None, missing: Held | None = None
-    ) -> None:
+    async def _run(self, folder: RunFolder, missing: Held | None = None) -> None:
+        job = self._unlaunched.get(folder.run)
         if folder.final_path.exists():  # the server's record is older than ours
             if (job or missing) and (delivered := folder.outcome()):
                 await self._client.deliver(folder, delivered)
             return
         with folder:
             try:
-                while not folder.lock(create=bool(job or missing) and not folder.outcome()):
+                while not folder.lock(create=bool(job or missing)):
                     await watch.unlocked(folder.path)  # a foreground supervisor has it
                     job = missing = None  # if it then turns out to be ours, the server will say
             except FileNotFoundError:
@@ -157,7 +169,6 @@ class Host:
                 if outcome := await self._outcome(folder, job, missing):
                     await self._client.deliver(folder, outcome)
                     return
-                folder.discard()  # never launched, so the server may queue it again
             self._poll.cancel()  # the poll that is waiting says that we hold it
 
     async def _outcome(
@@ -173,9 +184,10 @@ class Host:
                 await self._place_tombstone(missing)
             spec = folder.spec() or Spec.now(missing.run, missing.item)
             return await supervisor.never_launched(folder, spec, _NOT_LAUNCHED)
-        return None
+        return await supervisor.give_back(folder)
 
     def _tell_started(self, spec: Spec, pids: Pids) -> None:
+        self._unlaunched.pop(spec.run, None)
         if pids.worker.alive():
             self._tasks.start_soon(self._client.tell_started, spec, pids)
 

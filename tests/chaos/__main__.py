@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -60,6 +61,7 @@ def _try(layout, seed, runs, kills, sabotage):
 )
 @click.option("--sabotage", type=click.Choice(list(SABOTAGES)), help="Break cruxd on purpose.")
 def main(seed, runs, kills, layouts, sabotage):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     click.echo(f"Seed {seed}")
     began, share = time.monotonic(), len(layouts)
     found = [_try(layout, seed, runs / share, kills / share, sabotage) for layout in layouts]
