@@ -59,9 +59,9 @@ def permission_flags(kind: Kind, mode: str, allow: Sequence[str], test: str | No
     return ["--permission-mode", mode, _allowing(kind, commands, allow)]
 
 
-def reader_flags(kind: Kind, commands: Sequence[str] = ()) -> list[str]:
+def reader_flags(kind: Kind, commands: Sequence[str] = (), rules: Sequence[str] = ()) -> list[str]:
     denied = "--disallowedTools=Edit,Write,NotebookEdit"
-    return ["--permission-mode", "dontAsk", _allowing(kind, commands, ()), denied]
+    return ["--permission-mode", "dontAsk", _allowing(kind, commands, rules), denied]
 
 
 def _allowing(kind: Kind, commands: Sequence[str], rules: Sequence[str]) -> str:

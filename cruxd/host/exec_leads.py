@@ -19,7 +19,6 @@ from tempfile import TemporaryFile
 from pydantic import BaseModel
 
 from cruxd.config import Config, Exec, Worker
-from cruxd.contract.brief import reader_flags
 from cruxd.host import briefs, environment
 from cruxd.host.stopping import GRACE, MARKS
 from cruxd.protocol.base import new_id
@@ -220,9 +219,7 @@ class ExecLead:
         if not words:
             project = self._config.project(self._slug)
             words = [*project.command, *(["--model", project.model] if project.model else [])]
-            words += reader_flags("lead", ["crux tail"]) + briefs.folder_flags(
-                self._state, self._slug
-            )
+            words += briefs.lead_flags(self._state, self._slug, ["crux tail"])
         return [os.path.expanduser(words[0]), *words[1:]]
 
     def _write_launcher(self, mark: str, token: str) -> None:

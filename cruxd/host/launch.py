@@ -64,11 +64,12 @@ def _command(job: Assignment, project: Project, session: str) -> list[str]:
         *("--resume" if job.resume else "--session-id", session),
         *(["--model", model] if model else []),
         *(["--max-budget-usd", f"{budget:g}"] if budget else []),
-        *_permissions(job, project),
     ]
 
 
-def _permissions(job: Assignment, project: Project) -> list[str]:
+def _permissions(state: Path, job: Assignment, project: Project) -> list[str]:
+    if job.kind == "lead":
+        return briefs.lead_flags(state, job.project)
     if job.item is None:  # it is in the user's own checkout
         return brief.reader_flags(job.kind)
     return brief.permission_flags(job.kind, project.permission_mode, project.allow, project.test)
@@ -112,8 +113,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if job.kind == "lead" and _has_moved(state, config, job):  # its conversation cannot follow
         job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
     session = job.resume or str(uuid.uuid4())
-    command = _command(job, project, session)
-    command += briefs.folder_flags(state, job.project) if job.kind == "lead" else []
+    command = _command(job, project, session) + _permissions(state, job, project)
     if "/" not in command[0] and not shutil.which(command[0], path=env["PATH"]):
         raise Refusal(
             f"{command[0]} is not on the worker's PATH. Install Claude Code, or set "

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.leads import results, settle, state_of, tool_results, two_scripts
 from tests.support.real_claude import bash
-from tests.support.repos import git, make_repo
+from tests.support.repos import git, make_repo, write
 from tests.support.world import until
 
 TASK = 'Paint it.\n\n# Colour\nAsk first: it\'s "$COLOUR", `paint --all` or $(unknown).\n'
@@ -18,6 +18,10 @@ END_TURN = {"text": "Dealt with."}
 def repo(world):
     world.configure(projects={"web": {"repo": world.cwd}})
     return make_repo(world.cwd, {"README.md": "The shed is grey.\n"})
+
+
+def read(path):
+    return {"tool": ("Read", {"file_path": str(path)})}
 
 
 def heard(mock):
@@ -74,16 +78,22 @@ def test_a_thread_goes_from_push_to_done_and_the_idle_swarm_costs_nothing(world,
 
 def test_a_lead_reads_and_posts_and_cannot_edit_whatever_workers_may(world, mock, repo):
     world.configure(worker={"permission_mode": "acceptEdits", "allow": ["Bash", "Write"]})
+    world.env["XDG_STATE_HOME"] = str(world.home / "it's (odd), [too]")
+    world.state.mkdir(parents=True)  # the database is configured to stay there
+    state = world.home / "it's (odd), [too]/crux"
+    write(state, {"worktrees/web/7/work": "paint", "worktrees/api/8/work": "not its own"})
     world.crux("swarm", "up")
     allowed = [
-        {"tool": ("Read", {"file_path": str(repo / "README.md")})},
-        {"tool": ("Read", {"file_path": str(world.state / "leads/web.md")})},
+        read(state / "worktrees/web/7/work"),
+        read(repo / "README.md"),
+        read(state / "leads/web.md"),
         bash("git log --oneline && grep -r shed README.md"),
         bash(f"crux activity --item 1 - <<'END'\n{TASK}END"),
         bash("crux activity --item 1 'Two\n\nparagraphs.'"),
         bash("crux list --json"),
     ]
     denied = [
+        read(state / "worktrees/api/8/work"),
         {"tool": ("Write", {"file_path": str(repo / "new"), "content": "x"})},
         bash("echo red > README.md"),
         bash("sed -i s/grey/red/ README.md"),
