@@ -105,6 +105,14 @@ async def test_a_missing_revoked_or_ended_token_gets_nothing_on_any_route(office
     assert await first_accounts_rows(office) == before
 
 
+async def test_the_routes_that_are_no_operation_need_a_token_too_but_for_health(office, ask):
+    served = api.application(office.hub, private=False).router.routes()
+    others = {f"{route.method} {route.resource.canonical}" for route in served}
+    others -= {operation.route for operation in ROUTES}
+    unguarded = {route for route in others if (await ask(route, None, {}))[0] != 401}
+    assert unguarded == {"GET /healthz", "HEAD /healthz"}
+
+
 async def test_another_accounts_token_sees_and_changes_nothing_on_any_route(office, ask, owned):
     stranger = (await office.do(AddAccount(name="second")))["token"]
     before = await first_accounts_rows(office)

@@ -17,6 +17,7 @@ from cruxd.system.processes import Process
 from tests.support.world import until
 
 assert os.environ["HOME"] == "/run/home", "these must never meet your own user manager"
+LINGERS = os.path.exists("/var/lib/systemd/linger/root")  # the machine's own
 
 
 def run(*command):
@@ -56,7 +57,7 @@ def test_workers_outlive_a_restart_and_a_kill_and_the_journal_tells_it(world):
     world.env["XDG_CONFIG_HOME"] = str(usual)
     world.crux("ps")
     on_demand = world.daemon()
-    assert "loginctl enable-linger" in world.crux("service", "install").stderr
+    assert ("loginctl enable-linger" in world.crux("service", "install").stderr) != LINGERS
     assert not on_demand.alive() and world.daemon().pid == main_pid()
     assert systemctl("is-enabled", "cruxd") == "enabled\n"
     assert run("systemd-analyze", "--user", "verify", usual / "systemd/user/cruxd.service") == ""
@@ -114,7 +115,8 @@ def test_stop_restart_and_on_demand_start_go_through_the_unit(world, tmp_path):
     world.crux("ps")
     assert main_pid() == world.daemon().pid
     checks = {check["name"]: check for check in world.json("doctor", status=None)["checks"]}
-    assert (checks["daemon"]["status"], checks["lingering"]["status"]) == ("ok", "warn")
+    assert checks["daemon"]["status"] == "ok"
+    assert checks["lingering"]["status"] == ("ok" if LINGERS else "warn")
 
 
 def test_the_watchdog_is_fed_and_replaces_a_daemon_that_hangs(world):

@@ -11,8 +11,10 @@ SELECT * FROM accounts WHERE id = :account;
 SELECT id FROM accounts WHERE name = :name;
 
 -- name: add
-INSERT INTO accounts (name, silence_minutes, silence_reap, silence_notify, push_urls)
-VALUES (:name, :minutes, :reap, :notify, :push_urls) RETURNING id;
+-- Numbered here, as PostgreSQL's own numbers can skip, and the first account must be 1.
+INSERT INTO accounts (id, name, silence_minutes, silence_reap, silence_notify, push_urls)
+VALUES ((SELECT coalesce(max(id), 0) + 1 FROM accounts), :name, :minutes, :reap, :notify, :push_urls)
+RETURNING id;
 
 -- name: set_silence
 UPDATE accounts SET silence_minutes = :minutes, silence_reap = :reap, silence_notify = :notify
