@@ -1,17 +1,22 @@
 """The server's picture of a host, and errands: the questions that it puts to one."""
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from cruxd.protocol.hosts import Offer
+from cruxd.protocol.hosts import Offer, Reply
 from cruxd.server import gate
 from cruxd.server.hub import Pending
 from cruxd.server.store import Row, Tx
 from cruxd.system.errors import Refusal
 
 UNREACHABLE_AFTER = 90
+
+# By task: what follows from an answer, whether or not its asker is still there to hear it.
+# It is given the errand's row and the reply.
+FOLLOW_UPS: dict[str, Callable[[Tx, Row, Reply], Awaitable[None]]] = {}
 
 
 @dataclass
@@ -87,6 +92,18 @@ async def ask(tx: Tx, errand: str, host_id: str, task: str, **details: Any) -> A
     name = host.name if host else host_id
     if not host or host.unreachable:
         raise Refusal(f"The host {name} is unreachable. Start `cruxd daemon` there.")
-    if not row:
+    if row:  # while someone waits for it, it must reach a host that has restarted
+        await tx.run("errands.renew", id=errand, expires_at=tx.now + UNREACHABLE_AFTER)
+    else:
         await send_errand(tx, errand, host_id, task, details, UNREACHABLE_AFTER)
     return Pending(Refusal(f"The host {name} has not answered yet. Try again."), UNREACHABLE_AFTER)
+
+
+async def take_reply(tx: Tx, reply: Reply) -> None:
+    """Only the first reply to an errand counts."""
+    if errand := await tx.first("errands.unanswered", id=reply.errand):
+        answer = reply.model_dump_json(include={"answer", "refusal"})
+        await tx.run("hosts.answer_errand", id=reply.errand, reply=answer)
+        tx.ring(f"errand:{reply.errand}")
+        if follow_up := FOLLOW_UPS.get(errand["task"]):
+            await follow_up(tx, errand, reply)
