@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.databases import CLUSTER, fresh_database
+from tests.support.office import opened
+
+
+@pytest.fixture(autouse=True)
+def _on_postgres():
+    if not CLUSTER:
+        pytest.skip("`make test-postgres` runs these")
+
+
+@pytest.fixture
+def url(tmp_path):
+    """The database of `office` and `second`."""
+    return fresh_database(tmp_path)
+
+
+@pytest.fixture
+async def second(office, url):
+    """Another server on the office's database, and on its clock."""
+    async with opened(url, "second") as second:
+        second.db.clock = office.db.clock
+        yield second
