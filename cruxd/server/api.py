@@ -25,7 +25,10 @@ def application(hub: Hub, *, private: bool) -> web.Application:
     """On the private socket a caller with no token is the operator. Elsewhere it is nobody."""
 
     async def healthz(_request: web.Request) -> web.Response:
-        await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first("events.latest"), writes=False)
+        try:
+            await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first("events.latest"), writes=False)
+        except Unreachable:  # whose message is not for a caller with no token
+            return reply({"ok": False}, 503)
         return reply({"ok": True})
 
     async def gauges(request: web.Request) -> web.Response:

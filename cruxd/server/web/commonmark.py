@@ -5,6 +5,7 @@ shown as it was written. That list stops short if the batch has taken too long.
 """
 
 import json
+import re
 import signal
 import sys
 import time
@@ -15,6 +16,7 @@ from markdown_it.token import Token
 
 _SECONDS = 3  # of CPU: for each text, and for a batch to begin its last
 _DEEPEST = 40
+_ADDRESS = re.compile(r"(https?://[^\s<>\"]*[\w/=])")  # less any punctuation that follows it
 
 
 class _Parser(MarkdownIt):
@@ -55,15 +57,24 @@ def _tame_inline(tokens: list[Token]) -> list[Token]:
     for token in tokens:
         linked = token.type == "link_open" or (linked and token.type != "link_close")
         if token.type == "image":
-            label = Token("text", "", 0, content=f"[image: {token.content or 'untitled'}]")
-            link = Token("link_open", "a", 1, attrs={"href": token.attrs["src"]})
-            tamed += [label] if linked else [link, label, Token("link_close", "a", -1)]
+            label = f"[image: {token.content or 'untitled'}]"
+            tamed += _text(label, None if linked else str(token.attrs["src"]))
+        elif token.type == "text" and not linked:  # a bare address is hard to copy on a phone
+            for index, part in enumerate(_ADDRESS.split(token.content)):
+                tamed += _text(part, part if index % 2 else None)
         else:
             tamed.append(token)
     for token in tamed:
         if token.type == "link_open":
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
     return tamed
+
+
+def _text(content: str, address: str | None) -> list[Token]:
+    text = Token("text", "", 0, content=content)
+    if not address:
+        return [text]
+    return [Token("link_open", "a", 1, attrs={"href": address}), text, Token("link_close", "a", -1)]
 
 
 def _give_up(*_: Any) -> None:

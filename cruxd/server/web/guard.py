@@ -2,8 +2,6 @@
 
 import re
 
-from yarl import URL
-
 from cruxd.system.errors import Refusal
 
 HEADERS = {
@@ -18,10 +16,14 @@ HEADERS = {
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
+def _name(address: str) -> str:
+    """Less any scheme and port."""
+    return re.sub(r"^https?://|(:\d+)?/?$", "", address.lower()).strip("[]")
+
+
 def check_host(host: str, own_address: str, public_url: str | None) -> None:
     """Any other name may be a stranger's site that has pointed its DNS at this machine."""
-    name = re.sub(r":\d+$", "", host).strip("[]").lower()
-    if name not in (*_LOOPBACK, own_address, public_url and URL(public_url).raw_host):
+    if _name(host) not in (*_LOOPBACK, own_address, public_url and _name(public_url)):
         raise Refusal(
             "The page is not served under this name.\n"
             "If the name is yours, set `server.public_url` to it in the server's config.toml.",
@@ -31,10 +33,10 @@ def check_host(host: str, own_address: str, public_url: str | None) -> None:
 
 def check_origin(origin: str | None, host: str, public_url: str | None) -> None:
     """For writes. SameSite is not enough: every port of localhost counts as the same site."""
-    public = public_url and URL(public_url).origin()
+    public = public_url and re.sub(r"(:443|:80)?/?$", "", public_url.lower())
     # Under its public name, only its public scheme and port will do.
-    direct = not (public and re.sub(r":\d+$", "", host).lower() == public.raw_host)
-    if not origin or origin not in (public and str(public), direct and f"http://{host}"):
+    direct = not public or _name(host) in _LOOPBACK or _name(host) != _name(public)
+    if not origin or origin not in (public, direct and f"http://{host}"):
         raise Refusal(
             "This request did not come from the page, so nothing was done.\n"
             "Behind a proxy, `server.public_url` must be the address that the browser shows.",

@@ -22,10 +22,12 @@ _NEEDS = 20
 _NIGHT = 12  # hours
 
 
+def _shortened(needs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [need | {"question": need["question"][:EXCERPT]} for need in needs]
+
+
 async def home(visit: Visit) -> Page:
-    needs = (await visit.ask(Needs))[:_NEEDS]
-    for need in needs:
-        need["question"] = need["question"][:EXCERPT]
+    needs = _shortened((await visit.ask(Needs))[:_NEEDS])
     values = {
         "needs": needs,
         "digest": await visit.ask(Digest, since=_NIGHT * 3600, limit=_ROWS),
@@ -60,7 +62,8 @@ async def thread(visit: Visit) -> Page:
     shown = await visit.ask(Show, **visit.given("item", "before"), limit=_POSTS)
     posts = [] if shown["older"] else [Post.opening(shown)]
     posts += [await _post(visit, shown["id"], activity) for activity in shown["activities"]]
-    # An open need is shown once, at the foot, with the box that answers it.
+    # An open need is shown at the foot, with the box that answers it; twice only if it was cut.
+    shown["needs"] = _shortened(shown["needs"])
     posts = [post.excerpt() for post in posts if not any(map(post.asks, shown["needs"]))]
     runs = await visit.ask(Ps) if shown["run"] else []
     values = {

@@ -15,7 +15,7 @@ class Visit:
     request: web.Request
     hub: Hub
     caller: Caller
-    secret: str  # of its session
+    secret: str = field(repr=False)  # of its session
 
     async def ask(self, operation: type[Operation], /, **fields: Any) -> Any:
         return await self.hub.perform(self.caller, parse(operation, fields))
@@ -30,4 +30,4 @@ class Visit:
 class Page:
     template: str
     values: dict[str, Any]
-    markdown: Iterable[str] = field(default=())  # the texts that the template will render
+    markdown: Iterable[str] = ()  # the texts that the template will render

@@ -15,12 +15,18 @@ function listen() {
   clearTimeout(retry);
   if (document.hidden) return; // a browser has only six connections to share among its tabs
   stream = new EventSource("/live");
-  stream.onmessage = look;
+  // It speaks every half minute. A phone that changes network loses it without any error.
+  stream.onmessage = () => lookAndListenIn(60_000);
   stream.onerror = () => {
     stream.close();
-    look();
-    retry = setTimeout(listen, 2000);
+    lookAndListenIn(2000);
   };
+}
+
+function lookAndListenIn(milliseconds) {
+  clearTimeout(retry);
+  retry = setTimeout(listen, milliseconds);
+  look();
 }
 
 // One fetch at a time, and one more if anything happened during it.
