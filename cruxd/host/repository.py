@@ -1,4 +1,4 @@
-"""What cruxd keeps in a repository's git folder: its locks, and where each thread's branch began."""
+"""What cruxd keeps in a repository's git folder: its locks, and where each branch began."""
 
 import fcntl
 import json
@@ -63,7 +63,7 @@ class Repository:
             os.close(fd)
 
     def tip(self, branch: str) -> str | None:
-        """The branch's commit, if it exists. Refuses a name that git could read as anything else."""
+        """The branch's commit, if it exists. Refuses a name that git could misread."""
         ref = f"refs/heads/{branch}"
         odd = branch.startswith("-") or branch == "HEAD" or not branch.isprintable()
         if odd or ask(self.top, "check-ref-format", ref) is None:

@@ -1,4 +1,4 @@
-"""Reads what a thread has done in a checkout, and snapshots it, touching neither index nor files."""
+"""Reads and snapshots what a thread has done in a checkout, touching neither index nor files."""
 
 import os
 import re
@@ -120,7 +120,8 @@ def _snapshot(top: Path, tree: str, parent: str | None, ref: str) -> str:
     parents = ("-p", parent) if parent else ()
     commit = git(top, "commit-tree", "-m", "Uncommitted work", *parents, tree, env=IDENTITY)
     # The ref is one run's alone, so a lock on it was left by an earlier try that was killed.
-    (common_dir(top) / f"{ref}.lock").unlink(missing_ok=True)
+    with suppress(OSError):
+        (common_dir(top) / f"{ref}.lock").unlink()
     git(top, *NO_HOOKS, "update-ref", "--create-reflog", ref, commit, env=IDENTITY)
     return ref
 

@@ -34,8 +34,10 @@ def ensure(repo: Path, path: Path, branch: str, base: str | None, *, ours: bool)
     with home.lock("worktrees") as lock:
         tip, origin = home.tip(branch), home.origin(branch)
         if origin and not origin.ready and origin.path == str(path):
-            home.discard(path)
-            (home.common / f"refs/heads/{branch}.lock").unlink(missing_ok=True)
+            if home.entry(path):  # git registers a worktree before it writes any file there
+                home.discard(path)
+            with suppress(OSError):
+                (home.common / f"refs/heads/{branch}.lock").unlink()
         occupied = path.exists() and (path.is_file() or any(path.iterdir()))
         if occupied and not (home.owns(path) and home.entry(path)):
             raise Refusal(f"{path} has files, and is not a worktree of {repo}. Move it aside.")
