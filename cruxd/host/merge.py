@@ -116,9 +116,10 @@ def _advance(home: Repository, into: str, base: str, commit: str, lock: int) -> 
     checkout = _clear_checkout(home, into, base, commit)
     try:
         if checkout:
-            # The user's branch.<name>.mergeOptions may say --squash, which would move nothing.
-            safely = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash")
-            git(checkout, "merge", "--quiet", *safely, commit, holding=lock)
+            # The user's options may say --squash or a strategy, and either overrides --ff-only.
+            plain = ("-c", f"branch.{into}.mergeOptions=")
+            safely = ("--ff-only", "--no-overwrite-ignore", "--no-autostash")
+            git(checkout, *plain, "merge", "--quiet", *safely, commit, holding=lock)
         else:
             ref = f"refs/heads/{into}"
             git(home.top, "update-ref", "-m", "cruxd merge", ref, commit, base, holding=lock)
