@@ -60,8 +60,9 @@ def permission_flags(kind: Kind, mode: str, allow: Sequence[str], test: str | No
 
 
 def reader_flags(kind: Kind, commands: Sequence[str] = (), rules: Sequence[str] = ()) -> list[str]:
-    denied = "--disallowedTools=Edit,Write,NotebookEdit"
-    return ["--permission-mode", "dontAsk", _allowing(kind, commands, rules), denied]
+    """The tools are listed, as some that write, such as EnterWorktree, ask for no permission."""
+    tools = ("--tools=Bash,Read,Glob,Grep", "--disallowedTools=Edit,Write,NotebookEdit")
+    return ["--permission-mode", "dontAsk", _allowing(kind, commands, rules), *tools]
 
 
 def _allowing(kind: Kind, commands: Sequence[str], rules: Sequence[str]) -> str:

@@ -13,10 +13,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from signal import SIGCONT, SIGKILL, SIGTERM
+from signal import SIGCONT, SIGKILL, SIGTERM, Signals
 from tempfile import TemporaryFile
 
-from pydantic import BaseModel
+import psutil
+from pydantic import BaseModel, ValidationError
 
 from cruxd.config import Config, Exec, Worker
 from cruxd.host import briefs, environment
@@ -30,7 +31,7 @@ from cruxd.system.processes import Process, boot_id
 from cruxd.system.store import JsonStore
 from cruxd.system.text import one_line
 
-_PATIENCE = 20  # for a stop or a probe command
+_PATIENCE = 20  # for a stop or a probe command, and for a manager to run the launcher
 _HANDOVER = 3  # for a start command to fail, or to bring up the launcher
 
 
@@ -41,6 +42,10 @@ class Record(BaseModel):
     repo: str
     templates: Exec
     starter: Process | None = None  # the shell that ran the start command
+
+    @property
+    def uses_launcher(self) -> bool:
+        return "{command}" in (self.templates.start or "")
 
 
 def records(state: Path) -> JsonStore:
@@ -54,7 +59,10 @@ class ExecLead:
         self._state, self._config, self._slug, self._repo = state, config, slug, repo
         self._folder = state / "launchers" / slug
         entry = records(state).read().get(slug)
-        self.record = Record.model_validate(entry) if entry else None
+        try:
+            self.record = Record.model_validate(entry) if entry else None
+        except ValidationError:
+            raise Refusal(f"Its entry in {records(state).path} is damaged. Remove it.") from None
 
     @property
     def stoppable(self) -> bool:
@@ -77,8 +85,9 @@ class ExecLead:
             return False, None
         if agent := self._agent():
             return agent.alive(), None
-        # Handed over and never heard from. To call it dead would be to start a second.
-        return bool(self._our_session()) or not has_tailed, None
+        # Handed over and not heard from yet. To call it dead would be to start a second.
+        overdue = self.record.uses_launcher and time.time() > self.record.at + _PATIENCE
+        return bool(self._our_session()) or not (has_tailed or overdue), None
 
     def check(self) -> str:
         """The start command. Refuses what would keep this lead from starting, or stopping."""
@@ -110,12 +119,10 @@ class ExecLead:
         files.write(log, b"")
         with log.open("ab") as output:
             shell = _shell(command, record.repo, output.fileno())
-        self._save(record.model_copy(update={"starter": Process.find(shell.pid)}))
-        launcher_due = "{command}" in (record.templates.start or "")
-        _until(
-            lambda: self._agent() or shell.poll() or (shell.poll() == 0 and not launcher_due),
-            _HANDOVER,
-        )
+        stat = Path(f"/proc/{shell.pid}/stat").read_bytes()  # there even if it has just exited
+        self._save(record.model_copy(update={"starter": Process.from_stat(stat, record.boot)}))
+        undecided = (None, 0) if record.uses_launcher else (None,)
+        _until(lambda: self._agent() or shell.poll() not in undecided, _HANDOVER)
         if shell.poll() and not self._agent():
             self.forget()
             said = one_line(log.read_text(errors="replace"), 300)
@@ -127,7 +134,8 @@ class ExecLead:
         ours = self._our_session()
         if self._template("stop"):
             status, said = self._run("stop")
-            if status and not ours and not (self._agent() and not self._agent_alive()):
+            ended = (agent := self._agent()) and not agent.alive()  # so there was nothing to find
+            if status and not (ours or ended):
                 raise Refusal(
                     f"Its lead was NOT stopped: swarm.exec.stop exited with status {status}. "
                     f"{one_line(said, 300)}"
@@ -158,19 +166,18 @@ class ExecLead:
             return Process.from_stat(stat, self.record.boot) if self.record else None
         return None
 
-    def _agent_alive(self) -> bool:
-        return bool((agent := self._agent()) and agent.alive())
-
     def _our_session(self) -> set[Process]:
         """What the start command ran itself, as opposed to what it handed to a manager."""
         starter = self.record and self.record.starter
         if not starter:
             return set()
-        found = set()
-        with suppress(ProcessLookupError):
-            if (agent := self._agent()) and agent.alive() and os.getsid(agent.pid) == starter.pid:
-                found.add(agent)
-        return found | ({starter, *starter.children()} if starter.alive() else set())
+        members = set()
+        for pid in psutil.pids():
+            with suppress(OSError):
+                if os.getsid(pid) == starter.pid and (process := Process.find(pid)):
+                    members.add(process)
+        # The number is known to be our session's only while a process that we know is in it.
+        return members if members & {starter, self._agent()} else set()
 
     def _template(self, key: str) -> str | None:
         """Today's, so that it can be added or mended, unless another start launched the lead."""
@@ -257,6 +264,12 @@ def _shell(command: str, folder: str, output: int) -> subprocess.Popen[bytes]:
         stderr=output,
         start_new_session=True,
     )
+
+
+def _end(processes: set[Process], signals: tuple[Signals, ...]) -> None:
+    for process in processes:
+        process.send(*signals)
+    _until(lambda: not any(process.alive() for process in processes), GRACE)
 
 
 def _until(condition: Callable[[], object], seconds: float) -> bool:

@@ -130,6 +130,15 @@ def test_a_lead_that_is_our_own_child_needs_no_stop_template_even_after_a_switch
     assert [p.pid for p in world.processes()] == [world.daemon().pid]
 
 
+def test_a_start_without_the_launcher_is_stopped_only_once_its_tail_has_gone(world):
+    templates(world, start="tmux new -d -s {name} 'crux tail --project {slug} --actor {name}'")
+    up_and_tailing(world)
+    assert results(world, "swarm", "down", status=2) == {"web": ("refuse", "unaddressable")}
+    templates(world, stop=STOP)
+    assert results(world, "swarm", "down") == {"web": ("stop", "still-tailed")}
+    assert tails_of(world) == []
+
+
 def test_awkward_paths_arrive_intact_through_tmux(world):
     name = 'it\'s a "$(touch pwned)" `touch pwned`; x'
     repo, state = world.home / name, world.home / f"state {name}"

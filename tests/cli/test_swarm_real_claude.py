@@ -1,11 +1,12 @@
-"""Native leads, played by the real Claude Code CLI."""
+"""Leads, played by the real Claude Code CLI."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from tests.support.leads import results, settle, state_of, tool_results, two_scripts
+from tests.support.leads import private_tmux, results, settle, state_of, tool_results, two_scripts
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo, write
 from tests.support.world import until
@@ -99,6 +100,8 @@ def test_a_lead_reads_and_posts_and_cannot_edit_whatever_workers_may(world, mock
         bash("sed -i s/grey/red/ README.md"),
         bash("crux show 1 > README.md"),
         bash("crux list && git commit --allow-empty -m Mine"),
+        bash("git log --output=README.md"),
+        {"tool": ("EnterWorktree", {"name": "mine"})},
         bash("crux tail"),
     ]
     mock.load([*allowed, *denied, END_TURN])
@@ -122,3 +125,29 @@ def test_an_edited_brief_is_heard_and_a_lost_conversation_starts_afresh(world, m
     assert "The third." in conversation and "Answer in French." in conversation
     assert "The first." not in conversation
     assert state_of(world) == "covered"
+
+
+def test_under_tmux_a_lead_parks_on_the_tail_in_its_brief_and_is_woken_by_it(world, mock, repo):
+    answered = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["sk-ant-dummy"]},
+        "projects": {str(repo): {"hasTrustDialogAccepted": True}},
+    }
+    write(world.home, {".claude/.claude.json": json.dumps(answered)})
+    start, stop = "tmux new -d -s {name} -c {repo} '{command}'", "tmux kill-session -t ={name}"
+    world.configure(swarm={"backend": "exec", "exec": {"start": start, "stop": stop}})
+    tail = "crux tail --project web --actor lead-web --topics items,activities,decisions"
+    park = bash(f"{tail} --interval 3600 --once", run_in_background=True)
+    mock.load([read(world.state / "leads/web.md"), park, END_TURN])
+    with private_tmux(world):
+        world.crux("swarm", "up")
+        until(lambda: mock.final_text and state_of(world) == "covered", 90)
+        assert park["tool"][1]["command"] in tool_results(mock)[0][1]
+
+        printed = re.search(r"/\S+\.output", heard(mock))[0]
+        mock.load([park, read(printed), bash("crux accept 1"), END_TURN])
+        world.crux("push", "Paint the shed.")
+        until(lambda: mock.final_text, 90)
+        assert "Paint the shed." in heard(mock) and world.json("show", 1)["state"] == "working"
+        assert results(world, "swarm", "down") == {"web": ("stop", "running")}
+        until(lambda: [p.pid for p in world.processes()] == [world.daemon().pid])
