@@ -47,6 +47,7 @@ class Pending:
     meanwhile: Any  # the reply if the wait runs out
     recheck: float | None = None  # seconds until the clock alone could change the answer
     then: Operation | None = None  # what to ask next time, if not the same
+    patience: float = 0  # seconds to wait in all, though the operation did not ask to
 
 
 Handler = Callable[[Tx, Caller, Any], Awaitable[Any]]
@@ -100,18 +101,19 @@ class Hub:
             if replay and (before := await tx.first("accounts.replay", key=replay)):
                 return json.loads(before["reply"])
             reply = await HANDLERS[type(op)](tx, caller, op)
-            if replay:
+            if replay and not isinstance(reply, Pending | Refusal):
                 await tx.run("accounts.keep_reply", key=replay, reply=json.dumps(reply))
             return reply
 
-        deadline = time.monotonic() + (wait or 0)
+        began = time.monotonic()
         with self.db.listening() as listener:
             while True:
                 reply = await self.db.transact(
                     caller.account, attempt, writes=op.writes(), listener=listener
                 )
-                left = deadline - time.monotonic()
-                if not isinstance(reply, Pending) or left <= 0.001:
+                if not isinstance(reply, Pending):
+                    break
+                if (left := began + max(wait or 0, reply.patience) - time.monotonic()) <= 0.001:
                     break
                 await listener.wait(left if reply.recheck is None else min(left, reply.recheck))
                 op = reply.then or op

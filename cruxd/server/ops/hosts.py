@@ -105,10 +105,7 @@ async def deliver(tx: Tx, caller: Caller, op: Deliver) -> Row:
 
 @handles
 async def reply(tx: Tx, caller: Caller, op: Reply) -> Row:
-    answer = op.model_dump_json(include={"answer", "refusal"})
-    await tx.run("hosts.answer_errand", id=op.errand, reply=answer)
-    tx.ring(f"errand:{op.errand}")
-    tx.ring("errands")
+    await hosts.take_reply(tx, op)
     return {}
 
 

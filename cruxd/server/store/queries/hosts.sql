@@ -19,9 +19,6 @@ DELETE FROM offers WHERE account = :account AND host = :host;
 -- name: offer
 INSERT INTO offers (account, host, project, checkout) VALUES (:account, :host, :project, :checkout);
 
--- name: offering
-SELECT host FROM offers WHERE account = :account AND project = :project;
-
 -- name: errand
 SELECT reply FROM errands WHERE account = :account AND id = :id;
 
