@@ -60,6 +60,7 @@ def diff(item: int, stat: bool, as_json: bool) -> None:
     elif sys.stdout.isatty():
         lines = clean(reply["diff"]).splitlines(keepends=True)
         colours = {} if stat or os.environ.get("NO_COLOR") else _COLOURS
+        os.environ.setdefault("LESS", "FRX")  # as git does, so that a short diff just prints
         click.echo_via_pager(
             click.style(line, colours[line[0]]) if line[0] in colours else line for line in lines
         )

@@ -2,7 +2,7 @@
 
 A quota or login failure closes the gate, and so does a streak of quick failures. That is one
 incident, however many runs it hits. After a wait one trial run goes through. If it fails too, the
-wait grows; if it reports, or outlives the time in which failures count as quick, the gate opens.
+wait grows; if it reports, or is still going after ten minutes, the gate opens.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from cruxd.protocol.hosts import Limits
 from cruxd.system.text import span
 
 QUICK = 300  # claude retries a refused request for about three minutes before it gives up
+TRIAL = 600  # time for those retries, and for a slow `setup` before them
 # A failed trial costs a queued run, unless it died of quota: then it is resumed, so trials can
 # stay frequent, and a limit that ends at 3am does not idle the rest of the night.
 _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
@@ -51,8 +52,9 @@ class Hold(NamedTuple):
 
 def at(gate: Gate, now: float) -> Gate:
     """The gate as time has left it. Starts in the future mean that the clock was set back."""
-    if gate.trial and (not gate.starts or abs(now - gate.starts[-1]) >= QUICK):
-        gate = gate.opened()
+    if gate.trial and (not gate.starts or abs(now - gate.starts[-1]) >= TRIAL):
+        # Only an ending is proof. Should the trouble still be there, the backoff goes on growing.
+        gate = gate.opened().changed(trials=gate.trials + 1)
     past = [t for t in gate.starts if t <= now]
     return gate.changed(starts=tuple([t for t in past if now - t < 3600] or past[-1:]))
 
@@ -61,7 +63,7 @@ def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
     if gate.paused:
         return Hold("paused; `cruxd unpause` lifts it")
     if gate.incident and gate.trial:
-        return Hold(f"{_REASONS[gate.incident]}; a trial run is on", gate.starts[-1] + QUICK - now)
+        return Hold(f"{_REASONS[gate.incident]}; a trial run is on", gate.starts[-1] + TRIAL - now)
     if gate.incident and now < gate.until:
         wait = gate.until - now
         return Hold(f"{_REASONS[gate.incident]}; next try in {span(wait)}", wait)
@@ -97,7 +99,7 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
         return withdrawn(gate, outcome.run)
     if not counts_against(outcome):
         # A run that began before the incident proves nothing about now.
-        return gate.opened() if on_trial else gate.changed(streak=0)
+        return gate.changed(streak=0) if gate.incident and not on_trial else gate.opened()
 
     gate = gate.changed(streak=gate.streak + 1)
     cause = outcome.cause if outcome.cause in ("quota", "auth") else "streak"

@@ -116,15 +116,13 @@ def test_a_deleted_repo_is_named_by_every_command_and_its_worktree_is_kept(world
     assert f"{first['workdir']}: kept, as " in world.crux("gc").stdout
 
 
-@pytest.mark.parametrize(
-    ("flags", "says"),
-    [
-        (("--budget", "0"), "budget"),
-        (("--budget", "nan"), "budget"),
-        (("--model=--help",), "model"),
-        (("--after", "7"), "no thread #7"),
-    ],
-)
-def test_a_bad_option_is_refused_and_queues_nothing(world, flags, says):
-    assert says in world.refused("spawn", "--new", "Go.", *flags)
+def test_a_bad_option_is_refused_and_queues_nothing(world):
+    bad = {
+        "--budget=0": "budget",
+        "--budget=nan": "budget",
+        "--model=-h": "model",
+        "--after=7": "#7",
+    }
+    for flag, named in bad.items():
+        assert named in world.refused("spawn", "--new", "Go.", flag)
     assert world.json("list") == []

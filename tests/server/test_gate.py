@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts import Limits
 from cruxd.server import gate
-from cruxd.server.gate import QUICK, Gate
+from cruxd.server.gate import QUICK, TRIAL, Gate
 from tests.support.office import NO_LIMITS
 
 NOW = 100_000.0
@@ -36,8 +36,8 @@ CANCELLED = Outcome(run="run", ending="cancelled")
         (Gate(paused=True), {}, "paused", None),
         (WAITING, {}, "usage limit", 500),
         (Gate(incident="auth", until=NOW), {}, None, None),
-        (ON_TRIAL, {}, "a trial run is on", QUICK - 5),
-        (ON_TRIAL.changed(starts=(NOW - QUICK,)), {}, None, None),
+        (ON_TRIAL, {}, "a trial run is on", TRIAL - 5),
+        (ON_TRIAL.changed(starts=(NOW - TRIAL,)), {}, None, None),
         (Gate(starts=(NOW - 1,)), {"start_spacing": 3}, "start_spacing", 2),
         (Gate(starts=(NOW - 3,)), {"start_spacing": 3}, None, None),
         (Gate(starts=(NOW - 4000,)), {"start_spacing": 7200}, "start_spacing", 3200),
@@ -84,6 +84,14 @@ def test_what_an_ending_changes(state, outcome, incident, wait):
 def test_a_trial_that_proved_nothing_makes_room_for_another(outcome):
     after = gate.ended(ON_TRIAL, limits(), outcome, NOW)
     assert after.incident and gate.hold(after, limits(), NOW) is None
+
+
+def test_a_trial_that_fails_slowly_does_not_start_the_backoff_over():
+    later = NOW + TRIAL
+    lapsed = gate.at(ON_TRIAL.changed(incident="auth", trials=2), later)
+    assert gate.ended(lapsed, limits(), died("auth"), later).until == later + 3600
+    proved = gate.ended(lapsed, limits(), REPORTED, later)
+    assert gate.ended(proved, limits(), died("auth"), later).until == later + 60
 
 
 def test_a_report_ends_a_streak_and_zero_turns_the_breaker_off():

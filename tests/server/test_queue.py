@@ -171,7 +171,7 @@ async def test_a_limit_in_new_words_trips_the_breaker_and_a_lasting_trial_opens_
     host.offer = office.host(max_workers=3, failure_streak=3).offer
     office.now += 300
     assert len(await host.take()) == 1
-    office.now += 300
+    office.now += 600
     assert len(await host.take()) == 2
 
 
