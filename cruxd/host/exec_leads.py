@@ -69,6 +69,10 @@ class ExecLead:
         """A manager may restart what is killed behind its back, so it has to be asked."""
         return bool(self._template("stop") or self._our_session())
 
+    @property
+    def has_ended(self) -> bool:
+        return bool((agent := self._agent()) and not agent.alive())
+
     def owns(self, variables: frozenset[str]) -> bool | None:
         """Whether a process with these variables is this lead's. None if there is no telling."""
         if not (self.record and self._agent()):
@@ -95,14 +99,10 @@ class ExecLead:
             raise Refusal(f"The exec backend needs swarm.exec.start in {paths.config_file()}.")
         filled = {key: self._fill(key, text) for key, text in self._config.swarm.exec if text}
         agent = self._agent_words()[0]
-        path = (os.environ | self._config.project(self._slug).env).get("PATH")
-        found = shutil.which(
-            self._repo / agent if self._repo and "/" in agent else agent, path=path
-        )
+        program = os.path.join(str(self._repo), agent) if "/" in agent else agent
+        found = shutil.which(program, path=self._path())
         if "{command}" in self._config.swarm.exec.start and not found:
-            raise Refusal(
-                f"The lead's agent, {agent}, is not on PATH. Install it, or set swarm.agent."
-            )
+            raise Refusal(f"The agent {agent} was not found. Install it, or set swarm.agent.")
         return filled["start"]
 
     def start(self, command: str, token: str) -> None:
@@ -134,17 +134,14 @@ class ExecLead:
         ours = self._our_session()
         if self._template("stop"):
             status, said = self._run("stop")
-            ended = (agent := self._agent()) and not agent.alive()  # so there was nothing to find
-            if status and not (ours or ended):
+            if status and not (ours or self.has_ended):
                 raise Refusal(
                     f"Its lead was NOT stopped: swarm.exec.stop exited with status {status}. "
                     f"{one_line(said, 300)}"
                 )
         # An agent's tail has a session of its own, and so outlives the agent.
         for signals in ((SIGTERM, SIGCONT), (SIGKILL,)):
-            for process in (left := ours | MARKS.carrying(self.record.mark)):
-                process.send(*signals)
-            _until(lambda: not any(process.alive() for process in left), GRACE)
+            _end(ours | MARKS.carrying(self.record.mark), signals)
         if not _until(gone, GRACE):
             raise Refusal("Its lead was NOT stopped: it is still there. Check swarm.exec.stop.")
 
@@ -229,12 +226,14 @@ class ExecLead:
             words += briefs.lead_flags(self._state, self._slug, ["crux tail"])
         return [os.path.expanduser(words[0]), *words[1:]]
 
+    def _path(self) -> str:
+        path = (os.environ | self._config.project(self._slug).env).get("PATH", os.defpath)
+        return f"{environment.install_crux(self._state)}:{path}"
+
     def _write_launcher(self, mark: str, token: str) -> None:
-        given = self._config.project(self._slug).env
-        path = (os.environ | given).get("PATH", os.defpath)
-        variables = given | MARKS.variable(mark)
+        variables = self._config.project(self._slug).env | MARKS.variable(mark)
         variables |= {
-            "PATH": f"{environment.install_crux(self._state)}:{path}",
+            "PATH": self._path(),
             "XDG_STATE_HOME": str(self._state.parent),
             "XDG_CONFIG_HOME": str(paths.config_home()),
             "CRUX_API_URL": remote_url() or "",

@@ -136,8 +136,11 @@ class Swarm:
 
     def _local_tails(self, slug: str, lead: ExecLead) -> list[Tail]:
         crew = self._rows.get(slug, {}).get("crew", ())
+        orphan = " (left behind by our lead, which has ended)" * lead.has_ended
+        notes = {True: orphan, False: " (not our lead's)", None: ""}
         return [
-            Tail(f"pid {tail.pid}", foreign=lead.owns(tail.variables) is False)
+            Tail(f"pid {tail.pid}{notes[owned]}", foreign=owned is False)
             for tail in self._tails
             if tail.project == slug and tail.actor not in crew
+            for owned in [lead.owns(tail.variables)]
         ]

@@ -116,6 +116,7 @@ def test_down_never_claims_a_lead_that_it_could_not_stop(world, tmux):
 
     tmux("kill-server")
     until(lambda: results(world, "swarm", "down", "--dry-run")["web"][1] == "still-tailed")
+    assert "which has ended" in world.crux("leads").stdout
     templates(world, stop=STOP)
     assert results(world, "swarm", "down") == {"web": ("stop", "still-tailed")}
     assert tails_of(world) == []

@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from tests.support.leads import results, settle, state_of
+from tests.support.office import opened
 from tests.support.world import AGENT, until
 
 PRELUDE = """
@@ -81,6 +82,27 @@ def test_down_stops_the_open_turn(world):
     assert results(world, "swarm", "down") == {"web": ("stop", "running")}
     assert world.processes(run) == [] and world.json("ps") == []
     assert results(world, "swarm", "down") == {"web": ("skip", "no-lead")}
+
+
+@pytest.mark.anyio
+async def test_a_lead_that_is_down_shows_so_and_fix_revives_it(world):
+    world.crux("swarm", "up")
+    async with opened(world.config["server"]["database"]) as office:  # to skip the backoff
+        await office.sql("UPDATE agents SET failures = 3, retry_at = 1e12")
+    world.crux("push", "Anyone there?")
+    assert state_of(world) == "down"
+    assert results(world, "leads", "--fix") == {"web": ("start", "down")}
+    until(lambda: "Anyone there?" in world.marked("turns"))
+    assert state_of(world) == "covered"
+
+
+def test_escape_codes_in_a_title_or_a_report_are_never_printed(world):
+    evil = "\x1b]0;evil\x07\x1b[2J\x9b2J"
+    world.configure(worker={"command": AGENT}, projects={"old": {"leadless": f"gone{evil}"}})
+    world.wait(world.spawn(f"report({f'Done{evil}'!r})", flags=("--title", f"Fix{evil}")))
+    for command in (["list"], ["show", 1], ["wait", 1], ["tail", "--once"], ["leads"]):
+        printed = world.crux(*command).stdout
+        assert printed and not {"\x1b", "\x07", "\x9b"} & set(printed)
 
 
 def test_the_brief_follows_the_configuration_until_it_is_edited(world):
