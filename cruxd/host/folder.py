@@ -6,6 +6,7 @@
     pids          the /proc/<pid>/stat lines of the keeper and the worker
     exit          `running`, then the exit status; its mtime is the time of the exit
     stop.json     why we stopped it, recorded before any signal
+    term          when it was sent TERM, on the monotonic clock
     outcome.json  the verdict, fsynced before it is posted
 
 It lives in runs/open/ until the server has acknowledged the outcome, then in runs/delivered/.
@@ -150,13 +151,10 @@ class RunFolder:
         data = self.read("stop.json")
         return Stopped.model_validate_json(data) if data else None
 
-    def record_stop(self, stop: Stopped) -> bool:
-        """False if someone was there first, and so has sent the TERM."""
-        try:
+    def record_stop(self, stop: Stopped) -> None:
+        """The first record stands."""
+        with suppress(FileExistsError):
             files.publish(self.path / "stop.json", stop.model_dump_json().encode(), exclusive=True)
-        except FileExistsError:
-            return False
-        return True
 
     def outcome(self) -> Outcome | None:
         data = self.read("outcome.json")

@@ -1,5 +1,7 @@
 """Ends every process of a run, and no other: TERM, then KILL."""
 
+import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +12,7 @@ import structlog
 
 from cruxd.host.folder import Pids, RunFolder, Stopped
 from cruxd.host.watch import exited
-from cruxd.system import identity
+from cruxd.system import files, identity
 from cruxd.system.processes import Marks, Process
 
 log = structlog.get_logger()
@@ -47,21 +49,32 @@ async def _all_exited(processes: Iterable[Process], deadline: float) -> None:
             await exited(process)
 
 
+def _since_term(folder: RunFolder, worker: Process) -> float:
+    """Sends TERM unless someone has, and returns the seconds since. So no crash resets the grace.
+
+    It goes to the worker alone, and once, so that it can still print a report that it holds.
+    """
+    with files.locked(folder.path / "term") as record:
+        if sent_at := os.read(record, 100):
+            return time.monotonic() - float(sent_at)
+        worker.send(SIGTERM, SIGCONT)
+        with suppress(OSError):
+            os.write(record, str(time.monotonic()).encode())
+    return 0
+
+
 async def stop(folder: RunFolder, pids: Pids, why: Stopped) -> None:
     """Records the stop, then carries it out. Any number of callers may do so at once."""
     if not pids.worker.alive():
         return
-    first = folder.record_stop(why)
+    folder.record_stop(why)
     # Taken now: a child that has cleared its environment is known only while it has its parent.
     family = _with_descendants(folder, [pids.worker])
-    deadline = anyio.current_time() + GRACE
-    # The worker alone at first, and once, so that it can still print a report that it holds.
-    if first:
-        pids.worker.send(SIGTERM, SIGCONT)
+    deadline = anyio.current_time() + GRACE - _since_term(folder, pids.worker)
     await _all_exited([pids.worker], deadline)
     pids.worker.send(SIGKILL)
     pids.keeper.send(SIGCONT)
-    await _all_exited([pids.keeper], deadline + 1)
+    await _all_exited([pids.keeper], max(deadline, anyio.current_time()) + 1)
     await sweep(folder, pids.keeper, family, max(deadline - anyio.current_time(), 0.5))
 
 

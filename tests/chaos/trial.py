@@ -112,7 +112,7 @@ class Trial:
                 status = None
         outcome = None
         if status is not None or not supervisor or self._outcome(item, 0):
-            outcome = self._until(item, lambda: (o := self._outcome(item, 5)) and o["ending"] and o)
+            outcome = self._until(item, lambda: (o := self._outcome(item, 1)) and o["ending"] and o)
             if status not in (None, _EXIT_STATUS[outcome["ending"]]):
                 self._fault(item, f"supervise exited {status} on {outcome['ending']}")
             self._judge(item, outcome)

@@ -79,6 +79,33 @@ def test_a_foreground_supervisor_killed_at_the_fork_leaves_the_true_outcome(worl
     assert (world.home / "started").exists() == (when == "after")
 
 
+def test_a_stop_cut_short_before_its_signal_is_finished_politely(up):
+    run = launched(up, "hang()")
+    kill_daemon(up)
+    die = "import os, signal; signal.pidfd_send_signal = lambda *_: os.kill(os.getpid(), 9)"
+    assert tampered(up, die, "cancel", run["item"], "--note", "x").wait(60) == -9
+    assert (run["folder"] / "stop.json").exists() and run["worker"].is_running()
+    up.crux("ps")
+    assert ended(up, run) == ("cancelled", None, 143)
+
+
+def test_a_daemon_that_keeps_dying_still_kills_a_worker_that_ignores_term(up):
+    note_term = "signal.signal(signal.SIGTERM, lambda *_: open(home / 'terms', 'a').write('.'))"
+    run = launched(up, note_term, "mark('deaf'); hang()")
+    up.marked("deaf")
+    up.api("POST", f"/api/items/{run['item']}/cancel", note="x")
+    until(lambda: (run["folder"] / "term").exists() and (run["folder"] / "term").read_text())
+
+    def gone_despite_another_restart():
+        kill_daemon(up)
+        up.crux("ps")
+        return not up.processes(run["run"])
+
+    until(gone_despite_another_restart, 60)
+    assert ended(up, run) == ("cancelled", None, 137)
+    assert (up.home / "terms").read_text() == "."
+
+
 def test_a_worker_whose_folder_was_deleted_is_not_started_again(up):
     run = launched(up, COUNT_STARTS, "until('go'); report()")
     up.running(run["item"])
