@@ -1,4 +1,4 @@
-"""Hands queued runs to hosts, and says why the others wait."""
+"""Hands queued runs to hosts."""
 
 from cruxd.protocol.hosts import Assignment, Offer
 from cruxd.protocol.runs import Options
@@ -86,35 +86,3 @@ async def hand_out(tx: Tx, run: Row, host: str, checkout: str | None) -> Assignm
         resume_run=run["resume_run"],
         spent=before.get("total_cost_usd") or 0,
     )
-
-
-def why_waiting(
-    run: Row, fleet: dict[str, Host], running: list[Row], capped: set[str], now: float
-) -> str:
-    """What holds a queued run, on the first host that could take it."""
-    if run["after_item"]:
-        return f"after #{run['after_item']}, which must report with no open need"
-    able = [
-        (host, host.offer)
-        for host in sorted(fleet.values(), key=lambda host: host.unreachable)
-        if host.offer
-        and (host.id == run["pinned"] if run["pinned"] else run["project"] in host.offer.projects)
-    ]
-    if not able:
-        return f"no host has the project {run['project']}; run `cruxd init` in its folder"
-    host, offer = able[0]
-    there = [other for other in running if other["host"] == host.id and other["kind"] != "lead"]
-    checkout = run["in_place"] and (run["checkout"] or offer.projects.get(run["project"]))
-    if host.unreachable:
-        return f"the host {host.name} is unreachable"
-    if offer.trouble:
-        return offer.trouble
-    if hold := gate.hold(host.gate, offer.limits, now):
-        return hold.why
-    if run["unattended"] and host.id in capped:
-        return "limits.unattended_usd_per_day is spent until tomorrow"
-    if run["kind"] != "lead" and 0 < offer.limits.max_workers <= len(there):
-        return f"all {offer.limits.max_workers} worker slots are in use"
-    if checkout and (user := next((r for r in there if r["checkout"] == checkout), None)):
-        return f"#{user['item']} is working in the same checkout"
-    return "about to start"

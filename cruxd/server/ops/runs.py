@@ -9,6 +9,7 @@ from cruxd.protocol.hosts import Supervise
 from cruxd.protocol.runs import Await, CancelRun, Ps, Reconcile, Spawn, Start
 from cruxd.server import dispatch, endings, gate, hosts, queue, reconciler, threads
 from cruxd.server.hub import Caller, Pending, handles
+from cruxd.server.obstacles import Obstacles
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import Thread
 from cruxd.system.errors import Refusal
@@ -135,13 +136,13 @@ async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
     capped = set()
     if any(run["unattended"] and run["state"] == "queued" for run in runs):
         capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
-    rows = []
+    rows, obstacles = [], Obstacles(fleet, running, capped, tx.now)
     for run in runs:
         if caller.project not in (None, run["project"]):
             continue
         host, state, why = fleet.get(run["host"]), run["state"], None
         if not host:
-            why = dispatch.why_waiting(run, fleet, running, capped, tx.now)
+            why = obstacles.of(run)
         elif host.unreachable or run["cancel"]:
             state = "unreachable" if host.unreachable else "stopping"
         rows.append(
