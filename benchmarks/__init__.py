@@ -1,0 +1,1 @@
+"""Measurements of cruxd, beside its peers and at scale. `make bench` runs them."""

@@ -1,0 +1,99 @@
+"""Finding the result in a worker's output: beside claude-agent-sdk, and on awkward inputs."""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CAPTURE = Path(__file__).parents[1] / "tests/captures/stream-bash/stdout"
+RESULT = b'{"type":"result","subtype":"success","is_error":false,"result":"Done."}\n'
+DECOY = b'{"type":"result","result":"decoy"},'
+# It answers the SDK's handshake, and then prints the stream.
+FAKE_CLAUDE = """\
+#!{python}
+import json, os, sys
+if "-v" in sys.argv or "--version" in sys.argv:
+    sys.exit(print("2.1.358 (Claude Code)"))
+asked = json.loads(sys.stdin.readline())["request_id"]
+reply = {{"subtype": "success", "request_id": asked, "response": {{}}}}
+print(json.dumps({{"type": "control_response", "response": reply}}), flush=True)
+sys.stdin.readline()
+os.execlp("cat", "cat", {stream!r})
+"""
+SHAPES = {
+    "One huge line": (10_000_000, lambda n: b'{"type":"user","x":"' + b"y" * n + b'"}\n' + RESULT),
+    "A huge array": (100_000, lambda n: b"[" + b'{"type":"user","n":[1]},' * n + RESULT + b"]"),
+    "Deep nesting": (100_000, lambda n: b'{"x":' + b"[" * n + b"]" * n + b"}\n" + RESULT),
+    "A million decoys": (100_000, lambda n: b'{"x":[' + DECOY * n + b"0]}\n" + RESULT),
+    "One byte at a time": (50_000, lambda n: b'{"type":"user","x":"' + b"y" * n + b'"}\n' + RESULT),
+}
+
+
+def write_stream(path, size):
+    """The events of a real capture, over and over, with tool output of 100 B to 30 KB."""
+    first, *events, last = CAPTURE.read_bytes().splitlines(keepends=True)
+    output = json.loads(next(event for event in events if event.startswith(b'{"type":"user"')))
+    for lines in (3, 30, 100, 900):
+        output["message"]["content"][0]["content"] = 'if x == {"a": [1]}: print("é")\n' * lines
+        events.append(json.dumps(output, separators=(",", ":")).encode() + b"\n")
+    with path.open("wb") as file:
+        file.write(first)
+        while file.tell() < size:
+            file.writelines(events)
+        file.write(last)
+
+
+async def _cruxd(stream):
+    from cruxd.host.supervisor import Output
+
+    start, output = time.perf_counter(), Output(stream)
+    await output.catch_up()
+    assert output.detector.result().usable
+    return time.perf_counter() - start
+
+
+async def _sdk(stream):
+    from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
+
+    fake = stream.with_name("fake-claude")
+    fake.write_text(FAKE_CLAUDE.format(python=sys.executable, stream=str(stream)))
+    fake.chmod(0o700)
+    start = found = None
+    async for message in query(prompt="Go.", options=ClaudeAgentOptions(cli_path=fake)):
+        start = start or time.perf_counter()
+        found = isinstance(message, ResultMessage)
+    assert found
+    return time.perf_counter() - start
+
+
+def reading(who, stream):
+    """MB/s and peak MiB, in a process of its own with an environment from nothing."""
+    argv = [sys.executable, "-m", __spec__.name, who, stream]
+    env = {"PATH": "/usr/bin:/bin", "HOME": str(stream.parent)}
+    seconds, peak = json.loads(subprocess.check_output(argv, env=env))
+    return stream.stat().st_size / seconds / 1e6, peak
+
+
+def awkward():
+    """For each shape, the MB and ms at one and at ten times the size."""
+    from cruxd.contract.detector import Detector
+
+    for name, (size, make) in SHAPES.items():
+        row = [name]
+        for data in (make(size), make(size * 10)):
+            step, detector = 1 if "byte" in name else 1 << 20, Detector()
+            start = time.perf_counter()
+            for offset in range(0, len(data), step):
+                detector.feed(data[offset : offset + step])
+            assert detector.result().report == "Done."
+            row.append(f"{len(data) / 1e6:.3g} MB, {(time.perf_counter() - start) * 1000:.0f} ms")
+        yield row
+
+
+if __name__ == "__main__":
+    import anyio
+
+    took = anyio.run({"cruxd": _cruxd, "sdk": _sdk}[sys.argv[1]], Path(sys.argv[2]))
+    print(json.dumps([took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
