@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from cruxd.protocol.base import Slug
+from cruxd.coordinator.facts import Gate
+from cruxd.protocol.base import Slug, Word
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
 from cruxd.system.errors import Refusal
@@ -52,6 +53,10 @@ class Project(Worker):
     setup: str | None = None
     test: str | None = None
     leadless: str | None = None
+    deploy: str | None = None
+    live_test: str | None = None
+    remote: str = "origin"
+    lead_may: list[Literal["merge", "push", "deploy"]] = Field(default_factory=list)
 
 
 class Limits(Closed):
@@ -89,6 +94,13 @@ class Host(Closed):
     name: Slug | None = None
 
 
+class Coordinator(Closed):
+    tick: Annotated[Duration, Field(ge=0.05)] = 30
+    loop_turns: Count = 20
+    claim_ttl: Duration = 600
+    need_deadline: Duration = 1800
+
+
 class Config(Closed):
     worker: Worker = Field(default_factory=Worker)
     limits: Limits = Field(default_factory=Limits)
@@ -97,6 +109,7 @@ class Config(Closed):
     swarm: Swarm = Field(default_factory=Swarm)
     server: Server = Field(default_factory=Server)
     host: Host = Field(default_factory=Host)
+    coordinator: Coordinator = Field(default_factory=Coordinator)
 
     def repos(self) -> dict[str, str]:
         return {slug: project.repo for slug, project in self.projects.items() if project.repo}
@@ -107,12 +120,68 @@ class Config(Closed):
         overrides = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
         return Project.model_construct(**dict(self.worker) | overrides)
 
+    def require_lead_may(self, slug: str, act: str) -> None:
+        if act not in self.project(slug).lead_may:
+            raise Refusal(
+                f"Only the user may {act} in {slug}. Ask with `crux need`.\n"
+                f'The user can allow it by adding "{act}" to projects.{slug}.lead_may.'
+            )
+
+
+class GateTable(Closed):
+    required: bool = True
+    stall_age: Annotated[Duration, Field(gt=0)] = 1800
+
+
+class ReviewTable(GateTable):
+    rounds: Annotated[int, Field(ge=1)] = 3
+    model: Word | None = None
+
+
+class GateFile(Closed):
+    """In the order of the gates. The last two apply only if the file has their table."""
+
+    worktree: GateTable = Field(default_factory=GateTable)
+    implement: GateTable = Field(default_factory=GateTable)
+    tests: GateTable = Field(default_factory=GateTable)
+    review: ReviewTable = Field(default_factory=ReviewTable)
+    merge: GateTable = Field(default_factory=GateTable)
+    push: GateTable = Field(default_factory=GateTable)
+    deploy: GateTable = Field(default_factory=lambda: GateTable(required=False))
+    live_test: GateTable = Field(
+        default_factory=lambda: GateTable(required=False), alias="live-test"
+    )
+
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_config() -> Config:
     return load_file(paths.config_file(), Config)
+
+
+def read_gates(path: Path) -> tuple[Gate, ...]:
+    tables = load_file(path, GateFile).model_dump(by_alias=True)
+    kept = {name: table for name, table in tables.items() if table["required"]}
+    gates = {name: Gate.model_validate(table | {"name": name}) for name, table in kept.items()}
+    if not gates:
+        raise Refusal(f"{path}: every gate is left out. Keep one, or use plain threads.")
+    for name in ("push", "deploy", "live-test"):
+        if name in gates and "merge" not in gates:
+            raise Refusal(f"{path}: {name}: it needs the merge gate. Keep that, or leave both out.")
+    return tuple(gates.values())
+
+
+def load_gates(project: str) -> tuple[Gate, ...]:
+    """From the project's own gate file, or else from the common one."""
+    own = paths.config_dir() / "gates" / f"{project}.toml"
+    return read_gates(own if own.exists() else paths.config_dir() / "gates.toml")
+
+
+def check_gate_files() -> None:
+    for pattern in ("gates.toml", "gates/*.toml"):
+        for path in sorted(paths.config_dir().glob(pattern)):
+            read_gates(path)
 
 
 class LiveConfig:
@@ -122,6 +191,7 @@ class LiveConfig:
         self._path = paths.config_file()
         self._stamp = self._stat()
         self._config = load_config()
+        check_gate_files()
         self.trouble: str | None = None
 
     def __call__(self) -> Config:
@@ -147,6 +217,8 @@ def load_file(path: Path, model: type[Model]) -> Model:
     except ValidationError as invalid:
         error = invalid.errors()[0]
     place = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] == "model_type":
+        raise Refusal(f"{path}: {place}: Input should be a table, as in [{place}].")
     if error["type"] != "extra_forbidden":
         raise Refusal(f"{path}: {place}: {error['msg'].removeprefix('Value error, ')}.")
     *table, key = (str(part) for part in error["loc"])
@@ -166,6 +238,7 @@ def _keys(shape: Any, table: list[str], prefix: str = "") -> list[str]:
         if getattr(shape, "__origin__", None) in (dict, list):
             return _keys(get_args(shape)[-1], table[1:], f"{prefix}{name}.")
         return []
-    fields = sorted(shape.model_fields.items(), key=lambda field: field[0] != name)
+    named = ((field.alias or key, field) for key, field in shape.model_fields.items())
+    fields = sorted(named, key=lambda field: field[0] != name)
     inner = [_keys(field.annotation, table[1:], f"{prefix}{key}.") for key, field in fields]
     return [prefix + key for key, _ in fields] + [key for keys in inner for key in keys]

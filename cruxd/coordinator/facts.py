@@ -52,7 +52,8 @@ class Claim(Fact):
     heartbeat_at: float
     acknowledged: bool
     turns: int = Field(description="The agent's turns that have ended since it was assigned.")
-    looping: bool = Field(description="Whether cruxd goes on giving the agent turns.")
+    looping: bool = Field(description="False once it is stopped: then the agent hears no more.")
+    told: int = Field(description="The change's progress when the agent last heard of it.")
 
 
 class Change(Fact):
@@ -72,7 +73,7 @@ class Change(Fact):
     workdir: str | None = None
     base: str | None = None
     head: str | None = None
-    has_work: bool = False  # the head is not the commit that it began from
+    has_worktree: bool = False
     unsaved: str | None = None  # what its worktree holds that the head does not
     stale: bool = False  # the worktree may have changed since its host last looked
     trouble: str | None = None  # why its host could not gather evidence
@@ -81,6 +82,10 @@ class Change(Fact):
     blocked: bool = False  # its thread has an open need
     progress: int = 0  # counts its claims, commits, checked tasks and evidence
     progress_at: float = 0
+
+    @property
+    def has_work(self) -> bool:
+        return self.head not in (None, self.base)
 
 
 class Member(Fact):
@@ -94,6 +99,7 @@ class Member(Fact):
     native: bool = Field(default=True, description="cruxd runs its turns; else it is on a tail.")
     state: Literal["idle", "busy", "down", "away"] = "idle"
     run: str | None = None
+    mail: bool = Field(default=False, description="A message is waiting to be its next turn.")
     seen_at: float | None = Field(default=None, description="When its tail was last there.")
     claim: str | None = Field(default=None, description="The slug of the change that it holds.")
 
@@ -114,3 +120,6 @@ class Grant(Fact):
     scope: tuple[Scope, ...]
     granted_at: float
     until: float | None = None
+
+    def in_force(self, now: float) -> bool:
+        return self.until is None or now < self.until

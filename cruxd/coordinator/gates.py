@@ -46,6 +46,11 @@ def current(change: Change) -> Standing | None:
     return next(iter(missing(change)), None)
 
 
+def needs_author(change: Change) -> bool:
+    """Whether it could yet be sent back."""
+    return bool(missing(change, before="push"))
+
+
 def setting(change: Change, name: GateName) -> Gate | None:
     return next((gate for gate in change.gates if gate.name == name), None)
 
@@ -67,7 +72,7 @@ def _at(change: Change) -> str:
 
 
 def _worktree(change: Change, _gate: Gate, _evidence: Evidence | None) -> _Judgement:
-    if change.head and change.workdir:
+    if change.head and change.has_worktree:
         return None, f"{change.branch}, in {change.workdir}"
     return "author", "it has no worktree"
 

@@ -1,6 +1,6 @@
 """Changes, agents, claims and grants, and the lead's tools."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -19,7 +19,9 @@ from cruxd.protocol.base import (
     Value,
     Wait,
     Word,
+    new_id,
 )
+from cruxd.protocol.evidence import HostGate
 
 _LEADS_AND_CREW = POSTERS.difference({"worker"})
 _Tasks = Annotated[tuple[Line, ...], Field(max_length=200)]
@@ -44,6 +46,7 @@ class ChangeRow(Value):
     head: str | None
     run: str | None
     blocked: bool
+    trouble: str | None = Field(description="Why its host could not gather evidence.")
     progress_at: float
 
 
@@ -209,21 +212,24 @@ class Awaited(Signed):
     """Waits for the change's host."""
 
     slug: Slug
-    errand: Id | None = Field(default=None, description="Repeat it to go on waiting for the same.")
+    errand: Id = Field(default_factory=new_id, description="Names this try, for asking again.")
     wait: Wait = 25
 
 
 class Gather(Awaited):
-    """Have the host look at a change's worktree now, and pass on through its own gates."""
+    """Have the host look at a change's worktree and its remote now, and not at the next tick."""
 
     route, roles, tool = "POST /api/changes/{slug}/gather", POSTERS, "change_gather"
 
 
 class RunGate(Awaited):
-    """Push the merged result, deploy it, or run the tests or the live test again."""
+    """Push the merged result, deploy it, or run the tests or the live test again.
+
+    While `passed` is null, ask again with the same `errand`.
+    """
 
     route, roles, tool = "POST /api/changes/{slug}/gates/{gate}", LEADS, "change_run"
-    gate: Literal["tests", "push", "deploy", "live-test"]
+    gate: HostGate
 
 
 class Complete(Awaited):

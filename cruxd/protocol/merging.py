@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cruxd.protocol.base import Id, Line, Number, Signed, Slug, Value, Wait, Word, new_id
+from cruxd.protocol.base import LEADS, Id, Line, Number, Signed, Slug, Value, Wait, Word, new_id
 
 
 class Merge(Signed):
@@ -12,7 +12,7 @@ class Merge(Signed):
     `errand`.
     """
 
-    route = "POST /api/items/{item}/merge"
+    route, roles, tool = "POST /api/items/{item}/merge", LEADS, "merge"
     item: Number
     into: Line | None = Field(default=None, description="By default, the branch checked out.")
     errand: Id = Field(default_factory=new_id, description="Names this try, for asking again.")
@@ -27,3 +27,5 @@ class MergeBranch(Value):
     title: str
     into: str | None = None
     expect: Word | None = None  # refuse unless the branch is at this commit
+    actor: str = "user"
+    by_lead: bool = False

@@ -86,14 +86,21 @@ async def _inbox(tx: Tx, agent: Row) -> list[Row]:
     )
 
 
+async def _is_tailing(tx: Tx, name: str) -> bool:
+    return any(t["actor"] == name and t["until"] > tx.now for t in await tx.all("events.presence"))
+
+
 async def _queue_turn(tx: Tx, agent: Row, events: list[Row]) -> None:
+    if agent["kind"] == "crew" and await _is_tailing(tx, agent["name"]):
+        return await save(tx, agent | {"native": False})  # or it would hear everything twice
     thread = await threads.load(tx, agent["item"]) if agent["item"] else None
     if thread and thread.run:
-        return  # that run's ending will bring us back
+        return None  # that run's ending will bring us back
     thread = None if thread and thread.closed else thread
     last = await tx.first("agents.last_turn", name=agent["name"])
     # A conversation lives in the folder that it began in. After two failures, suspect it too.
     resumable = last and last["session_id"] and last["item"] == (thread and thread.id)
+    resumable = resumable and last and agent["host"] in (None, last["host"])
     await queue.enqueue(
         tx,
         thread or agent["project"],
@@ -126,8 +133,12 @@ def _turn_brief(name: str, events: list[Row]) -> str:
 
 
 async def turn_ended(tx: Tx, run: Row, outcome: Outcome, *, in_incident: bool) -> None:
-    agent = await tx.one("agents.all", name=run["actor"])
-    if outcome.ending in ("reported", "unreadable"):
+    if not (agent := await find(tx, run["actor"])):
+        return  # it was removed during its turn
+    if run["kind"] == "crew":
+        tx.ring("coordinator")
+    called_off = run["kind"] == "crew" and outcome.cancel
+    if outcome.ending in ("reported", "unreadable") or called_off:
         agent |= {"inbox_at": max(run["inbox_to"], agent["inbox_at"]), "failures": 0, "retry_at": 0}
     elif outcome.ending == "cancelled":
         agent["retry_at"] = tx.now + _BACKOFF[0]

@@ -7,6 +7,7 @@ import anyio
 import structlog
 
 from cruxd.server import agents, pushes, reconciler
+from cruxd.server.coordination import tick
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.store import Row, Tx
 from cruxd.server.store.database import Listener
@@ -24,6 +25,7 @@ def _in_one_transaction(work: Callable[[Hub, Tx], Awaitable[float | None]]) -> R
 
 DUTIES: dict[str, Round] = {
     "agents": _in_one_transaction(lambda _hub, tx: agents.wake(tx)),
+    "coordinator": _in_one_transaction(tick.duty),
     "pushes": pushes.send_due,
     "reconciler": _in_one_transaction(reconciler.duty),
 }

@@ -3,6 +3,7 @@
 from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.server import agents, gate, hosts, queue, threads
+from cruxd.server.coordination import changes, turns
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import Thread
 from cruxd.system.text import one_line
@@ -76,6 +77,8 @@ async def end(tx: Tx, run: Row, outcome: Outcome, *, abandoned: bool = False) ->
             resumes=run["resumes"] + 1,
         )
     await threads.save(tx, thread)
+    if thread.change:
+        await turns.ended(tx, run, outcome)
 
 
 async def _tell_gate(tx: Tx, host: hosts.Host, outcome: Outcome, thread: Thread | None) -> bool:
@@ -95,7 +98,10 @@ async def _tell_thread(tx: Tx, thread: Thread, run: Row, outcome: Outcome) -> No
     actor = run["actor"] if outcome.ending == "reported" else "supervisor"
     if outcome.ending == "cancelled" and outcome.cancel:
         actor = outcome.cancel.actor  # so that a lead is not woken by its own cancel
-    await threads.post(tx, thread, outcome.ending, actor, notes.note(outcome), run=run["id"])
+    # The coordinator answers for these, and wakes the lead only when a rule says so.
+    topic = changes.QUIET if run["kind"] in ("crew", "review") else "activities"
+    note = notes.note(outcome)
+    await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run["id"])
     thread.run = None
     thread.move("rest")
     if not thread.closed:

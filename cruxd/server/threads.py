@@ -5,7 +5,7 @@ from typing import Any
 
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.threads import State
-from cruxd.server import states
+from cruxd.server import filings, states
 from cruxd.server.hub import Caller
 from cruxd.server.store import Row, Tx
 from cruxd.system.errors import Refusal
@@ -37,6 +37,7 @@ class Thread:
     open_needs: int = 0
     answers_due: int = 0  # that the worker who asked has yet to hear
     dependants: int = 0  # runs queued `--after` it
+    change: str | None = None  # its slug, if it is a change
 
     @property
     def closed(self) -> bool:
@@ -79,6 +80,7 @@ async def create(
     tx: Tx, project: str, text: str, actor: str, *, title: str | None = None, filed: bool = False
 ) -> Thread:
     await tx.run("threads.add_project", slug=project)
+    await (filings.count if filed else filings.human_spoke)(tx, project)
     state = "acknowledged" if filed else "idle"
     line = one_line(text, 200)
     row = await tx.one(
@@ -93,7 +95,15 @@ async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
     if thread.closed:
         thread.move("reopen")
         thread.status = None
+        await set_live(tx, thread)
         await post(tx, thread, "reopened", actor, "reopened", topic="items")
+
+
+async def set_live(tx: Tx, thread: Thread) -> None:
+    """The coordinator's own index of open changes follows the thread."""
+    if thread.change:
+        await tx.run("coordinator.set_live", item=thread.id, live=not thread.closed)
+        tx.ring("coordinator")
 
 
 async def post(

@@ -18,6 +18,8 @@ from cruxd.system.text import one_line
 
 @errand
 async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dict[str, Any]:
+    if details.by_lead:
+        config.require_lead_may(details.project, "merge")
     project, branch = config.project(details.project), f"crux/{details.item}"
     steps = {"setup": project.setup, "test": project.test} if project.test else {}
     work = partial(

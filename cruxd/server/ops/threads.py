@@ -1,13 +1,16 @@
 """The thread verbs."""
 
 import re
+from dataclasses import replace
 from typing import Any, get_args
 
 from cruxd.contract.outcome import Cancel, Ending
 from cruxd.protocol.base import LEADS, Signed
+from cruxd.protocol.coordinator import Complete
 from cruxd.protocol.threads import Accept, Activity, Done, List, Push, Route, Show
-from cruxd.server import endings, queue, threads
-from cruxd.server.hub import Caller, handles
+from cruxd.server import endings, filings, queue, reconciler, threads
+from cruxd.server.coordination import changes, claims
+from cruxd.server.hub import HANDLERS, Caller, Pending, handles
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import Thread
 from cruxd.system.errors import Refusal
@@ -16,7 +19,7 @@ from cruxd.system.errors import Refusal
 _RESERVED = {
     *get_args(Ending),
     *("pushed", "accepted", "spawned", "silent", "need", "answer", "message"),
-    *("routed", "reopened", "done", "dropped", "merged"),
+    *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim"),
 }
 
 
@@ -24,8 +27,10 @@ async def hear(tx: Tx, thread: Thread, caller: Caller, op: Signed) -> None:
     """Notes who has spoken on a thread: a human, or its own worker."""
     if caller.is_human(op):
         thread.spawns = 0
+        await filings.human_spoke(tx, thread.project)
     if caller.run and caller.run == thread.run:
         await tx.run("runs.heard", id=caller.run)
+        reconciler.take_back_status(thread)
 
 
 @handles
@@ -107,6 +112,13 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
         raise Refusal(f"There is no project {op.project}. There are: {', '.join(slugs)}.", 404)
     if op.project == thread.project:
         return thread.summary()
+    if thread.change:
+        raise Refusal(
+            f"#{op.item} is a change, with the gates of {thread.project}, so it cannot move.\n"
+            f"Drop it, and run `crux change add --project {op.project}`."
+        )
+    if caller.is_lead(op):
+        await filings.count(tx, op.project)
     text = f"moved from {thread.project} to {op.project}: {op.note}"
     if thread.branch:  # it is a branch of the old project's repo
         text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
@@ -122,8 +134,14 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
 
 
 @handles
-async def done(tx: Tx, caller: Caller, op: Done) -> Row:
+async def done(tx: Tx, caller: Caller, op: Done) -> Any:
     thread = await threads.load(tx, op.item, caller)
+    if thread.change and not op.drop and thread.state != "done":
+        same = Complete(slug=thread.change, note=op.note, status=op.status, actor=op.actor)
+        reply = await HANDLERS[Complete](tx, caller, same)
+        return (
+            replace(reply, then=same, patience=same.wait) if isinstance(reply, Pending) else reply
+        )
     await close(tx, thread, caller.byline(op), note=op.note, status=op.status, drop=op.drop)
     return thread.summary() | {"run": thread.run}
 
@@ -145,3 +163,7 @@ async def close(
     else:
         thread.open_needs = 0
         await queue.carry_on(tx, thread)
+    if thread.change:
+        await threads.set_live(tx, thread)
+        change = await changes.load(tx, thread.id)
+        await claims.release(tx, change, actor, f"it is {thread.state}", quiet=True)

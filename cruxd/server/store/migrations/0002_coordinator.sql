@@ -6,13 +6,14 @@ CREATE TABLE changes (
     live BOOLEAN NOT NULL,               -- its thread is open
     role TEXT,
     ready BOOLEAN NOT NULL,
-    head TEXT,                           -- these three are what its host last saw
-    has_work BOOLEAN NOT NULL DEFAULT FALSE,
+    head TEXT,                           -- these four are what its host last saw
+    has_worktree BOOLEAN NOT NULL DEFAULT FALSE,
     unsaved TEXT,
-    trouble TEXT,                        -- why its host could not gather evidence
+    trouble TEXT,
+    look_asked INTEGER NOT NULL DEFAULT 0, -- its host's looks are numbered: the last asked for,
+    look_seen INTEGER NOT NULL DEFAULT 0,  -- the last answered,
+    look_due INTEGER NOT NULL DEFAULT 0,   -- and the first that can know of the latest work
     looked_at DOUBLE PRECISION NOT NULL DEFAULT 0,
-    look TEXT,                           -- the errand that is looking at its worktree
-    stale BOOLEAN NOT NULL DEFAULT FALSE,-- the worktree may have changed since that was seen
     reviewing TEXT,                      -- the commit that its last reviewer was given
     progress INTEGER NOT NULL DEFAULT 0, -- counts its claims, commits, checked tasks and evidence
     progress_at DOUBLE PRECISION NOT NULL,
@@ -31,6 +32,7 @@ CREATE TABLE claims (
     acknowledged BOOLEAN NOT NULL,
     turns INTEGER NOT NULL,              -- that have ended since it was assigned
     looping BOOLEAN NOT NULL,
+    told INTEGER NOT NULL,               -- the change's progress when the agent last heard of it
     UNIQUE (account, agent)
 );
 

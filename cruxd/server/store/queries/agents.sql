@@ -22,3 +22,6 @@ WHERE account = :account AND name = :name;
 SELECT * FROM runs
 WHERE account = :account AND actor = :name AND kind IN ('lead', 'crew') AND host IS NOT NULL
 ORDER BY seq DESC LIMIT 1;
+
+-- name: remove
+DELETE FROM agents WHERE account = :account AND name = :name;

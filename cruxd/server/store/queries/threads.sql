@@ -22,7 +22,8 @@ SELECT *,
         WHERE item = items.id AND state <> 'closed' AND state = 'open') AS open_needs,
     (SELECT count(*) FROM needs
         WHERE item = items.id AND state <> 'closed' AND state = 'resuming') AS answers_due,
-    (SELECT count(*) FROM runs WHERE after_item = items.id) AS dependants
+    (SELECT count(*) FROM runs WHERE after_item = items.id) AS dependants,
+    (SELECT slug FROM changes WHERE item = items.id) AS change
 FROM items WHERE id = :id AND account = :account;
 
 -- name: save

@@ -1,0 +1,44 @@
+"""What the server asks a host about a change, and what the host answers."""
+
+from typing import Literal
+
+from cruxd.protocol.base import Line, Number, Slug, Value, Word
+
+HostGate = Literal["tests", "push", "deploy", "live-test"]
+
+
+class Look(Value):
+    """The details of the `look_at_change` errand."""
+
+    item: Number
+    project: Slug
+    number: int
+    awaited: bool  # else nobody collects the answer
+    has_branch: bool
+    make: bool  # its worktree, for an outside agent, which has no run to make it
+    merged: Word | None = None  # a commit to look for on the remote,
+    into: Line | None = None  # and on which branch
+
+
+class Seen(Value):
+    branch: str
+    workdir: str
+    base: str | None = None  # given when the worktree was made
+    head: str | None
+    has_worktree: bool
+    unsaved: str | None
+    pushed: bool = False
+    trouble: str | None = None
+
+
+class TryGate(Value):
+    """The details of the `try_gate` errand."""
+
+    item: Number
+    project: Slug
+    gate: HostGate
+    head: Word
+    commit: Word | None = None  # the merge commit, for the gates that follow the merge
+    into: Line | None = None
+    awaited: bool = False
+    by_lead: bool = False

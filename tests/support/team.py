@@ -1,0 +1,102 @@
+"""A project under the coordinator, in the office, with the test playing its host."""
+
+from cruxd.config import Config
+from cruxd.protocol.coordinator import AddAgent, AddChange, GiveGrant, ShowChange, SwarmStatus
+from cruxd.protocol.hosts import Reply, Started
+from cruxd.protocol.threads import Tail
+from cruxd.server import agents
+from cruxd.server.coordination import tick
+from cruxd.server.hub import digest
+
+BASE = "0" * 40
+
+
+class Team:
+    def __init__(self, office):
+        self.office, self.host = office, office.host()
+        self.heads, self.dirty, self.failing = {}, set(), set()
+        self.jobs = {}  # the open runs, by thread
+
+    def configure(self, **coordinator):
+        self.office.config = Config.model_validate({"coordinator": coordinator})
+
+    async def grant(self, *scope, **fields):
+        await self.office.do(GiveGrant(lead="lead-web", project="web", scope=scope, **fields))
+
+    async def agent(self, name, **fields):
+        await self.office.do(AddAgent(name=name, project="web", **fields))
+
+    async def change(self, slug, ready=True, **fields):
+        add = AddChange(slug=slug, project="web", text=f"Do {slug}.", ready=ready, **fields)
+        return (await self.office.do(add))["item"]
+
+    async def tail(self, name):
+        await self.office.do(Tail(project="web", actor=name, after="now"))
+
+    async def show(self, slug):
+        return await self.office.do(ShowChange(slug=slug))
+
+    async def board(self):
+        return await self.office.do(SwarmStatus())
+
+    async def tick(self):
+        await self.office.transact(lambda tx: tick.duty(self.office.hub, tx))
+
+    async def serve(self):
+        """Does what a host would, and says whether there was anything to do."""
+        work = await self.host.poll()
+        for job in work.start:
+            self.jobs[job.item] = job
+            place = {"branch": f"crux/{job.item}", "base": BASE} if job.item else {}
+            session = self.host.session(job)
+            await self.office.do(
+                Started(run=job.run, pid=1, session_id=session, workdir="/w", **place)
+            )
+        for errand in work.errands:
+            await self.office.do(Reply(errand=errand.id, answer=self.answer(errand)))
+        return bool(work.start or work.errands)
+
+    def answer(self, errand):
+        asked = errand.details
+        item, head = asked["item"], self.heads.get(asked["item"], BASE)
+        if errand.task == "try_gate":
+            return {"failure": "1 test failed" if asked["head"] in self.failing else None}
+        if errand.task == "merge_branch":
+            return {"status": "merged", "into": "main", "head": head, "commit": "f" * 40}
+        return {
+            "branch": f"crux/{item}",
+            "workdir": "/w",
+            "base": BASE if asked["make"] else None,
+            "head": head,
+            "has_worktree": True,
+            "unsaved": "it is dirty" if item in self.dirty else None,
+        }
+
+    async def settle(self, after=0):
+        """Lets time pass, and then everything happen that takes no more of it."""
+        self.office.now += after
+        busy = True
+        while busy:
+            await self.tick()
+            await self.office.transact(agents.wake)
+            busy = await self.serve()
+
+    def commit(self, item):
+        self.heads[item] = digest(f"{item} {self.heads.get(item)}")[:40]
+        return self.heads[item]
+
+    async def end(self, item, ending="reported", **fields):
+        """Ends the thread's open run."""
+        fields.setdefault("head", self.heads.get(item, BASE))
+        await self.host.end(self.jobs.pop(item), ending, **fields)
+        await self.settle()
+
+    async def caller(self, item):
+        return await self.office.hub.authenticate(self.jobs[item].token)
+
+    async def messages(self, to=None):
+        rows = await self.office.sql("SELECT * FROM events WHERE type = 'message' ORDER BY id")
+        return [row for row in rows if to in (None, row["recipient"])]
+
+    async def texts(self, to=None):
+        return [row["text"] for row in await self.messages(to)]
