@@ -151,3 +151,9 @@ async def test_a_host_unheard_for_90_seconds_shows_as_unreachable(office, host, 
     assert [await state_after(90), await state_after(1)] == ["running", "unreachable"]
     await host.poll()
     assert await state_after(0) == "running"
+
+
+async def test_the_status_line_stops_claiming_silence_once_the_worker_posts(office, job):
+    await flagged_after(office, LIMIT)
+    await worker_posts(office, job)
+    assert (await office.do(Show(item=1)))["status"] == "worker running"
