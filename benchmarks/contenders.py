@@ -182,13 +182,15 @@ class Circus(Contender):
 
     def submit(self, mode):
         name, (cmd, *args) = f"w{next(self.names)}", self.command(mode)
-        add = {"name": name, "cmd": cmd, "args": args, "start": True, "options": {"respawn": False}}
+        add = {"name": name, "cmd": cmd, "args": args, "start": True, "options": {"respawn": False, "copy_env": True}}
         while self.client.send_message("add", **add)["status"] != "ok":  # it is busy checking
             time.sleep(0.001)
         return name
 
     def wait(self, name):
-        while self.events.recv_multipart()[0] != f"watcher.{name}.reap".encode():
+        # A worker that exits in the middle of a check is dropped with no `reap`.
+        ends = (f"watcher.{name}.reap", f"watcher.{name}.stop")
+        while self.events.recv_multipart()[0].decode() not in ends:
             pass
 
 
