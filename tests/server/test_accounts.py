@@ -8,6 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from cruxd.protocol.accounts import AddAccount, AddToken, Revoke, Settings
 from cruxd.protocol.base import parse
+from cruxd.protocol.coordinator import AddAgent, AddChange
 from cruxd.protocol.runs import Spawn
 from cruxd.protocol.threads import Need
 from cruxd.server import api, hosts
@@ -47,7 +48,11 @@ async def owned(office):
     [job] = await host.take()
     await office.do(Need(item=1, kind="decide", question=CANARY))
     await office.transact(lambda tx: hosts.send_errand(tx, errand, host.id, CANARY, {}, 90))
+    await office.do(AddChange(slug="login", project="web", text=CANARY, tasks=(CANARY,)))
+    await office.do(AddAgent(name="builder", project="web", role=CANARY))
     return {
+        "slug": "login",
+        "agent": "builder",
         "item": 1,
         "items": [1],
         "project": "web",
@@ -67,7 +72,9 @@ def sample(schema, definitions):
     if schema["type"] == "object":
         required = schema.get("required", ())
         return {name: sample(schema["properties"][name], definitions) for name in required}
-    return {"string": "a" * 12, "boolean": True, "array": []}.get(schema["type"], 1)
+    if schema["type"] == "array":
+        return [sample(schema["items"], definitions)]
+    return {"string": "a" * 12, "boolean": True}.get(schema["type"], 1)
 
 
 def request_for(operation, owned):
