@@ -33,7 +33,7 @@ _VIEWS: dict[str, View] = {
     "/projects": views.projects,
     "/board": views.board,
     "/timeline": views.timeline,
-    "/live": live.changes,
+    "/live": live.news,
 }
 _SECURE_COOKIE = "__Host-crux"
 

@@ -6,6 +6,7 @@ import anyio
 from aiohttp import web
 
 from cruxd.protocol.logs import Logs
+from cruxd.server.coordination import changes
 from cruxd.server.store import Tx
 from cruxd.server.web import sessions
 from cruxd.server.web.visit import Visit
@@ -16,11 +17,11 @@ _SPACING = 0.25  # events come in bursts, which one look can serve
 
 
 async def _watch(tx: Tx) -> None:
-    tx.watch("events")
-    tx.watch("runs")
+    for topic in ("events", "runs", "hosts", changes.TOPIC):
+        tx.watch(topic)
 
 
-async def changes(visit: Visit) -> web.StreamResponse:
+async def news(visit: Visit) -> web.StreamResponse:
     """Server-sent events with nothing in them. The page is fetched whole, so none can be missed."""
     hub = visit.hub
     stream = web.StreamResponse(

@@ -30,7 +30,7 @@ async def home(visit: Visit) -> Page:
     needs = _shortened((await visit.ask(Needs))[:_NEEDS])
     values = {
         "needs": needs,
-        "digest": await visit.ask(Digest, since=_NIGHT * 3600, limit=_ROWS),
+        "digest": await visit.ask(Digest, since=_NIGHT * 3600, limit=1000),
         "hours": _NIGHT,
         "runs": sorted(await visit.ask(Ps), key=lambda run: run["state"] == "queued"),
         "most": _ROWS,
