@@ -1,4 +1,9 @@
-"""The default engine: one SQLite file, fsynced at every commit."""
+"""The default engine: one SQLite file, fsynced at every commit.
+
+Statements are indexed and take microseconds, while a trip to another thread and back takes longer
+than most of them. So they run on the event loop, and only the commit, which waits for the disk,
+goes to aiosqlite's thread.
+"""
 
 import asyncio
 import os
@@ -18,6 +23,7 @@ from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked, write
 
 SCRIPTS = migrations("INTEGER PRIMARY KEY")
+_PATIENCE = 10
 
 
 class Sqlite(Database):
@@ -32,17 +38,35 @@ class Sqlite(Database):
             migrate(self.path, SCRIPTS)
         except (sqlite3.Error, OSError) as error:
             raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
-        self._connection = await aiosqlite.connect(self.path, isolation_level=None, timeout=10)
+        self._db = sqlite3.connect(
+            self.path,
+            isolation_level=None,
+            timeout=0,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+        self._db.row_factory = sqlite3.Row
+        self._thread = await aiosqlite.Connection(lambda: self._db, iter_chunk_size=64)
         try:
-            self._connection.row_factory = sqlite3.Row
-            await self._connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            await self._thread.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
             yield
         finally:
             with anyio.CancelScope(shield=True):
-                await self._connection.close()
+                await self._thread.close()
 
     async def _execute(self, sql: str, arguments: dict[str, Any]) -> list[Row]:
-        return [dict(row) for row in await self._connection.execute_fetchall(sql, arguments)]
+        return [dict(row) for row in self._db.execute(sql, arguments)]
+
+    async def _begin(self) -> None:
+        """Another server on the same file may be writing."""
+        deadline = time.monotonic() + _PATIENCE
+        while not self._db.in_transaction:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.002)
 
     async def _transact(
         self,
@@ -54,16 +78,16 @@ class Sqlite(Database):
         async with self._turn:
             try:
                 if writes:
-                    await self._execute("BEGIN IMMEDIATE", {})
+                    await self._begin()
+                changes = self._db.total_changes
                 tx = Tx(self, self._execute, account, time.time(), listener)
                 result = await work(tx)
-                if writes:
-                    await self._connection.commit()
+                if self._db.total_changes != changes:
+                    await self._thread.commit()
             except sqlite3.OperationalError as error:
                 raise Unreachable(f"The database {self.path} failed: {error}.") from error
             finally:
-                if self._connection.in_transaction:
-                    await self._connection.rollback()
+                self._db.rollback()
         self.wake(tx.rung)
         return result
 
