@@ -7,6 +7,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.receiver import Receiver
 from tests.support.world import script, until
 from tests.web.visitors import HOSTILE
 
@@ -70,6 +71,17 @@ def test_a_morning_on_the_page(world, open_page, width):
     expect(page.locator(".bubble.mine").last).to_contain_text("Half a thought")
     expect(reply).to_be_empty()
     assert said(world, 1).count(answer) == said(world, 1).count("Half a thought") == 1
+
+
+def test_a_push_links_to_its_thread_on_the_page(world, open_page):
+    page = open_page()
+    with Receiver() as receiver:
+        public_url = world.json("web")["server"] + "/"
+        world.configure(server={"public_url": public_url}, push={"urls": [receiver.url("phone")]})
+        world.spawn("fail('It broke.')")
+        [push] = until(lambda: receiver.got("phone"))
+    page.goto(push["message"].splitlines()[-1])
+    expect(page.locator(".ending.is-died")).to_contain_text("It broke.")
 
 
 def test_it_works_by_keyboard_alone(world, open_page):
