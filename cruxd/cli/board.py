@@ -2,12 +2,14 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import click
 
 from cruxd.cli import api, output, terms
 from cruxd.cli.directing import in_url
+from cruxd.system import paths
 from cruxd.system.text import span
 
 _MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
@@ -85,9 +87,20 @@ def grant(scope: str, seconds: float | None, revoke: bool, as_json: bool, **who:
         return output.emit(as_json, ended, text or "There was no such grant.")
     if not who["lead"]:
         raise click.UsageError("Name the lead, as in `cruxd grant lead-web`, or pass --revoke.")
+    who["project"] = who["project"] or _local_project(who["lead"].removeprefix("lead-"))
     scopes = [word.strip() for word in scope.split(",")]
     given = api.post("/api/grants", scope=scopes, seconds=seconds, **who)
     return output.emit(as_json, given, _grant(given))
+
+
+def _local_project(slug: str) -> str | None:
+    """A grant may be a project's first use, before the server has heard of it."""
+    from cruxd.host import projects
+
+    if slug in projects.known(paths.state_dir()):
+        return slug
+    here = projects.root_of(Path.cwd()).name.lower() == slug
+    return slug if here and terms.project_or_here(None) == slug else None
 
 
 @click.group()

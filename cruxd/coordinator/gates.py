@@ -113,7 +113,7 @@ def _review(change: Change, gate: Gate, evidence: Evidence | None) -> _Judgement
 
 def _merge(change: Change, _gate: Gate, evidence: Evidence | None) -> _Judgement:
     if not evidence:
-        return "lead" if change.has_work else "author", "it has not been merged"
+        return "lead" if change.has_work else "author", f"it has not been merged at {_at(change)}"
     if evidence.passed:
         return None, f"merged into {evidence.into} as {(evidence.commit or '')[:12]}"
     return "author", f"{_at(change)} does not merge into {evidence.into}"

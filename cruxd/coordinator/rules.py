@@ -209,18 +209,21 @@ def author_finished(view: View) -> Iterator[Action]:
 
 def waits_on_others(view: View) -> Iterator[Action]:
     for change, gate in _settled(view):
-        occasion = f"{change.item}/{gate and gate.name}/{change.head}/{len(change.evidence)}"
+        # A try that fails again is no new occasion, or a lead could be kept retrying for ever.
+        standing = gate and f"{gate.name}/{gate.state}/{gate.evidence and gate.evidence.round}"
+        occasion = f"{change.item}/{change.head}/{standing or 'passed'}"
         at = f"{wording.name(change)} is at {wording.state(change)}"
         if change.trouble:
             text = f"{at}, and its host cannot gather evidence: {change.trouble}"
-            yield view.ask_lead(f"trouble/{occasion}", change.item, text)
+            yield view.ask_lead(f"host/{occasion}", change.item, text)
         elif not gate or gate.waits_on == "lead":
             yield view.ask_lead(f"ask/{occasion}", change.item, wording.request(change))
             if view.stalled(change, gate):
-                yield Decision(f"decide/{occasion}", change.item, wording.request(change))
+                key = f"decide/{change.item}/{change.progress}"
+                yield Decision(key, change.item, wording.request(change))
         elif gate.waits_on == "host" and view.stalled(change, gate):
             text = f"{at}, and its host has not answered for {span(view.now - change.progress_at)}."
-            yield view.ask_lead(f"slow/{occasion}", change.item, text)
+            yield view.ask_lead(f"host/{occasion}", change.item, text)
 
 
 # fmt: off

@@ -24,33 +24,34 @@ def task_list(change: Change) -> str:
     )
 
 
+def _to_do(change: Change) -> list[str]:
+    gate = gates.current(change)
+    if not gate or gate.waits_on != "author":
+        return ["That is not your move: you will hear if it comes back."]
+    if evidence := gate.evidence:
+        mend = "Mend that, and commit. Only a new commit is tested and reviewed again."
+        if gate.name == "merge":
+            mend = f"Run `git merge {evidence.into}` in its worktree, mend the result, and commit."
+        return [mend, quoted(evidence.findings or evidence.detail)]
+    work = "Do the work in its worktree, and commit it."
+    if all(task.done for task in change.tasks):
+        return [work]
+    check = f"Check off each task as you finish it: `crux change check {change.slug} N`."
+    return [f"{work} {check}", task_list(change)]
+
+
 def next_step(change: Change) -> str:
     """For the author: the gate's state, what to do about it, and the evidence against it."""
-    gate = gates.current(change)
-    parts = [f"{name(change)} is at {state(change)}."]
-    if not gate or gate.waits_on != "author":
-        return f"{parts[0]} That is not your move: you will hear if it comes back."
-    if not gate.evidence:
-        parts.append("Do the work in its worktree, and commit it.")
-        if not all(task.done for task in change.tasks):
-            check = f"Check off each task as you finish it: `crux change check {change.slug} N`."
-            parts += [check, task_list(change)]
-        return "\n\n".join(parts)
-    parts.append(
-        f"Run `git merge {gate.evidence.into}` in its worktree, mend the result, and commit."
-        if gate.name == "merge"
-        else "Mend that, and commit. Only a new commit is tested and reviewed again."
-    )
-    return "\n\n".join([*parts, quoted(gate.evidence.findings or gate.evidence.detail)])
+    return "\n\n".join(filter(None, [f"{name(change)} is at {state(change)}.", *_to_do(change)]))
 
 
 def assignment(change: Change, text: str, agent: str, *, native: bool) -> str:
     claim = f"crux change claim {change.slug} --actor {agent}"
-    ask = f" Acknowledge with `{claim}`, which prints its worktree."
-    return (
-        f"{name(change)} is now yours.{ask * (not native)} cruxd runs the tests and the review "
-        f"itself. Do not merge or push it.\n\n{next_step(change)}\n\nThe change:\n\n{quoted(text)}"
-    )
+    ask = "" if native else f" Acknowledge with `{claim}`, which prints its worktree."
+    rules = "cruxd runs the tests and the review itself. Do not merge or push it."
+    steps = [next_step(change)] if change.has_work else _to_do(change)
+    opening = f"{name(change)} is now yours.{ask} {rules}"
+    return "\n\n".join([opening, *steps, "The change:", quoted(text)])
 
 
 def offer(change: Change, agent: str) -> str:

@@ -98,9 +98,10 @@ async def _tell_thread(tx: Tx, thread: Thread, run: Row, outcome: Outcome) -> No
     actor = run["actor"] if outcome.ending == "reported" else "supervisor"
     if outcome.ending == "cancelled" and outcome.cancel:
         actor = outcome.cancel.actor  # so that a lead is not woken by its own cancel
-    # The coordinator answers for these, and wakes the lead only when a rule says so.
-    topic = changes.QUIET if run["kind"] in ("crew", "review") else "activities"
-    note = notes.note(outcome)
+    topic, note = "activities", notes.note(outcome)
+    if run["kind"] in ("crew", "review"):
+        # These go on by themselves. So the note advises no `spawn`, and wakes no lead.
+        topic, note = changes.QUIET, notes.note(outcome.model_copy(update={"item": None}))
     await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run["id"])
     thread.run = None
     thread.move("rest")

@@ -98,15 +98,18 @@ async def test_a_thousand_ticks_with_no_work_write_nothing_but_the_lease(office,
 
 
 async def test_ordinary_runs_never_wake_the_tick(office, team):
+    rung = set()
+    office.db.wake = rung.update
+    item = (await office.do(Spawn(new="Work.", project="web")))["item"]
+    await team.serve()
+    await team.host.end(team.jobs[item])
+    await office.do(Done(item=item))
     with office.db.listening() as listener:
         await office.db.transact(1, lambda tx: tick.duty(office.hub, tx), listener=listener)
-        item = (await office.do(Spawn(new="Work.", project="web")))["item"]
-        await team.serve()
-        await team.host.end(team.jobs[item])
-        await office.do(Done(item=item))
-        assert not await listener.wait(0.001)
-        await team.change("fix")
-        assert await listener.wait(0.001)
+        watched = set(listener._topics)
+    assert not rung & watched
+    await team.change("fix")
+    assert rung & watched
 
 
 async def test_a_stall_gets_three_nudges_one_escalation_and_silence_across_restarts(tmp_path):
@@ -201,6 +204,36 @@ async def test_the_lead_gets_one_notice_of_a_completed_change(office, team, clos
         await team.settle(after=3600)
     [notice] = (await office.do(Tail(after=cursor), LEAD))["events"]
     assert "fix (#1) is complete" in notice["text"]
+
+
+@pytest.mark.parametrize("failure", [None, "It is down."])
+async def test_trying_a_gate_again_to_the_same_end_tells_the_lead_nothing(team, gate_file, failure):
+    gate_file.write_text("[deploy]\n[push]\nrequired = false")
+    item = await begin(team)
+    await to_review(team, item)
+    await team.end(item, report=APPROVE)
+    await with_host(team, Merge(item=item, wait=30))
+    team.failure = failure
+    team.failing.add(team.heads[item])
+    heard = []
+    for _ in range(3):
+        await with_host(team, RunGate(slug="fix", gate="deploy"), LEAD)
+        await team.settle()
+        heard.append(await team.texts("lead-web"))
+    assert heard[0] == heard[2] and ("tries again" if failure else "complete") in heard[0][-1]
+
+
+async def test_a_host_that_cannot_look_is_no_progress_and_the_lead_is_told_once(office, team):
+    item = await begin(team)
+    team.refusal = "The repository is gone."
+    await team.end(item)
+    began = (await team.show("fix"))["progress_at"]
+    for _ in range(3):
+        await team.settle(after=30)
+        if item in team.jobs:
+            await team.end(item)
+    [told] = await team.texts("lead-web")
+    assert team.refusal in told and (await team.show("fix"))["progress_at"] == began
 
 
 async def test_the_lead_hears_nothing_of_an_assignment_until_a_rule_fires(office, team):

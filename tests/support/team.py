@@ -15,6 +15,7 @@ class Team:
     def __init__(self, office):
         self.office, self.host = office, office.host()
         self.heads, self.dirty, self.failing = {}, set(), set()
+        self.failure, self.refusal = "1 test failed", None
         self.jobs = {}  # the open runs, by thread
 
     def configure(self, **coordinator):
@@ -53,14 +54,16 @@ class Team:
                 Started(run=job.run, pid=1, session_id=session, workdir="/w", **place)
             )
         for errand in work.errands:
-            await self.office.do(Reply(errand=errand.id, answer=self.answer(errand)))
+            await self.office.do(
+                Reply(errand=errand.id, answer=self.answer(errand), refusal=self.refusal)
+            )
         return bool(work.start or work.errands)
 
     def answer(self, errand):
         asked = errand.details
         item, head = asked["item"], self.heads.get(asked["item"], BASE)
         if errand.task == "try_gate":
-            return {"failure": "1 test failed" if asked["head"] in self.failing else None}
+            return {"failure": self.failure if asked["head"] in self.failing else None}
         if errand.task == "merge_branch":
             return {"status": "merged", "into": "main", "head": head, "commit": "f" * 40}
         return {

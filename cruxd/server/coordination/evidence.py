@@ -19,15 +19,18 @@ _GATE_LIFE = 30 * 86400  # so that a host which comes back still runs it
 _LOOKS_PER_REMOTE_CHECK = 10
 
 
-async def record(tx: Tx, item: int, evidence: Evidence) -> Stored:
+async def record(tx: Tx, item: int, evidence: Evidence) -> None:
+    """A pass that is known already is not news: a look and a push may both see the same one."""
+    known = gates.latest(await changes.load(tx, item), evidence.gate)
+    if known and known.passed and known == evidence.model_copy(update={"at": known.at}):
+        return
     await tx.run("coordinator.add_evidence", item=item, record=evidence.model_dump_json())
-    change = await changes.advance(tx, item)
+    await changes.advance(tx, item)
     result = "passed" if evidence.passed else "did not pass"
     text = f"**{evidence.gate}** {result} at `{(evidence.commit or evidence.head)[:12]}`."
     text += f"\n\n{wording.quoted(evidence.detail)}" if evidence.detail else ""
     thread = await threads.load(tx, item)
     await threads.post(tx, thread, "evidence", COORDINATOR, text, topic=changes.QUIET)
-    return change
 
 
 async def gather(tx: Tx, change: Stored, tick: float) -> None:
@@ -130,7 +133,7 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
         thread.host, thread.workdir = errand["host"], seen.workdir
         thread.branch, thread.base = seen.branch, seen.base
         await threads.save(tx, thread)
-    if known.head != (before.head or thread.base):
+    if known.head not in (before.head, before.head or thread.base):  # its base is no progress
         await changes.advance(tx, asked.item)
     if seen and seen.pushed and merge and merge.commit == asked.merged:
         await record(tx, asked.item, _result(tx, trial(before, "push"), None))

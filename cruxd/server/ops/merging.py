@@ -79,7 +79,8 @@ async def _record_on_change(tx: Tx, item: int, found: Evidence) -> None:
     before = gates.latest(await changes.load(tx, item), "merge")
     if before and (before.passed, before.into) == (found.passed, found.into):
         return
-    change = await evidence.record(tx, item, found)
+    await evidence.record(tx, item, found)
+    change = await changes.load(tx, item)
     if not found.passed and change.claim and change.claim.looping:
         agent, text = change.claim.agent, wording.next_step(change)
         await claims.tell(tx, change, agent, COORDINATOR, text)
