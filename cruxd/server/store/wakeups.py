@@ -80,7 +80,7 @@ class Listener(Bell):
 class Wakeups:
     def __init__(self) -> None:
         self._topics: dict[str, _Topic] = {}
-        self._rung_since: dict[Listener, set[str]] = {}
+        self._rung_since: dict[object, set[str]] = {}
 
     @contextmanager
     def listening(self) -> Iterator[Listener]:
@@ -93,11 +93,12 @@ class Wakeups:
     @contextmanager
     def catching_up(self, listener: Listener) -> Iterator[None]:
         """Rings a listener for topics that were rung in this block, before it watched them."""
-        rung = self._rung_since[listener] = set()
+        block = object()
+        rung = self._rung_since[block] = set()
         try:
             yield
         finally:
-            del self._rung_since[listener]
+            del self._rung_since[block]
             if _EVERYTHING in rung or not rung.isdisjoint(listener.topics):
                 listener.ring()
 
