@@ -97,3 +97,4 @@ def test_a_wrong_gate_file_stops_the_daemon_from_starting_and_a_change_from_bein
     gates.write_text("[review]\nrounds = 2.5")
     assert f"{gates}: review.rounds" in world.refused("change", "add", "fix", "Fix it.")
     assert world.json("list") == []
+    assert f"{gates}: review.rounds" in world.crux("doctor", status=None).stdout

@@ -18,13 +18,20 @@ _role = click.option("--role", help="A change with a role goes only to agents th
 _tasks = click.option("--task", "tasks", multiple=True, metavar="TEXT", help="May be repeated.")
 
 
+def _waits_on(change: dict[str, Any]) -> str:
+    if change["blocked"] or change["run"]:
+        return "a need" if change["blocked"] else "its run"
+    unclaimed = change["waits_on"] == "author" and not change["agent"]
+    return "a claim" if unclaimed else change["waits_on"] or "lead"
+
+
 def _changes(rows: list[dict[str, Any]]) -> str:
     cells = [
         (
             *(c["slug"], f"#{c['item']}", c["agent"] or (None if c["ready"] else "(not ready)")),
             "".join(_MARKS[gate["state"]] for gate in c["gates"]),
             c["gate"],
-            "a need" if c["blocked"] else "its run" if c["run"] else c["waits_on"] or "lead",
+            _waits_on(c),
             c["next"],
         )
         for c in rows
@@ -193,7 +200,7 @@ def list_changes(project: str | None, as_json: bool) -> None:
 @_slug
 @terms.as_json
 def show_change(slug: str, as_json: bool) -> None:
-    """Print a change's tasks, its gates, and what the coordinator has done."""
+    """Print a change's tasks, gates and history."""
     found = api.get(f"/api/changes/{slug}")
     facts = (found["slug"], f"#{found['item']}", found["agent"], "" if found["open"] else "closed")
     gates = [

@@ -9,7 +9,7 @@ import click
 
 from cruxd.cli import api, output, terms
 from cruxd.cli.ondemand import ensure_daemon
-from cruxd.config import Config, load_config
+from cruxd.config import Config, check_gate_files, load_config
 from cruxd.host.checkup import Check, of_workers
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths, units
@@ -44,6 +44,7 @@ def _failed(name: str, error: Exception) -> Check:
 def _checks() -> Iterator[Check]:
     try:
         state, config, url = paths.writable_state_dir(), load_config(), remote_url()
+        check_gate_files()
     except Refusal as refusal:
         yield _failed("config", refusal)
         return

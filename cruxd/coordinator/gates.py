@@ -68,7 +68,7 @@ def _standing(change: Change, gate: Gate) -> Standing:
 
 
 def _at(change: Change) -> str:
-    return change.head[:12] if change.head else "a commit"
+    return change.head[:12] if change.head else "any commit"
 
 
 def _worktree(change: Change, _gate: Gate, _evidence: Evidence | None) -> _Judgement:

@@ -116,8 +116,8 @@ def test_an_outside_agent_and_the_user_take_a_change_through_all_eight_gates(wor
     world.crux("change", "review", "fix")
     at(world, "fix", "merge", "lead")
 
-    commit(workdir, {"late.txt": "unreviewed"})
-    assert "Check its new commits" in world.refused("merge", item)
+    late = commit(workdir, {"late.txt": "unreviewed"})
+    assert late[:12] in world.refused("merge", item)
     git(workdir, "reset", "--hard", "HEAD^")
     world.crux("change", "gather", "fix")
     assert "lead_may" in world.refused("merge", item, "--actor", "lead-web")

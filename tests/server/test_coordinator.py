@@ -1,6 +1,7 @@
 """The coordinator on a real database, with a played host and a clock that the test moves."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,9 +105,9 @@ async def test_ordinary_runs_never_wake_the_tick(office, team):
     await team.serve()
     await team.host.end(team.jobs[item])
     await office.do(Done(item=item))
-    with office.db.listening() as listener:
-        await office.db.transact(1, lambda tx: tick.duty(office.hub, tx), listener=listener)
-        watched = set(listener._topics)
+    watched = set()
+    listener = SimpleNamespace(watch=watched.add)
+    await office.db.transact(1, lambda tx: tick.duty(office.hub, tx), listener=listener)
     assert not rung & watched
     await team.change("fix")
     assert rung & watched
