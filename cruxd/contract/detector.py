@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cruxd.contract.framing import TURN_EVENTS, TURN_OPENINGS, Framer, Kind, Piece
 from cruxd.contract.result import Result
-from cruxd.contract.salvage import Fields, goes_on, read_object, read_tail
+from cruxd.contract.salvage import Fields, goes_on, past_damage, read_object, read_tail
 from cruxd.contract.tally import Tally, amount
 
 # No other event has these at its top level, so they tell a result that was cut before its type.
@@ -22,6 +22,7 @@ _BOOKKEEPING = re.compile(rb'"(?:modelUsage|permission_denials|result_index)"\s*
 _TURN_NOTICES = ("init", "api_retry", "compact_boundary")
 _TASK_ENDINGS = ("completed", "failed", "killed", "stopped", "cancelled")
 _MAX_TASKS = 256
+_RESTARTS = 3  # in one piece; each may read all the rest of it again
 _LAST_EPOCH = 10**10
 
 
@@ -69,19 +70,35 @@ class Detector:
         self._reading = _read(self._reading, piece)
 
 
-def _read(reading: _Reading, piece: Piece) -> _Reading:
+def _read(reading: _Reading, piece: Piece, restarts: int = _RESTARTS) -> _Reading:
     seen = reading.seen
     if piece.kind is Kind.LOOSE:
         return _read_loose(reading, piece)
     if piece.kind is Kind.TURN or piece.text.startswith(TURN_OPENINGS):
-        return _Reading(seen if seen.working else seen._replace(working=True), reading.sure)
+        seen = seen if seen.working else seen._replace(working=True)
+        return _read_on(_Reading(seen, reading.sure), piece, restarts)
     fields = read_object(piece.text, piece.tail)
-    if _is_result(fields, piece.kind):
-        seen = _with_result(seen, fields)
-    else:
-        seen = _with_event(seen, fields.values)
+    is_result = _is_result(fields, piece.kind)
+    seen = _with_result(seen, fields) if is_result else _with_event(seen, fields.values)
     # Damage can close an object early, so what follows a broken one proves nothing.
-    return _Reading(seen, reading.sure if fields.whole else seen, b"\n" in piece.text)
+    reading = _Reading(seen, reading.sure if fields.whole else seen, b"\n" in piece.text)
+    return reading if is_result or fields.whole else _read_on(reading, piece, restarts)
+
+
+def _read_on(reading: _Reading, event: Piece, restarts: int) -> _Reading:
+    """A broken event swallows what follows it on its line: read that as output with no head."""
+    may_hide_one = b'"result"' in event.text or b'"result"' in event.tail
+    if not (restarts and may_hide_one and len(rest := past_damage(event.text)) > 2):
+        return reading
+    framer, reading = Framer(), _Reading(reading.seen, reading.seen)
+
+    def take(piece: Piece) -> None:
+        nonlocal reading
+        reading = _read(reading, piece, restarts - 1)
+
+    framer.feed(b"\n".join(filter(None, (rest, event.tail))), take)
+    take(framer.rest())
+    return reading
 
 
 def _read_loose(reading: _Reading, piece: Piece) -> _Reading:

@@ -43,7 +43,7 @@ class Kind(Enum):
     CLOSED = auto()  # an object whose braces balance, which is not to say that it parses
     CUT = auto()  # an object that its line, or the output, ended inside
     LOOSE = auto()  # all between objects: a banner, a comma, or an event that lost its head
-    TURN = auto()  # lines of turn events, passed over unread
+    TURN = auto()  # the last of some lines of turn events; those before it are passed over unread
 
 
 class Piece(NamedTuple):
@@ -82,13 +82,14 @@ class Framer:
         self._buffer = _Buffer()
         self._held = b""
         self._depth = 0
+        self._in_turn = False  # the buffer holds a line of the fast path
         self._wrapped = False  # the open object spans lines
         self._nested = False  # the open object is a value inside an event that lost its head
         self._nested_end = 0  # where in the buffer the last such value ended
 
     @property
     def in_event(self) -> bool:
-        return self._depth > 0 or self._held.startswith(b'{"')
+        return self._depth > 0 or self._in_turn or self._held.startswith(b'{"')
 
     def feed(self, chunk: bytes, take: Callable[[Piece], None]) -> None:
         """Hands each piece that this chunk completes to `take`."""
@@ -102,31 +103,35 @@ class Framer:
 
     def rest(self) -> Piece:
         """The last piece, if the output ended here."""
+        if self._in_turn:
+            return self._buffer.piece(Kind.TURN)
         if self._depth and not self._nested:
             return self._buffer.piece(Kind.CUT)
         return self._buffer.piece(Kind.LOOSE, self._held)
 
     def _line_start(self, data: bytes, at: int) -> int:
         """The fast path. It leaves out the first line, which may be an array that lost its `[`."""
-        first = at
+        last = None
         while data.startswith(TURN_OPENINGS, at):
-            at = data.find(b"\n", at) + 1
+            last, at = at, data.find(b"\n", at) + 1
             if not at:
                 self._state, at = Framer._turn_line, len(data)
-        if at > first:
-            self._pieces.append(Piece(Kind.TURN))
+        if last is not None:
+            self._buffer, self._in_turn = _Buffer(), True
+            self._buffer.add(data[last:at])
             return at
         if len(data) - at < 32 and any(full.startswith(data[at:]) for full in TURN_OPENINGS):
             return self._hold(data, at)
-        self._state = Framer._between
+        if self._in_turn:
+            self._emit(Kind.TURN)
+        self._state, self._in_turn = Framer._between, False
         return at
 
     def _turn_line(self, data: bytes, at: int) -> int:
-        end = data.find(b"\n", at)
-        if end < 0:
-            return len(data)
-        self._state = Framer._line_start
-        return end + 1
+        if end := data.find(b"\n", at) + 1:
+            self._state = Framer._line_start
+        self._buffer.add(data[at : end or len(data)])
+        return end or len(data)
 
     def _between(self, data: bytes, at: int) -> int:
         mark = _LANDMARK.search(data, at)

@@ -102,6 +102,17 @@ def read_tail(text: bytes, *, known: bool, unclosed: bool = False) -> Fields | N
     return None
 
 
+def past_damage(text: bytes) -> bytes:
+    """The rest of an object from where it stops being JSON; next to nothing if it is only cut."""
+    try:
+        json.loads(text.decode("latin-1"), strict=False)  # one character a byte
+    except json.JSONDecodeError as error:
+        return text[max(error.pos - 2, 1) :]  # a string that was cut has swallowed the next `{"`
+    except (RecursionError, ValueError):
+        pass
+    return b""
+
+
 def goes_on(after: bytes, *, wrapped: bool) -> bool:
     """Whether the text after a closing brace shows that it closed only a nested value."""
     near = after[:256]

@@ -33,10 +33,13 @@ class Tally(NamedTuple):
         subtype = _name(values.get("subtype"))
         status = _count(values.get("api_error_status"), 999)
         said, errors = _texts(values.get("result")), _texts(values.get("errors"))
-        flag = values.get("is_error")
+        flag, reason = values.get("is_error"), _name(values.get("terminal_reason"))
         if flag is None and not fields.whole:
-            flag = bool(status or errors)
+            signs = (status, errors, values.get("api_error_type"), values.get("api_error"))
+            flag = any(signs) or (reason or "").startswith(("api_error", "aborted"))
         is_error = flag in (True, "true") or (subtype or "").startswith("error_")
+        if (reason or "").startswith("aborted"):  # its own text is a diagnostic for claude's makers
+            errors = ["claude was interrupted, as by Ctrl-C or SIGINT.", *errors]
         text = "" if is_error else "\n\n".join(said)
         earlier = _texts(values.get("earlier_results"))
         turns = _count(values.get("num_turns"), 10**6)
@@ -51,7 +54,7 @@ class Tally(NamedTuple):
             is_error=is_error,
             error="\n".join(dict.fromkeys(said + errors)) if is_error else "",
             subtype=subtype,
-            terminal_reason=_name(values.get("terminal_reason")),
+            terminal_reason=reason,
             api_error_status=status,
             session_id=_name(values.get("session_id")) or before.session_id,
             turns=before.turns if turns is None else turns + (before.turns or 0),

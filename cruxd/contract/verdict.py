@@ -85,7 +85,7 @@ def _cause(facts: Facts) -> Cause:
 
 def _cause_of_error(result: Result) -> Cause:
     """Only an error's own text is searched. A report may quote any of these words."""
-    if (result.subtype or "").startswith("error_max_"):
+    if (result.subtype or "").startswith(("error_max_turns", "error_max_budget")):
         return "limit"
     if result.api_error_status == 429 or result.resets_at or _QUOTA.search(result.error[:2000]):
         return "quota"

@@ -235,10 +235,17 @@ def test_a_result_that_lost_its_head_keeps_its_tail(dump, before):
             assert not found.partial
 
 
-def test_an_error_that_lost_its_flag_is_still_no_report():
+@pytest.mark.parametrize("first_key", [b'"num_turns"', b'"api_error_type"'])
+def test_an_error_that_lost_its_flag_is_still_no_report(first_key):
     out = capture("api-500")
-    found = detect(out[out.index(b'"num_turns"') :])
-    assert (found.is_error, found.report, found.api_error_status) == (True, "", 500)
+    found = detect(out[out.index(first_key) :])
+    assert (found.is_error, found.report) == (True, "")
+
+
+def test_an_interrupt_is_known_though_the_cut_came_before_its_flag():
+    out = capture("sigint-in-bash")
+    found = detect(out[: out.index(b'"is_error"')])
+    assert found.aborted and "was interrupted" in found.error
 
 
 @pytest.mark.parametrize("event", [result("Start. End."), old_result("Start. End.")])
@@ -279,6 +286,30 @@ def test_a_cut_event_is_no_result_and_hides_none(dump, decoy, type_last):
         for part in out[:at], out[at:]:
             assert detect(part) is None
             assert detect(lines(INIT), part, b"\n", lines(result())) == good
+
+
+@pytest.mark.parametrize("before", [b"", b"[", lines(INIT), lines(INIT, call({}))])
+@pytest.mark.parametrize("event", [call({"say": '"hi"', "d": DECOY}), INIT, {"at": 1, "n": 2}])
+def test_a_result_written_straight_after_a_cut_event_is_found(before, event):
+    out, good = compact(event), detect(lines(result()))
+    for at in range(out.index(b",") + 1, len(out) + 1):
+        if not out[:at].endswith((b":", b"[")):  # where it could as well be a value of the event's
+            glued = before + out[:at] + lines(result())
+            assert detect(glued) == detect(*split(glued, 7)) == good
+
+
+@pytest.mark.parametrize("gap", [b"[\n", b"[" + compact(INIT) + b",\n"])
+def test_an_array_may_break_its_lines_anywhere(gap):
+    assert detect(gap + compact([call(DECOY), result()])[1:]) == detect(lines(result()))
+
+
+@pytest.mark.parametrize("before", [b"", lines(INIT)])
+@pytest.mark.parametrize("decoy", [DECOY, LATE_DECOY, {"all": [DECOY, LATE_DECOY], "n": 1}])
+def test_junk_in_an_event_does_not_bring_out_its_decoy(before, decoy):
+    out = compact(call(decoy))
+    for at in range(1, out.index(b'"input"')):
+        for junk in b'"', b"\0", b"\\":
+            assert detect(before, out[:at], junk, out[at:]) is None
 
 
 def test_an_array_that_lost_its_head_still_gives_its_result():

@@ -84,6 +84,7 @@ def test_the_first_row_that_fits_decides(result, code, more, ending, cause):
         (error("Failed to authenticate: OAuth session expired"), "auth"),
         (error("Not logged in · Please run /login"), "auth"),
         (error("Reached maximum budget ($0.01)", subtype="error_max_budget_usd"), "limit"),
+        (error("No valid output", subtype="error_max_structured_output_retries"), "error"),
         (error("Prompt is too long · ~1250000 tokens (limit 1000000)"), "error"),
         (error("API Error: 500", report="I fixed the usage limit and the /login page."), "error"),
     ],
