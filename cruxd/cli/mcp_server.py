@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -12,9 +13,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from cruxd import __version__
-from cruxd.cli import api
+from cruxd.cli import api, terms
+from cruxd.cli.threads import send_answer
 from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.catalog import operations
+from cruxd.protocol.threads import Answer
 from cruxd.system.errors import Refusal, Unreachable
 
 TOOLS = {operation.tool: operation for operation in operations() if operation.tool}
@@ -38,6 +41,7 @@ async def serve() -> None:
 
 
 async def _list_tools(_context: object, _params: object) -> types.ListToolsResult:
+    role = await run_sync(_role, abandon_on_cancel=True)
     tools = [
         types.Tool(
             name=name,
@@ -46,8 +50,17 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
             annotations=types.ToolAnnotations(read_only_hint=not operation.writes()),
         )
         for name, operation in TOOLS.items()
+        if role in operation.roles
     ]
     return types.ListToolsResult(tools=tools)
+
+
+def _role() -> str:
+    """A client lists the tools once, so if the server cannot say, none is held back."""
+    with suppress(Refusal, Unreachable):
+        if terms.in_run():
+            return str(api.get("/api/whoami")["role"])
+    return "user"
 
 
 async def _call_tool(_context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
@@ -66,5 +79,7 @@ async def _call_tool(_context: object, call: types.CallToolRequestParams) -> typ
 def _perform(op: Operation) -> Any:
     method, template = op.route.split()
     fields = op.model_dump(mode="json", exclude_unset=True)
+    if isinstance(op, Answer):
+        return send_answer(**fields)
     path = re.sub(r"\{(\w+)\}", lambda field: quote(str(getattr(op, field[1])), safe=""), template)
     return api.get(path, **fields) if method == "GET" else api.send(method, path, **fields)

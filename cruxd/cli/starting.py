@@ -45,6 +45,11 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     fields["brief"] = None if brief is None else terms.read_file(brief)
     fields["new"] = new and terms.text_or_stdin(new)
     thread = {} if item is None else api.get(f"/api/items/{item}", limit=1)
+    if thread and given["project"] not in (None, thread["project"]):
+        raise Refusal(
+            f"#{item} is in {thread['project']}, not {given['project']}.\n"
+            "Leave out --project, or move it with `crux route`."
+        )
     fields["project"] = thread.get("project") or terms.project_or_here(given["project"])
     fresh_worktree = not (in_place or thread.get("branch") or given["resume"])
     fields["in_place"] = in_place

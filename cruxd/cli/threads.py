@@ -5,6 +5,10 @@ from typing import Any
 import click
 
 from cruxd.cli import api, output, terms
+from cruxd.protocol.needs import choose_need
+from cruxd.system import paths
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
 
 _STATES = ("open", "all", "idle", "acknowledged", "working", "blocked", "done", "dropped")
 _KINDS = ("decide", "answer", "secret", "desk", "world")
@@ -12,6 +16,20 @@ _KINDS = ("decide", "answer", "secret", "desk", "world")
 
 def _moved(as_json: bool, thread: dict[str, Any], more: str = "") -> None:
     output.emit(as_json, thread, f"#{thread['id']} is {thread['state']}{more}.")
+
+
+def warn_if_unknown(project: str | None) -> None:
+    """Or a mistyped name would pass for a quiet project, or start a new one unnoticed."""
+    if project is None or terms.in_run():
+        return
+    from cruxd.host import projects
+
+    if project in projects.known(paths.state_dir()):
+        return
+    slugs = [row["slug"] for row in api.get("/api/projects")]
+    if project not in slugs:
+        others = f" There are: {one_line(', '.join(slugs), 300)}." * bool(slugs)
+        output.say(f"Warning: {project} is not yet a project.{others}")
 
 
 @click.command()
@@ -22,6 +40,7 @@ def _moved(as_json: bool, thread: dict[str, Any], more: str = "") -> None:
 @terms.as_json
 def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
     """Start a new thread. TEXT may be -, for stdin."""
+    warn_if_unknown(project)
     text, project = terms.text_or_stdin(text), terms.project_or_here(project)
     thread = api.post("/api/items", text=text, project=project, **fields)
     output.emit(as_json, thread, f"#{thread['id']} pushed to {project}.")
@@ -36,7 +55,8 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
 @terms.as_json
 def list_threads(as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
-    threads = api.get("/api/items", **query)
+    if not (threads := api.get("/api/items", **query)):
+        warn_if_unknown(query["project"])
     rows = [
         (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])
         for t in threads
@@ -91,6 +111,7 @@ def activity(
 ) -> None:
     """Post on a thread. It alerts nobody. TEXT may be -, for stdin."""
     project = terms.project_or_here(project) if item is None else None
+    warn_if_unknown(project)
     text = terms.text_or_stdin(text)
     post = api.post("/api/activities", text=text, item=item, project=project, **fields)
     filed = f"No --item was given, so this was filed on the project {post['project']}."
@@ -116,7 +137,8 @@ def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
 @terms.as_json
 def needs(project: str | None, as_json: bool) -> None:
     """List what is waiting for your answer."""
-    found = api.get("/api/needs", project=project)
+    if not (found := api.get("/api/needs", project=project)):
+        warn_if_unknown(project)
     rows = [
         (f"#{n['item']}", n["need"], n["kind"], n["actor"], output.ago(n["at"]), n["question"])
         for n in found
@@ -127,21 +149,33 @@ def needs(project: str | None, as_json: bool) -> None:
 
 @click.command()
 @terms.item
-@click.argument("text")
+@click.argument("text", required=False)
 @click.option("--need", type=int, help="Which need, if the thread has several.")
 @click.option("--no-resume", is_flag=True, help="Do not continue the worker that asked.")
 @terms.actor
 @terms.as_json
-def answer(item: int, text: str, no_resume: bool, as_json: bool, **fields: Any) -> None:
-    """Answer a thread's need. The worker that asked goes on with it."""
-    text, asked = terms.text_or_stdin(text), api.get(f"/api/items/{item}", limit=1)["needs"]
-    if any(need["kind"] == "secret" and fields["need"] in (None, need["need"]) for need in asked):
-        text = "acknowledged"  # in case it is the secret itself, which need not leave this process
-    reply = api.post(f"/api/items/{item}/answer", text=text, resume=not no_resume, **fields)
-    secret = "; a secret is only acknowledged, so your text was not kept" * (
-        reply["kind"] == "secret"
-    )
-    _moved(as_json, reply, "; its worker will go on" * reply["resuming"] + secret)
+def answer(item: int, text: str | None, no_resume: bool, as_json: bool, **fields: Any) -> None:
+    """Answer a thread's need. The worker that asked goes on with it.
+
+    For a secret, put it where it was asked for, and leave out TEXT.
+    """
+    text = None if text is None else terms.text_or_stdin(text)
+    reply = send_answer(item, text, resume=not no_resume, **fields)
+    more = "; its worker will go on" * reply["resuming"]
+    if text and reply["kind"] == "secret":
+        more += "; a secret is only acknowledged, so your text was not sent"
+    _moved(as_json, reply, more)
+
+
+def send_answer(item: int, text: str | None, need: int | None = None, **fields: Any) -> Any:
+    """The text for a secret need may be the secret itself, so it never leaves this process."""
+    asked = api.get(f"/api/items/{item}", limit=1)["needs"]
+    chosen = choose_need(item, asked, need)
+    if chosen["kind"] == "secret":
+        text = "acknowledged"
+    elif text is None:
+        raise Refusal(f'Give your answer, as in `crux answer {item} "Yes."`.')
+    return api.post(f"/api/items/{item}/answer", text=text, need=chosen["need"], **fields)
 
 
 @click.command()

@@ -39,8 +39,11 @@ class Swarm:
         self._rows = {row["slug"]: row for row in send("GET", "/api/projects")}
         self._repos = projects.known(state, config.repos())
         self._tails = tails.running(state)
+        # A name that was mistyped once must not be refused by every `swarm up` from then on.
+        used = ("open", "hosts", "tails", "native")
+        in_use = [slug for slug, row in self._rows.items() if any(row[key] for key in used)]
         self.slugs = sorted(
-            {*self._rows, *self._repos, *config.projects, *exec_leads.records(state).read()}
+            {*in_use, *self._repos, *config.projects, *exec_leads.records(state).read()}
         )
 
     def up(self, slug: str, *, dry_run: bool) -> Step:

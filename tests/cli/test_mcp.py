@@ -29,6 +29,8 @@ async def test_every_tool_is_offered_and_a_refusal_is_a_readable_result(world):
         assert (await call("push", project="web", text="Café & \x1b[31mmore?"))["id"] == 1
         assert (await call("show", item=1))["text"] == "Café & more?"
         assert [row["id"] for row in await call("list", search="more", before=None)] == [1]
+        await call("need", item=1, kind="secret", question="Put the key in .env.")
+        assert (await call("answer", item=1, text="hunter2"))["kind"] == "secret"
         await call("done", item=1, drop=True)
         assert "reopen" in await call("accept", failing=True, item=1)
         assert "item" in await call("show", failing=True, item="one")
@@ -44,13 +46,15 @@ def test_the_real_cli_calls_it_inside_a_run_with_that_runs_token(world, mock):
         [
             {"tool": ("mcp__crux__activity", {"text": "Half way.", "actor": "lead-web"})},
             {"tool": ("mcp__crux__show", {"item": 1})},
-            {"tool": ("mcp__crux__done", {"item": 1})},
+            {"tool": ("mcp__crux__show", {"item": 2})},
             {"text": "Finished."},
         ]
     )
     assert world.json("supervise", "--new", "Use the tools.")["denied"] == []
-    posted, shown, closed = tool_results(mock)
+    posted, shown, other = tool_results(mock)
     assert not posted[0] and "Half way." in shown[1]
-    assert closed[0] and "token does not allow" in closed[1]
+    assert other[0] and "its own thread" in other[1]
+    offered = json.dumps(mock.requests[-1]["body"])
+    assert "mcp__crux__need" in offered and "mcp__crux__done" not in offered
     notes = [a for a in world.json("show", 1)["activities"] if a["type"] == "note"]
     assert [(note["actor"], note["text"]) for note in notes] == [("worker-1", "Half way.")]

@@ -1,3 +1,10 @@
+import pytest
+
+from cruxd.cli import api
+from cruxd.cli.threads import send_answer
+from cruxd.system.errors import Refusal
+
+
 def test_a_thread_goes_through_every_verb(world):
     assert world.json("push", "-", input="Fix \x1b[2Jthe login\r\n")["id"] == 1
     world.crux("push", "--project", "api", "Another")
@@ -9,6 +16,7 @@ def test_a_thread_goes_through_every_verb(world):
     ]
     world.crux("need", "--item", 1, "--kind", "decide", "Ship it?")
     assert "Ship it?" in world.crux("needs").stdout
+    assert "Give your answer" in world.refused("answer", 1)
     world.crux("answer", 1, "Yes.")
     world.crux("route", 1, "--project", "api", "--note", "It is the API's.")
     world.crux("done", 1)
@@ -33,3 +41,25 @@ def test_folders_of_one_name_are_different_projects(world):
     twin.mkdir(parents=True)
     slugs = [world.json("push", "x", cwd=folder)["project"] for folder in (world.cwd, twin, twin)]
     assert slugs == ["web", "web-2", "web-2"]
+
+
+def test_a_mistyped_project_is_pointed_out_and_forgotten_once_its_threads_are_closed(world):
+    assert world.crux("push", "--project", "api", "First").stderr.startswith("Warning")
+    assert world.crux("needs", "--project", "api").stderr == ""
+    assert "There are: api." in world.crux("needs", "--project", "apj").stderr
+    assert "is in api, not web" in world.refused("spawn", 1, "--project", "web")
+    assert [lead["state"] for lead in world.json("leads")] == ["no-repo"]
+    world.crux("done", 1)
+    assert world.json("swarm", "up") == []
+
+
+@pytest.mark.parametrize("kinds", [["secret"], ["secret", "decide"], []])
+def test_what_may_be_a_secret_is_never_sent(monkeypatch, kinds):
+    needs = [{"need": n, "kind": kind, "question": "?"} for n, kind in enumerate(kinds, 1)]
+    monkeypatch.setattr(api, "get", lambda *_, **__: {"needs": needs})
+    monkeypatch.setattr(api, "post", lambda _, **fields: fields)
+    if len(needs) == 1:
+        assert send_answer(1, "hunter2") == {"text": "acknowledged", "need": 1}
+    else:
+        with pytest.raises(Refusal, match="open need"):
+            send_answer(1, "hunter2")

@@ -1,6 +1,7 @@
 """Needs: questions that alert the owner, and the answers that set work going again."""
 
 from cruxd.protocol.base import USERS
+from cruxd.protocol.needs import choose_need
 from cruxd.protocol.threads import Answer, Need, Needs
 from cruxd.server import agents, queue, threads
 from cruxd.server.hub import Caller, handles
@@ -38,7 +39,8 @@ async def needs(tx: Tx, caller: Caller, op: Needs) -> list[Row]:
 async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
     thread = await threads.load(tx, op.item, caller)
     actor = caller.byline(op)
-    asked = _choose(await tx.all("threads.needs_of", item=op.item, state="open"), op)
+    open_needs = await tx.all("threads.needs_of", item=op.item, state="open")
+    asked = choose_need(op.item, [need | {"need": need["id"]} for need in open_needs], op.need)
     if asked["actor"] == actor and not caller.is_human(op):
         raise Refusal(f"You raised this need on #{op.item}, so it is the owner's to answer.", 403)
     text = _ACKNOWLEDGED if asked["kind"] == "secret" else op.text
@@ -65,14 +67,3 @@ async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
     return thread.summary() | {"need": asked["id"], "kind": asked["kind"], "resuming": resuming}
-
-
-def _choose(open_needs: list[Row], op: Answer) -> Row:
-    matching = [need for need in open_needs if op.need in (None, need["id"])]
-    if not matching:
-        which = "open need" if op.need is None else f"open need {op.need}"
-        raise Refusal(f"#{op.item} has no {which}. `crux needs` lists them.", 404)
-    if len(matching) > 1:
-        choices = "; ".join(f"{n['id']}: {one_line(n['question'], 40)}" for n in matching)
-        raise Refusal(f"#{op.item} has several open needs. Choose one with --need.\n{choices}")
-    return matching[0]
