@@ -65,15 +65,17 @@ def _place(
     if needs:
         which = f" --need {needs[0]['need']}" * (len(needs) > 1)
         asked = "; ".join(f"({need['kind']}) {need['question'][:2000]}" for need in needs)
-        return "needs", one_line(asked, 400), f'crux answer {item}{which} "…"'
+        text = ' "…"' * (needs[0]["kind"] != "secret")
+        return "needs", one_line(asked, 400), f"crux answer {item}{which}{text}"
     if run:
         line = f"waiting: {run['why']}" if run["why"] else run["state"]
         return "open", line, f"cruxd wait {item}"
     if not last:
         return None
     unmerged = bool(thread["branch"] and last.diffstat and not _is_merged(thread, last))
+    review = f"cruxd {'diff' if last.dirty else 'merge'} {item}"  # a merge refuses dirty work
     if closed and unmerged:
-        return "unmerged", thread["status"] or thread["state"], f"cruxd merge {item}"
+        return "unmerged", thread["status"] or thread["state"], review
     if thread["ended_at"] < since or last.ending == "cancelled":
         return None
     if last.ending == "died":
@@ -81,7 +83,7 @@ def _place(
         again = f"cruxd spawn {item}{' --resume' * bool(last.session_id)}{' --reopen' * closed}"
         return "died", one_line(f"{notes.headline(last)}. {said}", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
-    command = f"cruxd merge {item}" if unmerged and not last.dirty else f"crux show {item}"
+    command = review if unmerged else f"crux show {item}"
     return "reported", one_line(partial + (thread["report"] or ""), 200), command
 
 
