@@ -1,8 +1,9 @@
 """A host's start gate, as pure functions: may a run start now, and what does an ending change?
 
 A quota or login failure closes the gate, and so does a streak of quick failures. That is one
-incident, however many runs it hits. After a wait one trial run goes through. If it fails too, the
-wait grows; if it reports, or is still going after ten minutes, the gate opens.
+incident, however many runs it hits. After a wait a probe asks whether claude answers, and then one
+queued run goes through on trial. If either fails, the wait grows; if the trial reports, or is still
+going after ten minutes, the gate opens.
 """
 
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from cruxd.system.text import span
 
 QUICK = 300  # claude retries a refused request for about three minutes before it gives up
 TRIAL = 600  # time for those retries, and for a slow `setup` before them
-# A failed trial costs a queued run, unless it died of quota: then it is resumed, so trials can
-# stay frequent, and a limit that ends at 3am does not idle the rest of the night.
 _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
-_QUOTA_BACKOFF = (60, 900, 3600)
+# After a failure that cost no task, as it was a probe's or will be resumed. Tries stay frequent,
+# so that a limit that ends at 3am does not idle the rest of the night.
+_FREE_BACKOFF = (60, 900, 3600)
 _REASONS = {
     "quota": "the usage limit was reached",
     "auth": "claude is not logged in",
@@ -34,6 +35,8 @@ class Gate(BaseModel):
     until: float = 0  # the next trial
     trials: int = 0
     trial: str | None = None  # the run on trial
+    probe: str | None = None  # the latest probe, which is on trial while it runs
+    answered: bool = False  # claude answered that probe, and no trial has failed since
     streak: int = 0
     starts: tuple[float, ...] = ()  # within the last hour, or else just the latest
     capped_on: float = 0  # the last day on which the owner was told of the spending cap
@@ -42,7 +45,7 @@ class Gate(BaseModel):
         return self.model_copy(update=fields)
 
     def opened(self) -> "Gate":
-        return self.changed(incident=None, until=0, trials=0, trial=None, streak=0)
+        return self.changed(incident=None, until=0, trials=0, trial=None, answered=False, streak=0)
 
 
 class Hold(NamedTuple):
@@ -76,6 +79,11 @@ def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
     return None
 
 
+def wants_probe(gate: Gate) -> bool:
+    """The first try after a usage limit needs none: it should pass, and is resumed if not."""
+    return bool(gate.incident and not gate.answered and (gate.incident != "quota" or gate.trials))
+
+
 def started(gate: Gate, limits: Limits, run: str, now: float) -> Gate:
     starts = (*gate.starts, now)[-max(limits.starts_per_hour, 1) :]
     return gate.changed(starts=starts, trial=run if gate.incident else None)
@@ -97,7 +105,13 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
     on_trial = gate.trial == outcome.run
     if outcome.ending == "cancelled" or outcome.cause == "lost":
         return withdrawn(gate, outcome.run)
-    if not counts_against(outcome):
+    probe = gate.probe == outcome.run
+    if probe and not on_trial:  # the gate has been opened since
+        return gate
+    # Trouble of any other kind may be the probe's own, and must not hold the queue for ever.
+    if probe and outcome.cause not in ("quota", "auth", "error", "timeout"):
+        return gate.changed(trial=None, answered=True)
+    if not (probe or counts_against(outcome)):
         # A run that began before the incident proves nothing about now.
         return gate.changed(streak=0) if gate.incident and not on_trial else gate.opened()
 
@@ -109,11 +123,11 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
     if cause == "streak" and not on_trial and not 0 < limits.failure_streak <= gate.streak:
         return gate
     trials = gate.trials + on_trial
-    steps = _QUOTA_BACKOFF if cause == "quota" else _BACKOFF
+    steps = _FREE_BACKOFF if cause == "quota" or probe else _BACKOFF
     backoff = steps[min(trials, len(steps) - 1)]
     # A reset time that has been wrong once is not believed over the backoff again.
     until = reset if reset and not trials else max(reset or 0, now + backoff)
-    return gate.changed(incident=cause, until=until, trials=trials, trial=None)
+    return gate.changed(incident=cause, until=until, trials=trials, trial=None, answered=False)
 
 
 def announcement(gate: Gate, now: float) -> str:

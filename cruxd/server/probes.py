@@ -1,0 +1,31 @@
+"""Asks whether claude answers at all, before a closed gate risks a queued task on finding out.
+
+A run that died is not started again, so without this a login that is lost for a night would
+cost one task at every trial.
+"""
+
+from cruxd.protocol.runs import Options
+from cruxd.server import gate, queue
+from cruxd.server.hosts import Host
+from cruxd.server.store import Row, Tx
+
+_ACTOR = "probe"
+_BRIEF = "This only checks that you can be reached. Use no tool, and reply with the word OK."
+
+
+async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
+    """The run to start now: this one, or a probe with its project's command and environment."""
+    if not gate.wants_probe(host.gate):
+        return run
+    if run["actor"] != _ACTOR or run["kind"] != "review":  # else one that was never received
+        run = await queue.enqueue(
+            tx,
+            run["project"],
+            _BRIEF,
+            Options(timeout=gate.QUICK),
+            kind="review",  # which may only read
+            actor=_ACTOR,
+            host=host.id,
+        )
+    host.gate = host.gate.changed(probe=run["id"])
+    return run
