@@ -2,19 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Taken as typed, so that make expands no `$` in it.
 override TASK := $(value TASK)
-export TASK
+override IN := $(if $(filter ~/%,$(firstword $(IN))),$(subst ~/,$(HOME)/,$(IN)),$(or $(IN),.))
+export TASK IN
 
-.PHONY: run test test-postgres check chaos bench
+.PHONY: run test test-postgres test-install check chaos bench
 
-# `make TASK="fix the flaky test"` runs it through your claude. Plain `make` runs the demo.
+# `make TASK="fix the flaky test" IN=~/code/web` runs your claude there. Plain `make` runs the demo.
 run: .venv/installed
-	@if [ -n "$$TASK" ]; then $(BIN)/cruxd supervise --new "$$TASK"; else $(BIN)/cruxd demo; fi
+	@if [ -n "$$TASK" ]; then \
+	  cd "$$IN" && "$(CURDIR)/$(BIN)/cruxd" supervise --new "$$TASK"; \
+	else $(BIN)/cruxd demo; fi
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
 test-postgres: .venv/installed-dev
 	$(BIN)/python -m tests.support.postgres $(BIN)/pytest -q -n 2 tests/server tests/postgres
+
+test-install: .venv/installed-dev
+	PYTHON=$(BIN)/python tests/support/from-a-wheel
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -173,9 +173,9 @@ class Supervisor:
                         await output.catch_up()
                         await bell.wait(await self._enforce(folder, spec, pids, output))
             seconds = time.monotonic() - spec.awake_at if witnessed else None
+            if child:
+                child.wait()
             await stopping.sweep(folder)
-        if child:
-            child.wait()
         return await self._conclude(folder, spec, output, seconds=seconds)
 
     async def _enforce(

@@ -88,33 +88,40 @@ class Marks:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._pattern = re.compile(rb"\0" + prefix.encode() + rb"(\w+)=")
-        # Processes known to carry no mark. A reused pid gets a new inode in /proc.
-        self._plain: set[tuple[int, int]] = set()
+        # Each process is read once. A reused pid gets a new inode in /proc.
+        self._seen: set[tuple[str, int]] = set()
+        self._marked: dict[tuple[str, int], tuple[Process, list[bytes]]] = {}
 
     def variable(self, mark: str) -> dict[str, str]:
         return {self._prefix + mark: "1"}
 
     def carrying(self, mark: str) -> set[Process]:
-        found: set[Process] = set()
-        looked: set[tuple[int, int]] = set()
+        wanted = mark.encode()
         # A daemonising process forks and exits. If it does so between our listing and our look,
         # we see neither half, so look again for as long as something was on the move.
         for _ in range(200):
             with os.scandir("/proc") as entries:
-                present = {(int(e.name), e.inode()) for e in entries if e.name.isdigit()}
-            self._plain &= present
+                present = {(entry.name, entry.inode()) for entry in entries}
+            for key in self._seen - present:
+                self._seen.remove(key)
+                self._marked.pop(key, None)
             moving = False
-            for key in present - self._plain - looked:
-                process, marks = self._look(key[0])
-                moving |= process is None or marks is None
-                if marks:
-                    looked.add(key)
-                    found |= {process} if process and mark.encode() in marks else set()
-                elif marks is not None:
-                    self._plain.add(key)
+            for key in present - self._seen:
+                if key[0].isdigit():
+                    process, marks = self._look(int(key[0]))
+                    moving |= process is None or marks is None
+                    if marks is None:
+                        continue
+                    if process and marks:
+                        self._marked[key] = process, marks
+                self._seen.add(key)
+            ours = {key: p for key, (p, marks) in self._marked.items() if wanted in marks}
+            for key in [key for key, process in ours.items() if not process.alive()]:
+                del ours[key], self._marked[key]
+                moving = True
             if not moving:
                 break
-        return found
+        return set(ours.values())
 
     def _look(self, pid: int) -> tuple[Process | None, list[bytes] | None]:
         """The process and its marks. They are None in the middle of an exec, which hides them."""

@@ -57,7 +57,9 @@ def test_an_ending_sets_the_exit_status_and_is_on_the_thread_once(
 
 
 def test_a_300_kb_brief_arrives_whole_on_stdin(world):
-    (world.cwd / "brief.md").write_text(script("report(str(brief.count(chr(233))))") + "é" * 150_000)
+    (world.cwd / "brief.md").write_text(
+        script("report(str(brief.count(chr(233))))") + "é" * 150_000
+    )
     world.crux("push", "A big one")
     assert world.json("supervise", 1, "--brief", "brief.md")["report"] == "150000"
 
