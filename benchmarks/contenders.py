@@ -182,7 +182,13 @@ class Circus(Contender):
 
     def submit(self, mode):
         name, (cmd, *args) = f"w{next(self.names)}", self.command(mode)
-        add = {"name": name, "cmd": cmd, "args": args, "start": True, "options": {"respawn": False, "copy_env": True}}
+        add = {
+            "name": name,
+            "cmd": cmd,
+            "args": args,
+            "start": True,
+            "options": {"respawn": False, "copy_env": True},
+        }
         while self.client.send_message("add", **add)["status"] != "ok":  # it is busy checking
             time.sleep(0.001)
         return name

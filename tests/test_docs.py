@@ -18,13 +18,14 @@ ELSEWHERE = re.compile(r"\b(service|server|database|hosts|account)\b")
 
 
 def examples():
-    """The shell blocks that are made of cruxd's own commands."""
+    """Each page's first shell block of cruxd's own commands. Later ones need an agent's work."""
     for page in PAGES:
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
             commands = re.sub(r"\s+#.*|\\\n", "", block)
             ours = all(line.startswith(("crux", "cd ")) for line in commands.splitlines() if line)
             if ours and not ELSEWHERE.search(commands):
                 yield pytest.param(block, id=page.stem)
+                break
 
 
 @pytest.mark.parametrize("block", examples())

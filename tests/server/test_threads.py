@@ -187,7 +187,8 @@ async def test_a_worker_posts_as_itself_on_its_own_thread_only(office, item, wor
 
 def test_a_workers_token_can_only_post_ask_and_read():
     allowed = {op.__name__ for op in HANDLERS if "worker" in op.roles}
-    assert allowed == {"Activity", "Need", "Show", "Diff"}
+    reading = {"Show", "Diff", "ShowChange", "WhoAmI", "Gather"}
+    assert allowed - reading == {"Activity", "Need", "CheckTasks"}
 
 
 async def test_a_lead_stays_in_its_project(office):
