@@ -76,6 +76,7 @@ class Change(Fact):
     has_worktree: bool = False
     unsaved: str | None = None  # what its worktree holds that the head does not
     stale: bool = False  # the worktree may have changed since its host last looked
+    touched_at: float = 0  # when that last came about
     trouble: str | None = None  # why its host could not gather evidence
 
     run: str | None = None  # its thread's open run

@@ -207,23 +207,33 @@ def author_finished(view: View) -> Iterator[Action]:
             )
 
 
-def waits_on_others(view: View) -> Iterator[Action]:
+def _occasion(change: Change, gate: Standing | None) -> str:
+    """A try that fails again is no new occasion, or a lead could be kept retrying for ever."""
+    standing = gate and f"{gate.name}/{gate.state}/{gate.evidence and gate.evidence.round}"
+    return f"{change.item}/{change.head}/{standing or 'passed'}"
+
+
+def waits_on_lead(view: View) -> Iterator[Action]:
     for change, gate in _settled(view):
-        # A try that fails again is no new occasion, or a lead could be kept retrying for ever.
-        standing = gate and f"{gate.name}/{gate.state}/{gate.evidence and gate.evidence.round}"
-        occasion = f"{change.item}/{change.head}/{standing or 'passed'}"
-        at = f"{wording.name(change)} is at {wording.state(change)}"
-        if change.trouble:
-            text = f"{at}, and its host cannot gather evidence: {change.trouble}"
-            yield view.ask_lead(f"host/{occasion}", change.item, text)
-        elif not gate or gate.waits_on == "lead":
-            yield view.ask_lead(f"ask/{occasion}", change.item, wording.request(change))
+        if not gate or gate.waits_on == "lead":
+            request = wording.request(change)
+            yield view.ask_lead(f"ask/{_occasion(change, gate)}", change.item, request)
             if view.stalled(change, gate):
-                key = f"decide/{change.item}/{change.progress}"
-                yield Decision(key, change.item, wording.request(change))
-        elif gate.waits_on == "host" and view.stalled(change, gate):
-            text = f"{at}, and its host has not answered for {span(view.now - change.progress_at)}."
-            yield view.ask_lead(f"host/{occasion}", change.item, text)
+                yield Decision(f"decide/{change.item}/{change.progress}", change.item, request)
+
+
+def waits_on_host(view: View) -> Iterator[Action]:
+    for change in view.changes:
+        gate = gates.current(change)
+        unseen = change.stale and view.now - change.touched_at >= view.policy.claim_ttl
+        slow = gate and gate.waits_on == "host" and not change.stale and view.stalled(change, gate)
+        if not change.run and (change.trouble or unseen or slow):
+            yield view.ask_lead(
+                f"host/{_occasion(change, gate)}",
+                change.item,
+                f"{wording.name(change)} is at {wording.state(change)}, and its host gives no "
+                f"evidence. {change.trouble or 'It has not answered for a long time.'}",
+            )
 
 
 # fmt: off
@@ -235,10 +245,11 @@ RULES: dict[str, Callable[[View], Iterator[Action]]] = {
     "OrphanedClaim":       orphaned_claim,          # its holder is gone → release
     "BlockedUnanswered":   blocked_unanswered,      # a need is overdue → ask the lead
     "ReviewDue":           review_due,              # the head has no review → start a reviewer
-    # Those six answer a stall. These three are the ordinary course of a change.
+    # Those six answer a stall. The rest are the ordinary course of a change.
     "LoopStep":            loop_step,               # new evidence, more to do → the next turn
     "AuthorFinished":      author_finished,         # it is merged → release
-    "WaitsOnOthers":       waits_on_others,         # merge, push, complete → ask, and never do
+    "WaitsOnLead":         waits_on_lead,           # merge, push, complete → ask, and never do
+    "WaitsOnHost":         waits_on_host,           # it refuses, or is silent → tell the lead
 }
 # fmt: on
 

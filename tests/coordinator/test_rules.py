@@ -115,11 +115,12 @@ OCCASIONS = [
     (but(passed("tests", refusal()), progress=1), OUTSIDER, {}, ["LoopStep ann"]),
     (but(BEGUN, claim=but(HELD, turns=5)), HOLDER, {}, ["LoopStep Loop", f"LoopStep {LEAD}"]),
     (WRITTEN, HOLDER, {},                              []),
-    (WRITTEN, HOLDER, {"now": 1000},                   [f"WaitsOnOthers {LEAD}"]),
-    (but(WRITTEN, trouble="no command"), HOLDER, {},   [f"WaitsOnOthers {LEAD}"]),
-    (passed("review"), HOLDER, {},                     [f"WaitsOnOthers {LEAD}"]),
-    (passed("review"), HOLDER, {"now": 1000}, [f"WaitsOnOthers {LEAD}", "WaitsOnOthers Decision"]),
-    (passed("merge"), HOLDER, {},             ["AuthorFinished Record", f"WaitsOnOthers {LEAD}"]),
+    (WRITTEN, HOLDER, {"now": 1000},                   [f"WaitsOnHost {LEAD}"]),
+    (but(WRITTEN, trouble="no command"), HOLDER, {},   [f"WaitsOnHost {LEAD}"]),
+    (but(BEGUN, stale=True), HOLDER, {"now": 600},     [f"WaitsOnHost {LEAD}"]),
+    (passed("review"), HOLDER, {},                     [f"WaitsOnLead {LEAD}"]),
+    (passed("review"), HOLDER, {"now": 1000}, [f"WaitsOnLead {LEAD}", "WaitsOnLead Decision"]),
+    (passed("merge"), HOLDER, {},             ["AuthorFinished Record", f"WaitsOnLead {LEAD}"]),
 ]
 # fmt: on
 

@@ -13,6 +13,7 @@ CREATE TABLE changes (
     look_asked INTEGER NOT NULL DEFAULT 0, -- its host's looks are numbered: the last asked for,
     look_seen INTEGER NOT NULL DEFAULT 0,  -- the last answered,
     look_due INTEGER NOT NULL DEFAULT 0,   -- and the first that can know of the latest work
+    touched_at DOUBLE PRECISION NOT NULL DEFAULT 0,
     looked_at DOUBLE PRECISION NOT NULL DEFAULT 0,
     reviewing TEXT,                      -- the commit that its last reviewer was given
     progress INTEGER NOT NULL DEFAULT 0, -- counts its claims, commits, checked tasks and evidence

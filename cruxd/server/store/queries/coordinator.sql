@@ -29,7 +29,7 @@ UPDATE changes SET live = :live WHERE item = :item;
 UPDATE changes SET progress = progress + 1, progress_at = :now, trouble = NULL WHERE item = :item;
 
 -- name: touch
-UPDATE changes SET look_due = look_asked + 1 WHERE item = :item;
+UPDATE changes SET look_due = look_asked + 1, touched_at = :now WHERE item = :item;
 
 -- name: ask_look
 UPDATE changes SET look_asked = look_asked + 1, looked_at = :now WHERE item = :item
