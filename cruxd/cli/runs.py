@@ -66,6 +66,8 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
 
 
 def _cancel_here(item: int, note: str, actor: str) -> str | None:
+    if not any(paths.state_dir().glob("runs/open/*")):
+        return None  # and spare the imports
     import anyio
 
     from cruxd.cli.ondemand import revive_daemon

@@ -1,16 +1,19 @@
 """`spawn`: queue one run, or a folder of them."""
 
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 
 import click
 
+from cruxd import __version__
 from cruxd.cli import api, output, starting, terms
 from cruxd.host import projects
 from cruxd.protocol.wire import remote_url
-from cruxd.system import paths
+from cruxd.system import files, paths
 from cruxd.system.errors import Refusal
+from cruxd.system.toml import read_toml
 
 
 @click.command()
@@ -23,7 +26,7 @@ def spawn(after: int | None, folder: str | None, in_place: bool, **given: Any) -
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
-    tasks = _briefs_in(Path(folder).expanduser(), given) if folder else [{}]
+    tasks = _briefs_in(paths.typed(folder), given) if folder else [{}]
     request = starting.request(given | tasks[0], in_place=in_place)
     if not terms.in_run():
         _check_setup(request["project"])
@@ -56,22 +59,32 @@ def _by_number(path: Path) -> str:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.name)
 
 
+def _checked_config() -> dict[str, Any]:
+    """Validating it doubles the command's time, so that is done once for each edit."""
+    config, passed = read_toml(paths.config_file()), paths.writable_state_dir() / "config.passed"
+    mark = b"%d" % zlib.crc32(f"{__version__} {config!a}".encode())
+    if not (passed.exists() and passed.read_bytes() == mark):
+        from cruxd.config import load_config
+
+        load_config()
+        files.write(passed, mark)
+    return config
+
+
 def _check_setup(project: str) -> None:
     """Refuses a broken configuration, and warns of what would spoil a night's work."""
-    from cruxd.config import load_config
-
-    config = load_config()
-    if repo := projects.known(paths.state_dir(), config.repos()).get(project):
+    config = _checked_config()
+    if repo := projects.known(paths.state_dir()).get(project):
         if not (repo.is_dir() or remote_url()):
             raise Refusal(
                 f"The folder of {project}, {repo}, is gone.\n"
                 f"Restore it, or run `cruxd init --project {project}` in its new home."
             )
-        if not config.project(project).test:
+        if not config.get("projects", {}).get(project, {}).get("test"):
             output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
     elif not remote_url():
         output.say(f"Warning: the run waits until {project} has a folder. Run `cruxd init` in it.")
-    if not (config.push.urls or remote_url()):
+    if not (config.get("push", {}).get("urls") or remote_url()):
         output.say(
             "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
         )

@@ -53,7 +53,7 @@ def text_or_stdin(text: str) -> str:
 
 
 def read_file(name: str) -> str:
-    text = read_text(sys.stdin.fileno() if name == "-" else Path(name).expanduser(), TEXT_LIMIT)
+    text = read_text(sys.stdin.fileno() if name == "-" else paths.typed(name), TEXT_LIMIT)
     if not text.strip():
         raise Refusal(
             f"{'Standard input' if name == '-' else name} is empty. Write the text there."

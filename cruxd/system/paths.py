@@ -12,6 +12,11 @@ def _base(variable: str, default: str) -> Path:
     return Path(value) if os.path.isabs(value) else Path.home() / default
 
 
+def typed(name: str) -> Path:
+    """Expands `~`. Like a shell, and unlike pathlib, it leaves a `~name` that is no user's."""
+    return Path(os.path.expanduser(name))
+
+
 def config_home() -> Path:
     return _base("XDG_CONFIG_HOME", ".config")
 
