@@ -172,7 +172,7 @@ async def test_a_server_whose_line_goes_silent_finds_out_and_hears_again(office,
             listener.watch(f"{OPERATOR.account}:events")
             silence()
             await office.do(NEWS)
-            assert await listener.wait(60)
+            assert await listener.wait(30)
         failures = 0
         while not (page := await attempt(far.do(Tail(after=cursor)))):
             failures += 1
