@@ -2,7 +2,7 @@
 
 from cruxd.protocol.hosts import Assignment, Offer
 from cruxd.protocol.runs import Options
-from cruxd.server import gate, hosts, threads
+from cruxd.server import gate, hosts, probes, threads
 from cruxd.server.hosts import Host
 from cruxd.server.hub import digest, new_token
 from cruxd.server.store import Row, Tx
@@ -34,6 +34,7 @@ async def fill(
             capped = True
             await _announce_cap(tx, host, limits.unattended_usd_per_day)
             continue
+        run = await probes.ahead_of(tx, host, run)
         checkout = run["would_use"] if run["in_place"] and run["kind"] != "lead" else None
         handed.append(await hand_out(tx, run, host.id, checkout))
         host.gate = gate.started(host.gate, limits, run["id"], tx.now)

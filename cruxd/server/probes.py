@@ -9,7 +9,6 @@ from cruxd.server import gate, queue
 from cruxd.server.hosts import Host
 from cruxd.server.store import Row, Tx
 
-_ACTOR = "probe"
 _BRIEF = "This only checks that you can be reached. Use no tool, and reply with the word OK."
 
 
@@ -17,15 +16,17 @@ async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
     """The run to start now: this one, or a probe with its project's command and environment."""
     if not gate.wants_probe(host.gate):
         return run
-    if run["actor"] != _ACTOR or run["kind"] != "review":  # else one that was never received
-        run = await queue.enqueue(
-            tx,
-            run["project"],
-            _BRIEF,
-            Options(timeout=gate.QUICK),
-            kind="review",  # which may only read
-            actor=_ACTOR,
-            host=host.id,
-        )
-    host.gate = host.gate.changed(probe=run["id"])
-    return run
+    last = await tx.one("runs.get", id=host.gate.probe) if host.gate.probe else None
+    if last and last["state"] == "queued":  # it was handed out, and never received
+        return last
+    probe = await queue.enqueue(
+        tx,
+        run["project"],
+        _BRIEF,
+        Options(timeout=gate.QUICK),
+        kind="review",  # which may only read
+        actor="probe",
+        host=host.id,
+    )
+    host.gate = host.gate.changed(probe=probe["id"])
+    return probe

@@ -23,6 +23,12 @@ async def whys(office):
     return [run["why"] for run in await office.do(Ps()) if run["why"]]
 
 
+async def probe(host):
+    [job] = await host.take()
+    assert job.item is None
+    return job
+
+
 async def test_slots_are_shared_among_projects_and_each_is_served_in_order(office):
     host = office.host(("web", "api", "cli"), max_workers=2)
     for project, count in (("web", 6), ("api", 2), ("cli", 2)):
@@ -145,9 +151,41 @@ async def test_a_run_is_resumed_three_times_at_most_on_a_growing_backoff(office)
         office.now += wait - 1
         assert await host.take() == ()
         office.now += 1
+        if wait > 60:
+            await host.end(await probe(host))
         await host.end(*await host.take(), "died", cause="quota")
     assert await office.do(Ps()) == []
     assert len(await office.pushes()) == 1
+
+
+@pytest.mark.parametrize("cause", ["auth", "quota", "error"])
+async def test_a_whole_night_of_refusals_costs_no_queued_run(office, cause):
+    host = office.host(max_workers=1, failure_streak=1)
+    await spawn(office, 3)
+    await host.end(*await host.take(), "died", cause=cause)
+    for _ in range(12):
+        office.now += 3600
+        await host.end(*await host.take(), "died", cause=cause)
+    office.now += 3600
+    await host.end(await probe(host))
+    served = []
+    while jobs := await host.take():
+        served.append(jobs[0].item)
+        await host.end(*jobs)
+    assert served == ([1, 2, 3] if cause == "quota" else [2, 3])
+    assert len(await office.pushes()) == 1
+
+
+async def test_a_probe_that_was_never_received_is_not_made_twice(office):
+    host = office.host(max_workers=1)
+    await spawn(office, 2)
+    await host.end(*await host.take(), "died", cause="auth")
+    office.now += 60
+    await host.poll()
+    host.holding.clear()
+    await host.end(await probe(host))
+    await host.end(*await host.take())
+    assert await office.do(Ps()) == []
 
 
 @pytest.mark.parametrize(("cause", "resuming"), [("quota", False), ("auth", True)])
@@ -166,10 +204,12 @@ async def test_a_limit_in_new_words_trips_the_breaker_and_a_lasting_trial_opens_
         await host.end(*await host.take(), "died", cause="error", error="Come back later.")
     assert await host.take() == ()
     office.now += 60
+    await host.end(await probe(host), "died", cause="launch")  # which says nothing of claude
     await host.end(*await host.take(), "died", cause="error")
     assert ["Starts are held" in push["body"] for push in await office.pushes()] == [0, 0, 1]
     host.offer = office.host(max_workers=3, failure_streak=3).offer
     office.now += 300
+    await host.end(await probe(host))
     assert len(await host.take()) == 1
     office.now += 600
     assert len(await host.take()) == 2
