@@ -26,6 +26,7 @@ async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
         Options(timeout=gate.QUICK),
         kind="review",  # which may only read
         actor="probe",
+        unattended=True,
         host=host.id,
     )
     host.gate = host.gate.changed(probe=probe["id"])

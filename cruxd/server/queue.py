@@ -38,6 +38,8 @@ async def enqueue(
     checkout = None
     if resume:
         host, in_place, checkout = resume["host"], bool(resume["in_place"]), resume["checkout"]
+    if thread and not thread.branch:
+        await _recall_worktree(tx, thread)
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
     run = await tx.one(
@@ -67,6 +69,14 @@ async def enqueue(
     return run
 
 
+async def _recall_worktree(tx: Tx, thread: Thread) -> None:
+    """A thread that was routed away and back still has the one that it left."""
+    last = await tx.first("runs.last_conversation", item=thread.id, project=thread.project)
+    if last and last["outcome"] and (left := outcome_of(last)).worktree:
+        thread.host, thread.workdir = last["host"], left.workdir
+        thread.branch, thread.base = left.branch, left.base
+
+
 def announce(tx: Tx, run: Row) -> None:
     """Wakes the hosts that might take a queued run."""
     queue = "turns" if run["kind"] == "lead" else "queue"
@@ -81,12 +91,13 @@ async def go_on(
     tx: Tx, thread: Thread, run: Row, news: str, *, unattended: bool, resumes: int = 0
 ) -> None:
     """Continues a run's conversation, or starts its task again if it left none."""
-    resumable = run["session_id"] is not None
+    options, routed = Options.model_validate_json(run["options"]), run["project"] != thread.project
+    resumable = run["session_id"] is not None and not routed  # it lives in the old repo's folder
     await enqueue(
         tx,
         thread,
         news if resumable else f"{run['brief']}\n\n{news}",
-        Options.model_validate_json(run["options"]),
+        options.model_copy(update={"base": None}) if routed else options,
         unattended=unattended,
         in_place=bool(run["in_place"]),
         resume=run if resumable else None,

@@ -3,7 +3,7 @@
 import pytest
 
 from cruxd.protocol.runs import CancelRun, Options, Pause, Ps, Spawn
-from cruxd.protocol.threads import Answer, Done, Need, Push
+from cruxd.protocol.threads import Answer, Done, Need, Push, Route
 from cruxd.server.hub import Caller
 from cruxd.system.errors import Refusal
 from tests.support.databases import fresh_database
@@ -56,6 +56,24 @@ async def test_work_goes_only_to_a_host_with_the_project_and_stays_with_its_work
     [job] = await laptop.take()
     assert (job.item, job.in_place, job.has_worktree) == (item, False, True)
     assert "no host has the project api" in (await whys(office))[0]
+
+
+async def test_a_routed_thread_starts_afresh_and_finds_its_worktree_when_it_comes_back(office):
+    host = office.host(("web", "api"))
+    item = await spawn(office, options=Options(base="c0ffee"))
+    [job] = await host.take()
+    worker = Caller(1, "worker", "worker-1", "web", item, job.run)
+    await office.do(Need(item=item, kind="decide", question="Is this the API's?"), worker)
+    await host.end(job, **BRANCH)
+    await office.do(Route(item=item, project="api", note="It is."))
+    await office.do(Answer(item=item, text="Yes."))
+    [job] = await host.take()
+    assert (job.project, job.resume, job.options.base) == ("api", None, None)
+    assert "Fix it." in job.brief and "Yes." in job.brief and not job.has_worktree
+    await host.end(job, **BRANCH)
+    await office.do(Route(item=item, project="web", note="It is not."))
+    await office.do(Spawn(item=item))
+    assert [(job.project, job.has_worktree) for job in await host.take()] == [("web", True)]
 
 
 async def test_in_place_runs_take_turns_and_hold_up_nobody_else(office):
