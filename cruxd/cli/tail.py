@@ -1,11 +1,14 @@
 """`tail`: events as JSON lines, from a cursor that survives restarts."""
 
 import json
+import select
+import sys
 import time
 
 import click
 
 from cruxd.cli import api, output, terms
+from cruxd.cli.threads import warn_if_unknown
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
 from cruxd.system.errors import Unreachable
@@ -29,6 +32,7 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
     A restart may repeat an event, and never drops one. The first tail starts at the oldest
     thread that is still open.
     """
+    warn_if_unknown(project)
     state, project = paths.writable_state_dir(), terms.project_or_here(project)
     topics = ",".join(sorted({topic.strip() for topic in topics.split(",")}))
     cursors = JsonStore(state / "cursors.json")
@@ -42,7 +46,7 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         "host": identity.folder_id(state),
     }
     away, deadline = False, time.monotonic() + interval
-    while True:
+    while not _reader_has_gone():
         wait = min(max(deadline - time.monotonic(), 0) if once else interval, _LONGEST_POLL)
         try:
             reply = api.get("/api/events", after=cursor, wait=wait, **query)
@@ -60,3 +64,10 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         if once and (reply["events"] or (cursor is not None and time.monotonic() >= deadline)):
             return
         cursor, away = reply["cursor"], False
+
+
+def _reader_has_gone() -> bool:
+    """On a quiet project no write would fail, and the tail would go on passing for a lead."""
+    watch = select.poll()
+    watch.register(sys.stdout, 0)  # an error or a hang-up is reported unasked
+    return bool(watch.poll(0))

@@ -44,3 +44,11 @@ def test_a_restart_goes_on_from_the_cursor_and_hides_the_actors_own_events(world
     assert once() == []
     world.crux("activity", "--item", 1, "A reply.")
     assert once() == ["A reply."]
+
+
+def test_a_tail_that_nobody_reads_ends_though_no_event_comes(world):
+    world.crux("push", "Only this.")
+    tail = world.start("tail", "--interval", 0.1)
+    tail.stdout.readline()
+    tail.stdout.close()
+    assert tail.wait(30) == 0
