@@ -3,11 +3,7 @@ import pytest
 from tests.support.databases import CLUSTER, fresh_database
 from tests.support.office import opened
 
-
-@pytest.fixture(autouse=True)
-def _on_postgres():
-    if not CLUSTER:
-        pytest.skip("`make test-postgres` runs these")
+collect_ignore_glob = [] if CLUSTER else ["test_*.py"]  # `make test-postgres` runs them
 
 
 @pytest.fixture

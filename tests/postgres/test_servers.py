@@ -79,6 +79,8 @@ async def test_one_server_reconciles_until_its_lease_lapses(office, second):
 
     await office.do(TASK)
     await office.host().take()
+    for server in (office, second):  # a server that has just started does not reconcile at all
+        await flagged_by(server)
     office.now += (await office.sql("SELECT * FROM accounts"))[0]["silence_minutes"] * 60 - 1
     assert await flagged_by(office) == 0
     office.now += 2
