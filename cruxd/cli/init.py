@@ -89,7 +89,10 @@ def _identify(state: Path, slug: str | None) -> tuple[str, Path]:
     if slug in known and known[slug].is_dir():
         raise Refusal(f"The project {slug} is in {known[slug]}. Choose another --project.")
     parse(Needs, {"project": slug})  # refuses a name that the server would
-    return slug or projects.register(state, here), projects.root_of(here)
+    root = projects.root_of(here)
+    if slug in known and git.nearest_checkout(root):
+        git.git(root, "worktree", "repair")  # its worktrees still point at the old folder
+    return slug or projects.register(state, here), root
 
 
 def _ask_for_target(test_push: bool) -> str | None:

@@ -40,7 +40,10 @@ def ensure(repo: Path, path: Path, branch: str, base: str | None, *, ours: bool)
                 (home.common / f"refs/heads/{branch}.lock").unlink()
         occupied = path.exists() and (path.is_file() or any(path.iterdir()))
         if occupied and not (home.owns(path) and home.entry(path)):
-            raise Refusal(f"{path} has files, and is not a worktree of {repo}. Move it aside.")
+            raise Refusal(
+                f"{path} has files, and is not a worktree of {repo}.\n"
+                "Move it aside, or, if the repo has moved, run `git worktree repair` in the repo."
+            )
         if not ours and (tip or occupied) and not _unused(origin, path, base, tip, occupied):
             raise _taken(home, path, branch, tip, occupied)
 

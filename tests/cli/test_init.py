@@ -10,7 +10,7 @@ from cruxd.host.proposals import propose
 from cruxd.system.errors import Refusal
 from cruxd.system.toml_edit import update_toml
 from tests.support.receiver import Receiver
-from tests.support.repos import make_repo, write
+from tests.support.repos import git, make_repo, write
 
 NPM = {"package.json": '{"scripts": {"test": "jest"}}', "package-lock.json": "{}"}
 
@@ -121,3 +121,11 @@ def test_a_name_is_taken_over_only_when_its_folder_is_gone(world):
     world.cwd.rmdir()
     assert world.json("init", "--project", "web", cwd=other)["repo"] == str(other)
     assert saved(world)["projects"]["web"]["repo"] == str(other)
+
+
+def test_a_moved_repo_keeps_its_worktrees(world):
+    old = make_repo(world.home / "old")
+    world.crux("init", "--project", "shop", cwd=old)
+    git(old, "worktree", "add", "-q", "-b", "crux/1", str(world.home / "tree"))
+    world.crux("init", "--project", "shop", cwd=old.rename(world.home / "new"))
+    assert git(world.home / "tree", "branch", "--show-current") == "crux/1"
