@@ -38,8 +38,6 @@ async def enqueue(
     checkout = None
     if resume:
         host, in_place, checkout = resume["host"], bool(resume["in_place"]), resume["checkout"]
-    if thread and not thread.branch:
-        await _recall_worktree(tx, thread)
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
     run = await tx.one(
@@ -67,14 +65,6 @@ async def enqueue(
         thread.run, thread.status = run["id"], QUEUED
     announce(tx, run)
     return run
-
-
-async def _recall_worktree(tx: Tx, thread: Thread) -> None:
-    """A thread that was routed away and back still has the one that it left."""
-    last = await tx.first("runs.last_conversation", item=thread.id, project=thread.project)
-    if last and last["outcome"] and (left := outcome_of(last)).worktree:
-        thread.host, thread.workdir = last["host"], left.workdir
-        thread.branch, thread.base = left.branch, left.base
 
 
 def announce(tx: Tx, run: Row) -> None:

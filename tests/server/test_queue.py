@@ -71,7 +71,9 @@ async def test_a_routed_thread_starts_afresh_and_finds_its_worktree_when_it_come
     assert (job.project, job.resume, job.options.base) == ("api", None, None)
     assert "Fix it." in job.brief and "Yes." in job.brief and not job.has_worktree
     await host.end(job, **BRANCH)
+    await office.do(Spawn(item=item))
     await office.do(Route(item=item, project="web", note="It is not."))
+    assert await host.take() == ()
     await office.do(Spawn(item=item))
     assert [(job.project, job.has_worktree) for job in await host.take()] == [("web", True)]
 

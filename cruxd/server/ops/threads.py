@@ -119,11 +119,18 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
         )
     if caller.is_lead(op):
         await filings.count(tx, op.project)
+    run = await tx.one("runs.get", id=thread.run) if thread.run else None
+    if run and run["state"] == "queued":  # it would start in the wrong repo
+        await endings.stop(tx, run, Cancel(actor=caller.byline(op), note=f"moved to {op.project}"))
+        thread = await threads.load(tx, op.item)
     text = f"moved from {thread.project} to {op.project}: {op.note}"
     if thread.branch:  # it is a branch of the old project's repo
         text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
         thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
     thread.project, thread.filed = op.project, thread.filed or caller.is_lead(op)
+    last = await tx.first("runs.last_conversation", item=thread.id, project=op.project)
+    if last and last["outcome"] and (left := queue.outcome_of(last)).worktree:  # it is coming back
+        endings.keep_worktree(thread, last, left.workdir, left.branch, left.base)
     thread.move("route")
     if not (thread.closed or thread.run):
         thread.status = f"routed to {op.project}"
