@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -90,6 +91,7 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         return
     try:
         ensure_daemon()
+        yield from _daemons_token(identity.daemon_environment(state).get("CRUX_API_TOKEN", ""))
     except Refusal as refusal:
         yield _failed("daemon", refusal)
     group = Path(f"/proc/{daemon.pid}/cgroup").read_text().rpartition("0::/")[2].strip()
@@ -106,6 +108,21 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         yield Check("lingering", "warn", "it and its workers stop when you log out", fix)
     if any(worker.memory_max for worker in (config.worker, *config.projects.values())):
         yield _memory_max(Path("/sys/fs/cgroup", group) if managed else None)
+
+
+def _daemons_token(token: str) -> Iterator[Check]:
+    """A daemon keeps the token that it was started with, which may since have been revoked."""
+    if not remote_url() or token == (ours := os.environ.get("CRUX_API_TOKEN", "")):
+        return
+    os.environ["CRUX_API_TOKEN"] = token
+    try:
+        with suppress(Unreachable):  # which the check of the server has said
+            api.get("/api/account/settings")
+    except Refusal:
+        fix = "With a good CRUX_API_TOKEN, run `cruxd daemon --restart` or `cruxd service install`."
+        yield Check("token", "fail", "the server refuses the daemon's token", fix)
+    finally:
+        os.environ["CRUX_API_TOKEN"] = ours
 
 
 def _memory_max(group: Path | None) -> Check:

@@ -28,13 +28,19 @@ def _is_up(state: Path) -> bool:
                 return True
     if not (environment := identity.daemon_environment(state)):
         return False
-    if (theirs := environment.get("CRUX_API_URL", "").strip().rstrip("/") or None) != ours:
+    if (theirs := remote_url(environment)) != ours:
         renew = "service install" if units.DAEMON.serves(state) else "daemon --restart"
         raise Refusal(
             f"The daemon here uses {theirs or 'its own server'}, but this shell's CRUX_API_URL is "
             f"{ours or 'not set'}.\nChange the variable, or move the daemon with `cruxd {renew}`."
         )
     return ours is not None
+
+
+def daemon_serves_another() -> bool:
+    """Whether this shell names a server, and the daemon here belongs to a different one."""
+    environment = identity.daemon_environment(paths.state_dir())
+    return bool(environment and remote_url()) and remote_url(environment) != remote_url()
 
 
 def _start_unit(state: Path) -> bool:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from cruxd.system.text import clean, one_line, span
 
@@ -21,7 +21,18 @@ def out(text: str) -> None:
 
 def say(text: str) -> None:
     """Progress and warnings, which are not the command's data."""
-    sys.stderr.write(clean(text) + "\n")
+    with _if_anyone_reads(sys.stderr):
+        sys.stderr.write(clean(text) + "\n")
+
+
+@contextmanager
+def _if_anyone_reads(stream: TextIO) -> Iterator[None]:
+    """A reader that has gone, as `head` does, must not stop a run or change its exit status."""
+    try:
+        yield
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:  # or the flush at exit would fail as well
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def emit(as_json: bool, value: Any, text: str) -> None:
@@ -67,10 +78,11 @@ def markdown(heading: str, text: str, colour: str = "cyan") -> None:
 def outcome(as_json: bool, value: dict[str, Any]) -> int:
     """Prints how a run ended, and returns the exit status for that."""
     ending = value["ending"]
-    if as_json:
-        out(json.dumps(value))
-    else:
-        markdown(f"#{value['item']} {ending.capitalize()}", value["note"], COLOURS[ending])
+    with _if_anyone_reads(sys.stdout):
+        if as_json:
+            out(json.dumps(value))
+        else:
+            markdown(f"#{value['item']} {ending.capitalize()}", value["note"], COLOURS[ending])
     return EXIT_STATUS[ending]
 
 

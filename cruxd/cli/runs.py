@@ -7,7 +7,7 @@ import click
 
 from cruxd.cli import api, output, terms
 from cruxd.system import paths
-from cruxd.system.errors import Unreachable
+from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import span
 
 
@@ -52,9 +52,10 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
             asked = api.post(f"/api/items/{item}/cancel", note=note, actor=actor, abandon=abandon)
             run = asked["run"]
         reply = api.get(f"/api/items/{item}/outcome", run=run, wait=15)
-    except Unreachable:
+    except (Refusal, Unreachable) as trouble:
         if not run:
             raise
+        output.say(f"Warning: {trouble}")  # the cancel itself is safely recorded
         reply = {"item": item, "run": run, "ending": None}
     text = {
         "cancelled": f"#{item} cancelled.",
@@ -70,12 +71,14 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
         return None  # and spare the imports
     import anyio
 
-    from cruxd.cli.ondemand import revive_daemon
+    from cruxd.cli.ondemand import daemon_serves_another, revive_daemon
     from cruxd.contract.outcome import Cancel
     from cruxd.host.cancelling import cancel_here
     from cruxd.protocol.base import parse
     from cruxd.protocol.runs import CancelRun
 
+    if daemon_serves_another():  # its thread of this number is not the one that is meant
+        return None
     asked = parse(CancelRun, {"item": item, "note": note, "actor": actor})
     why = Cancel(actor=asked.actor or actor, note=asked.note)
     if run := anyio.run(cancel_here, paths.state_dir(), item, why):

@@ -43,7 +43,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
         raise click.UsageError('Name a thread, or start one with --new "task".')
     fields = {key: given[key] for key in ("item", "title", "status", "actor", "reopen", "resume")}
     fields["brief"] = None if brief is None else terms.read_file(brief)
-    fields["new"] = new and terms.text_or_stdin(new)
+    fields["new"] = None if new is None else terms.text_or_stdin(new)
     thread = {} if item is None else api.get(f"/api/items/{item}", limit=1)
     if thread and given["project"] not in (None, thread["project"]):
         raise Refusal(

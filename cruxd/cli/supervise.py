@@ -10,6 +10,7 @@ import click
 from cruxd.cli import api, output, starting
 from cruxd.cli.ondemand import ensure_daemon, revive_daemon
 from cruxd.cli.runs import await_outcome
+from cruxd.protocol.wire import remote_url
 from cruxd.system import git, identity, paths
 from cruxd.system.errors import Unreachable
 
@@ -39,6 +40,8 @@ def supervise(worktree: bool, **given: Any) -> int:
         "host_name": host_name(config),
         "checkout": checkout and str(checkout),
     }
+    if remote_url() and not identity.holder(state, "daemon"):
+        api.get("/api/account/settings")  # a daemon would keep a mistyped token for good
     ensure_daemon()
 
     with ExitStack() as display:

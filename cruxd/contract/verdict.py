@@ -20,7 +20,8 @@ _AUTH = re.compile(
 )
 _QUOTA = re.compile(
     r"hit your [\w -]*limit|(usage|hour|weekly|daily|monthly|session) limit|rate.limit"
-    r"|credit balance|out of (extra )?usage|api error: 429",
+    r"|credit balance|out of (extra )?usage|api error: 429"
+    r"|(?<!disk )\bquota\b|\bresets (at |on |in )?([a-z]{3} )?\d",
     re.IGNORECASE,
 )
 

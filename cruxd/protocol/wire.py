@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from cruxd import __version__
@@ -11,8 +12,8 @@ VERSION_HEADER = "Crux-Version"
 TEXT_LIMIT = 1 << 20  # bytes in a brief or a post
 
 
-def remote_url() -> str | None:
-    url = os.environ.get("CRUX_API_URL", "").strip().rstrip("/")
+def remote_url(environment: Mapping[str, str] = os.environ) -> str | None:
+    url = environment.get("CRUX_API_URL", "").strip().rstrip("/")
     if url and not url.startswith(("http://", "https://")):
         raise Refusal("CRUX_API_URL must start with http:// or https://.")
     return url or None

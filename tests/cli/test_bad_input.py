@@ -87,3 +87,18 @@ def test_an_unwritable_state_folder(world):
     world.env["XDG_STATE_HOME"] = str(world.home / "file")
     for command in (["ps"], ["push", "x"], ["supervise", "--new", "x"], ["daemon"]):
         assert "XDG_STATE_HOME" in short(world.refused(*command))
+
+
+def test_a_reader_that_has_gone_changes_neither_the_ending_nor_the_exit_status(world):
+    child = world.start("supervise", "--new", "Hello.")
+    child.stdout.close()
+    child.stderr.close()
+    assert child.wait(60) == 0 and world.endings(1) == ["reported"]
+
+
+def test_a_cancel_that_stopped_the_worker_succeeds_though_no_daemon_can_start(world):
+    row = world.running(world.spawn("hang()"))
+    world.crux("daemon", "--stop")
+    (world.config_dir / "config.toml").write_text("[worker")
+    assert "not valid TOML" in world.crux("cancel", 1, "--note", "why").stderr
+    assert not world.processes(row["run"])

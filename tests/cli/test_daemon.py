@@ -125,7 +125,9 @@ def test_hosts_and_clients_on_other_machines_share_one_server(witness, world, ma
     assert "does not allow" in phone.refused("account", "token")
     assert witness.json("account", "list")[1]["tokens"] == [token["token_id"]]
     witness.crux("account", "revoke", "team", "--token", token["token_id"])
-    assert "revoked" in phone.refused("ps")
+    assert "revoked" in phone.refused("supervise", "--new", "Hello.") and not phone.daemon()
+    world.env["CRUX_API_TOKEN"] = witness.json("account", "token", "team")["token"]
+    assert "refuses the daemon's token" in world.crux("doctor", status=2).stdout
 
 
 def test_a_daemon_and_a_shell_that_differ_on_the_server_are_refused(witness, world):
@@ -133,8 +135,10 @@ def test_a_daemon_and_a_shell_that_differ_on_the_server_are_refused(witness, wor
         "CRUX_API_URL": witness.url,
         "CRUX_API_TOKEN": witness.json("account", "token")["token"],
     }
-    world.crux("ps")
+    world.running(item := world.spawn("hang()"))
     assert "uses its own server" in world.refused("supervise", "--new", "Hello.", env=remote)
+    assert "no thread" in world.refused("cancel", item, "--note", "the server's", env=remote)
+    assert world.json("cancel", item, "--note", "this one")["cancel"]["note"] == "this one"
     world.crux("daemon", "--restart", env=remote)
     assert f"uses {witness.url}" in world.refused("ps")
     assert world.json("supervise", "--new", "Hello.", env=remote)["ending"] == "reported"

@@ -79,6 +79,8 @@ def test_the_first_row_that_fits_decides(result, code, more, ending, cause):
         (error("You've hit your weekly limit · resets Aug 3, 7am (Europe/Zurich)"), "quota"),
         (error("5-hour limit reached ∙ resets 1am"), "quota"),
         (error("Claude AI usage limit reached|1800000000"), "quota"),
+        (error("Allowance spent · resets 4pm"), "quota"),
+        (error("EDQUOT: disk quota exceeded"), "error"),
         (error("Words nobody has seen", api_error_status=429), "quota"),
         (error("Words nobody has seen", resets_at=EXIT + 60), "quota"),
         (error("Failed to authenticate: OAuth session expired"), "auth"),

@@ -133,6 +133,11 @@ async def test_another_accounts_token_sees_and_changes_nothing_on_any_route(offi
         assert await first_accounts_rows(office) == before, operation.route
 
 
+async def test_revoking_an_empty_token_is_refused_rather_than_taken_for_done(office):
+    with pytest.raises(Refusal, match="no such token"):
+        await office.do(Revoke(name="default", token=""))
+
+
 async def test_a_token_is_stored_only_as_its_hash(office):
     token = (await office.do(AddToken(name="default"), key="repeat"))["token"]
     stored = json.dumps(await first_accounts_rows(office))

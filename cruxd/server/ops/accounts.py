@@ -95,7 +95,7 @@ async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
     token_id = digest(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
     owner = await _named(tx, op.name)
     revoked = await tx.all("accounts.revoke", owner=owner, id=token_id)
-    if op.token and not revoked:
+    if op.token is not None and not revoked:
         raise Refusal(f"{op.name} has no such token, so nothing was revoked.", 404)
     # A stolen token may have been used to make a sign-in link.
     signed_out = await sessions.end_all(tx, owner)
