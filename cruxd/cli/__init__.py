@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when that command is used."""
 
 import importlib
+import io
 import os
 import sys
 
@@ -85,6 +86,8 @@ def cruxd() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a locale that is not UTF-8
     try:
         sys.exit(cruxd.main(prog_name=_program(), standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as bare:

@@ -24,7 +24,7 @@ def known(state: Path, configured: dict[str, str] | None = None) -> dict[str, Pa
     repos = JsonStore(state / REGISTRY).read() | (
         _configured() if configured is None else configured
     )
-    return {slug: Path(repo).expanduser() for slug, repo in repos.items() if isinstance(repo, str)}
+    return {slug: paths.typed(repo) for slug, repo in repos.items() if isinstance(repo, str)}
 
 
 def root_of(folder: Path) -> Path:

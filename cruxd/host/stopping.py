@@ -8,14 +8,11 @@ from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGTERM, Signals
 
 import anyio
-import structlog
 
 from cruxd.host.folder import Pids, RunFolder, Stopped
 from cruxd.host.watch import exited
 from cruxd.system import files, identity
 from cruxd.system.processes import Marks, Process
-
-log = structlog.get_logger()
 
 GRACE = 5
 MARKS = Marks("CRUX_MARK_")
@@ -95,4 +92,7 @@ async def sweep(
             return
         await _all_exited(left, anyio.current_time() + grace)
         signals, grace = (SIGKILL,), 1
-    log.warning("processes_unkillable", run=folder.run, pids=[process.pid for process in left])
+    import structlog  # off the path of `cancel`
+
+    unkillable = [process.pid for process in left]
+    structlog.get_logger().warning("processes_unkillable", run=folder.run, pids=unkillable)

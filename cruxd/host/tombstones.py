@@ -17,6 +17,8 @@ from cruxd.system.store import JsonStore
 from cruxd.system.text import clean, one_line
 
 FILE = "cancelled.json"
+_NOTE = 10_000  # characters, so that no one tombstone can fill the store
+_SHAPE = "its entry needs `note` and `actor` as strings, and `at` like 2027-01-02T09:00:00Z"
 
 
 def _key(item: int | None, run: str) -> str:
@@ -26,7 +28,7 @@ def _key(item: int | None, run: str) -> str:
 def _parse(entry: Any) -> Tombstone | None:
     try:
         at = datetime.fromisoformat(entry["at"])
-        cancel = Cancel(actor=one_line(entry["actor"]), note=clean(entry["note"][:10_000]))
+        cancel = Cancel(actor=one_line(entry["actor"]), note=clean(entry["note"][:_NOTE]))
         return Tombstone(cancel, at.replace(tzinfo=at.tzinfo or UTC).timestamp())
     except (TypeError, KeyError, ValueError, AttributeError, OverflowError):
         return None
@@ -51,9 +53,14 @@ class Tombstones:
                     return False
                 if not self.find(item, run):
                     at = datetime.fromtimestamp(time.time(), UTC).isoformat().replace("+00:00", "Z")
+                    note = cancel.note[:_NOTE]
                     # Clocks are coarse and can jump, so say outright that the death came first.
                     late = {"late": True} if folder.has_exited() else {}
-                    entries[_key(item, run)] = cancel.model_dump() | {"at": at} | late
+                    entries[_key(item, run)] = {
+                        "actor": cancel.actor,
+                        "note": note,
+                        "at": at,
+                    } | late
         except OSError as error:
             raise Refusal(
                 f"Cannot write the tombstone to {self._store.path}: {error.strerror or error}.\n"
@@ -67,11 +74,20 @@ class Tombstones:
         """Reads a run's tombstone, saves its outcome and deletes it, in one hold of the lock."""
         with self._locked_if_possible() as entries:
             stone = _parse(entries.get(_key(item, run)))
+            if not stone and (self._store.fault or _key(item, run) in entries):
+                self._warn(item, run, self._store.fault or _SHAPE)
             if stone and entries.pop(_key(item, run)).get("late"):
                 stone = Tombstone(stone.cancel, math.inf)
             outcome = save(stone)
             self._sweep(entries)
         return outcome
+
+    def _warn(self, item: int | None, run: str, cause: str) -> None:
+        import structlog  # off the path of `cancel`
+
+        structlog.get_logger().warning(
+            "tombstone_unreadable", item=item, run=run, path=str(self._store.path), cause=cause
+        )
 
     def unless_placed(self, item: int | None, run: str, act: Callable[[], None]) -> bool:
         """Acts if the run has no tombstone, and lets none be placed meanwhile."""

@@ -19,6 +19,7 @@ from cruxd.system.errors import Refusal, Unreachable
 log = structlog.get_logger()
 
 _BODY_LIMIT = 13 * TEXT_LIMIT  # two texts, with every byte of them escaped
+_MOST_VALUES = 50_000  # as one of three bytes takes hundreds to hold, or to find fault with
 
 
 def application(hub: Hub, *, private: bool) -> web.Application:
@@ -86,9 +87,18 @@ def _endpoint(
     return serve
 
 
+def _values_in(body: bytes) -> int:
+    """Counts the commas and brackets that are outside strings, and builds nothing."""
+    outside = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * _MOST_VALUES)[::2]
+    return sum(map(b"".join(outside).count, b",[{"))
+
+
 async def _body(request: web.Request) -> dict[str, Any]:
+    body = await request.read()
+    if len(body) > _MOST_VALUES and _values_in(body) > _MOST_VALUES:
+        raise Refusal(f"The request is too large: it may hold {_MOST_VALUES:,} values.", 413)
     try:
-        fields = json.loads(await request.read() or b"{}")
+        fields = json.loads(body.decode("utf-8-sig") or "{}")
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

@@ -1,5 +1,10 @@
 """Files as people's editors and scripts save them give the same result, or a named cause."""
 
+import json
+import os
+import signal
+from datetime import UTC, datetime
+
 import pytest
 
 from cruxd.config import Config, load_file, read_gates
@@ -58,6 +63,11 @@ def test_a_brief_from_a_folder_a_file_or_standard_input(world):
     assert world.api("GET", "/api/items/5")["activities"][0]["text"] == BRIEF
 
 
+def test_a_terminal_that_is_not_utf_8(world):
+    world.crux("push", BRIEF)
+    assert "Caf? ??" in world.crux("show", 1, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 @pytest.mark.parametrize("option", [("1", "--brief"), ("--from",)])
 def test_a_tilde_that_is_no_users_is_only_a_name(world, option):
     assert "~briefs" in world.refused("spawn", *option, "~briefs")
@@ -74,3 +84,18 @@ def test_spawn_checks_the_config_again_after_each_edit(world):
 def test_a_store_from_another_program(tmp_path, saved):
     (tmp_path / "store").write_bytes(saved('{\n  "note": "René"\n}\n'))
     assert JsonStore(tmp_path / "store").read() == {"note": "René"}
+
+
+@pytest.mark.parametrize(
+    ("store", "cause"),
+    [('{"1:RUN": {"actor": "me", "at": "NOW"}}', "needs `note`"), ('{"a": 1,}', "line 1 column")],
+)
+def test_a_tombstone_that_cannot_be_read_is_logged_with_the_cause(world, store, cause):
+    row = world.running(world.spawn("hang()"))
+    store = store.replace("RUN", row["run"]).replace("NOW", datetime.now(UTC).isoformat())
+    (world.config_dir / "cancelled.json").write_text(store)
+    os.kill(row["pid"], signal.SIGKILL)
+    assert world.wait(1)["ending"] == "died"
+    lines = (world.state / "daemon.log").read_text().splitlines()
+    [warning] = [json.loads(line) for line in lines if "tombstone_unreadable" in line]
+    assert cause in warning["cause"]

@@ -1,15 +1,20 @@
 """What is too large or too deep is refused within a cap on memory and on CPU time."""
 
+import http.client
+import json
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 
 import psutil
 import pytest
 
+from cruxd.system import paths
 from cruxd.system.store import JsonStore
 
 MB = 1 << 20
@@ -60,6 +65,28 @@ def test_a_config(world, text, cause):
     (world.config_dir / "config.toml").write_text(text)
     message = world.refused("daemon", preexec_fn=partial(cap, memory=400 * MB))
     assert cause in message[:500] and len(message) < 500
+
+
+def test_request_bodies(world):
+    pid = cap_daemon(world)
+    bodies = {
+        "text": ("/api/items", json.dumps({"project": "web", "text": "é" * 600_000}), "1 MB"),
+        "size": ("/api/items", " " * 14 * MB, "too large"),
+        "depth": ("/api/items", '{"text":' + "[" * 40_000, "one JSON object"),
+        "digits": ("/api/items", '{"text":' + "9" * 50_000 + "}", "one JSON object"),
+        "width": ("/api/items", '{"text":[' + "[]," * 4 * MB + "0]}", "too large"),
+        "faults": ("/api/items/open", '{"items":[' + '"",' * 4 * MB + "0]}", "too large"),
+    }
+    said = {}
+    for name, (path, body, _) in bodies.items():
+        with closing(http.client.HTTPConnection("cruxd")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(paths.socket_address(world.state))
+            connection.request("POST", path, body)
+            said[name] = json.load(connection.getresponse())["error"]
+    assert all(bodies[name][2] in said[name] for name in bodies), said
+    assert world.api("POST", "/api/items", project="web", text='\x7f"[,' * (MB // 4))["id"] == 1
+    assert world.daemon().pid == pid
 
 
 @pytest.mark.parametrize(
