@@ -24,6 +24,11 @@ _QUOTA = re.compile(
     r"|(?<!disk )\bquota\b|\bresets (at |on |in )?([a-z]{3} )?\d",
     re.IGNORECASE,
 )
+_WILL_NOT_START = re.compile(
+    r"^(No conversation found|error: (unknown )?option|Error: (Invalid MCP|Session ID)"
+    r"|--dangerously-skip-permissions cannot)",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,17 @@ def judge(facts: Facts) -> tuple[Ending, Cause | None]:
     return "died", _cause(facts)
 
 
+def refused_to_start(result: Result | None, stderr: str) -> bool:
+    """Whether claude gave up before its first turn, and so left no conversation to resume."""
+    return not (result and (result.turns or result.report)) and bool(_WILL_NOT_START.search(stderr))
+
+
 def _cause(facts: Facts) -> Cause:
     result = facts.result
-    if result and result.is_error:
-        return _cause_of_error(result)
     if not facts.launched:
         return "launch"
+    if result and result.is_error:
+        return _cause_of_error(result)
     if facts.oom and facts.exit_code == 137:
         return "oom"
     if result and result.whole and not result.usable:

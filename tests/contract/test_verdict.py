@@ -8,7 +8,7 @@ import pytest
 from cruxd.contract.detector import Detector
 from cruxd.contract.outcome import Cancel
 from cruxd.contract.result import Result
-from cruxd.contract.verdict import Facts, Tombstone, judge
+from cruxd.contract.verdict import Facts, Tombstone, judge, refused_to_start
 
 CAPTURES = sorted(path.parent for path in Path(__file__).parents[1].glob("captures/*/meta.json"))
 EXIT = 1_000_000.0
@@ -61,6 +61,7 @@ ROWS = [
     (None,    None, {},                               "died",       "lost"),
     (None,    127,  {},                               "died",       "launch"),
     (None,    None, {"launched": False},              "died",       "launch"),
+    (error(), 1,    {"launched": False},              "died",       "launch"),
     (None,    137,  {"oom": True},                    "died",       "oom"),
     (GOOD,    0,    {"oom": True},                    "reported",   None),
 ]
@@ -108,3 +109,11 @@ def test_a_capture_gets_its_labelled_endings(capture):
     facts = (detector.result(), meta["exit_code"], EXIT)
     assert judge(Facts(*facts))[0] == meta["ending"]
     assert judge(Facts(*facts, **stone(1)))[0] == meta["ending_with_tombstone"]
+
+
+def test_only_a_claude_that_took_no_turn_has_refused_to_start():
+    said = {path.name: (path / "stderr").read_text() for path in CAPTURES if any(path.glob("*err"))}
+    refusals = {name for name, stderr in said.items() if refused_to_start(None, stderr)}
+    assert refusals == {"mcp-config-missing", "permission-skip-root", "resume-unknown"}
+    assert refused_to_start(error(turns=0), said["resume-unknown"])  # as stream-json puts it
+    assert not refused_to_start(error(turns=1), said["resume-unknown"])
