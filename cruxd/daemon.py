@@ -1,5 +1,6 @@
 """The long-running process: a server, a host, or both."""
 
+import gc
 import os
 import resource
 import signal
@@ -88,6 +89,7 @@ async def _until_stopped(role: str) -> None:
 
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with anyio.create_task_group() as tasks:
+            gc.freeze()  # what was imported stays, so no collection need walk it again
             systemd.notify("READY=1")
             log.info(f"{role}_ready", version=__version__)
             if seconds := systemd.watchdog_seconds():

@@ -35,7 +35,8 @@ SECTIONS = {
     },
     "Leads and the coordinator": {
         "swarm": ["swarm", "leads"],
-        "board": ["board", "grant", "agent", "change", "complete"],
+        "board": ["board", "grant", "agent"],
+        "changes": ["change", "complete"],
     },
     "Setting up": {
         "demo": ["demo"],
@@ -56,10 +57,10 @@ _MODULES = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _MODULES if self.get_command(ctx, name)]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES or not os.path.exists(f"{__path__[0]}/{_MODULES[cmd_name]}.py"):
+        if cmd_name not in _MODULES:
             return None
         defined = vars(importlib.import_module(f"cruxd.cli.{_MODULES[cmd_name]}")).values()
         return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
@@ -70,7 +71,6 @@ class _Commands(click.Group):
             with formatter.section(heading):
                 formatter.write_dl(
                     [(f"{c.name:<10}", c.get_short_help_str(64)) for c in commands if c]
-                    or [("", "")]
                 )
 
 

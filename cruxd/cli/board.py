@@ -1,4 +1,4 @@
-"""`board`, `grant` and `agent`. It also offers the commands of `changes`."""
+"""`board`, `grant` and `agent`."""
 
 import time
 from pathlib import Path
@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from cruxd.cli import api, output, terms
-from cruxd.cli.changes import change as change
 from cruxd.cli.changes import change_table, role_option
-from cruxd.cli.changes import complete as complete
 from cruxd.cli.directing import in_url
 from cruxd.system import paths
 from cruxd.system.text import span

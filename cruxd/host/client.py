@@ -73,7 +73,7 @@ class Client:
             Deliver(run=folder.run, outcome=outcome), item=outcome.item, run=folder.run
         )
         with suppress(FileNotFoundError):  # it was a repeat, from runs/delivered
-            folder.mark_delivered()
+            await anyio.to_thread.run_sync(folder.mark_delivered)
 
 
 @asynccontextmanager

@@ -111,8 +111,8 @@ class RunFolder:
     def read(self, name: str) -> bytes:
         """Empty if there is no such file."""
         for folder in (self.path, self.final_path):
-            with suppress(FileNotFoundError):
-                return (folder / name).read_bytes()
+            with suppress(FileNotFoundError), open(f"{folder}/{name}", "rb", buffering=0) as file:
+                return file.readall()
         return b""
 
     def begin(self, spec: Spec) -> None:
@@ -169,7 +169,13 @@ class RunFolder:
             return self.outcome() or outcome
         return outcome
 
+    def release_reserve(self) -> None:
+        """Gives back the space that was set aside for stdout."""
+        with suppress(FileNotFoundError):
+            os.truncate(stdout := self.path / "stdout", stdout.stat().st_size)
+
     def mark_delivered(self) -> None:
+        self.release_reserve()
         self.final_path.parent.mkdir(0o700, exist_ok=True)  # it may be deleted to make room
         self.path.rename(self.final_path)
 

@@ -6,11 +6,10 @@ file, no worker has run and none ever will. Recovery needs nothing more to tell 
 """
 
 import fcntl
-import os
 import shlex
 import subprocess
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from cruxd.host.folder import RunFolder
@@ -69,11 +68,6 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
     files.reserve(folder.path / "stdout", _RESERVE)
-
-
-def release_reserve(folder: RunFolder) -> None:
-    with suppress(FileNotFoundError):
-        os.truncate(stdout := folder.path / "stdout", stdout.stat().st_size)
 
 
 def start(folder: RunFolder, launch: Launch) -> subprocess.Popen[bytes]:

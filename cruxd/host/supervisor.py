@@ -210,12 +210,16 @@ class Supervisor:
         seconds: float | None = None,
         not_launched: str | None = None,
     ) -> Outcome:
-        keeper.release_reserve(folder)
         await output.catch_up()
         conclude = partial(
             judging.conclude, folder, spec, output.detector.result(), self.tombstones
         )
-        outcome = await run_sync(partial(conclude, seconds=seconds, not_launched=not_launched))
+        conclude = partial(conclude, seconds=seconds, not_launched=not_launched)
+        try:
+            outcome = await run_sync(conclude)
+        except OSError:  # the disk may be full, and stdout no longer needs its reserve
+            folder.release_reserve()
+            outcome = await run_sync(conclude)
         (log.warning if outcome.ending in ("died", "unreadable") else log.info)(
             "run_ended",
             item=spec.item,

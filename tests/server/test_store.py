@@ -1,16 +1,21 @@
 """What the store promises on either engine."""
 
 import asyncio
+from contextlib import suppress
 
+import anyio
 import pytest
 
 from cruxd.protocol.runs import Await, Spawn
+from cruxd.protocol.threads import List
+from cruxd.server import threads
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR
 from cruxd.server.ops.accounts import ensure_first
 from cruxd.server.store import database_at
 from cruxd.server.store.wakeups import Wakeups
-from cruxd.system.errors import Refusal
+from cruxd.system.errors import Refusal, Unreachable
 from tests.support.databases import fresh_database
+from tests.support.office import opened
 
 pytestmark = pytest.mark.anyio
 
@@ -109,3 +114,35 @@ async def test_a_ring_during_a_look_earns_another_look():
         assert await only.wait(0)
         wakeups.wake(["queue"])
         assert [await only.wait(0), await only.wait(0)] == [True, False]
+
+
+async def test_a_refused_write_leaves_nothing_and_spares_those_that_commit_with_it(office):
+    async def push(number):
+        async def work(tx):
+            await threads.create(tx, "web", str(number), "user")
+            if number % 3 == 0:
+                raise Refusal("no")
+
+        with suppress(Refusal):
+            await office.transact(work)
+
+    async with anyio.create_task_group() as tasks:
+        for number in range(30):
+            tasks.start_soon(push, number)
+    for table in ("items", "events"):
+        kept = {int(row["text"]) for row in await office.sql(f"SELECT text FROM {table}")}
+        assert kept == {number for number in range(30) if number % 3}
+
+
+async def test_nobody_is_told_of_a_write_whose_commit_then_fails(tmp_path):
+    async with opened(str(tmp_path / "crux.db")) as office:
+
+        async def doomed(tx):
+            await threads.create(tx, "web", "lost", "user")
+            await tx._execute("PRAGMA defer_foreign_keys = ON", {})
+            await tx._execute("INSERT INTO projects VALUES (99, 'no such account')", {})
+
+        writer, reader = office.transact(doomed), office.do(List())
+        told = await asyncio.gather(writer, reader, return_exceptions=True)
+        assert [type(reply) for reply in told] == [Unreachable, Unreachable]
+        assert await office.do(List()) == []

@@ -2,7 +2,8 @@
 
 Statements are indexed and take microseconds, while a trip to another thread and back takes longer
 than most of them. So they run on the event loop, and only the commit, which waits for the disk,
-goes to aiosqlite's thread.
+goes to aiosqlite's thread. Transactions that come together share a commit, each in a savepoint of
+its own. None returns until all that it wrote or saw is on disk.
 """
 
 import asyncio
@@ -26,11 +27,18 @@ SCRIPTS = migrations("INTEGER PRIMARY KEY")
 _PATIENCE = 10
 
 
+class _Batch:
+    """Transactions that share one commit."""
+
+    error: str | None = None
+
+
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
         self._turn = asyncio.Lock()
+        self._batch: _Batch | None = None
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
@@ -75,21 +83,58 @@ class Sqlite(Database):
         writes: bool,
         listener: Listener | None,
     ) -> T:
-        async with self._turn:
-            try:
+        try:
+            async with self._turn:
                 if writes:
                     await self._begin()
-                changes = self._db.total_changes
                 tx = Tx(self, self._execute, account, time.time(), listener)
-                result = await work(tx)
-                if self._db.total_changes != changes:
-                    await self._thread.commit()
-            except sqlite3.OperationalError as error:
-                raise Unreachable(f"The database {self.path} failed: {error}.") from error
-            finally:
-                self._db.rollback()
-        self.wake(tx.rung)
+                result = await (self._within_batch(work, tx) if writes else work(tx))
+                batch = self._batch
+            self.wake(tx.rung)
+            if batch:  # a reader too may have seen what is not yet on disk
+                await self._commit(batch)
+        except sqlite3.OperationalError as error:
+            raise Unreachable(f"The database {self.path} failed: {error}.") from error
         return result
+
+    async def _within_batch(self, work: Callable[[Tx], Awaitable[T]], tx: Tx) -> T:
+        changes = self._db.total_changes
+        try:
+            self._db.execute("SAVEPOINT work")
+            result = await work(tx)
+            self._db.execute("RELEASE work")
+            if self._db.total_changes != changes:
+                self._batch = self._batch or _Batch()
+        except sqlite3.OperationalError as error:  # SQLite may have rolled everything back
+            self._lose_batch(error)
+            raise
+        except BaseException:
+            self._db.execute("ROLLBACK TO work")
+            self._db.execute("RELEASE work")
+            raise
+        finally:
+            if not self._batch:
+                self._db.rollback()
+        return result
+
+    async def _commit(self, batch: _Batch) -> None:
+        for _ in range(3):  # so that those we woke can join, as a host's poll joins a spawn
+            await asyncio.sleep(0)
+        async with self._turn:  # from the back of the line, so all who were waiting have joined
+            if batch is self._batch:
+                try:
+                    await self._thread.commit()
+                    self._batch = None
+                except sqlite3.Error as error:
+                    self._lose_batch(error)
+        if batch.error:
+            raise sqlite3.OperationalError(batch.error)
+
+    def _lose_batch(self, error: sqlite3.Error) -> None:
+        if self._batch:
+            self._batch.error = str(error)
+        self._batch = None
+        self._db.rollback()
 
 
 def migrate(path: Path, scripts: list[str]) -> None:
