@@ -216,7 +216,7 @@ def load_file(path: Path, model: type[Model]) -> Model:
         return model.model_validate(read_toml(path))
     except ValidationError as invalid:
         error = invalid.errors()[0]
-    place = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    place = ".".join(str(part) for part in error["loc"] if part != "[key]")[:200]
     if error["type"] == "model_type":
         raise Refusal(f"{path}: {place}: Input should be a table, as in [{place}].")
     if error["type"] != "extra_forbidden":

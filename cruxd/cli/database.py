@@ -1,7 +1,5 @@
 """`database`: moving from SQLite to PostgreSQL."""
 
-from pathlib import Path
-
 import click
 
 from cruxd.cli import output, terms
@@ -30,7 +28,7 @@ def copy(url: str, source: str | None, as_json: bool) -> None:
     target = postgres_at(url)
     from cruxd.server.store.copy import copy  # needs the extra, which `postgres_at` has checked
 
-    path = Path(source or _own_file()).expanduser()
+    path = paths.typed(str(source or _own_file()))
     with output.waiting("Copying"):
         counts = asyncio.run(copy(path, target))
     output.emit(as_json, counts, output.table(("TABLE", "ROWS"), sorted(counts.items()), ""))

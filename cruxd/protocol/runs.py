@@ -58,6 +58,7 @@ class Ps(Operation):
     """List the open runs, and why each queued one waits."""
 
     route, roles, tool = "GET /api/runs", LEADS, "ps"
+    item: Number | None = Field(default=None, description="Only this thread's.")
 
 
 class Await(Operation):

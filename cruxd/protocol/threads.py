@@ -38,7 +38,9 @@ class List(Operation):
     route, roles, tool = "GET /api/items", LEADS, "list"
     project: Slug | None = None
     state: State | Literal["open", "all"] = "open"
-    search: Line | None = None
+    search: Line | None = Field(
+        default=None, description="Words, or their starts, that must all be in its title or text."
+    )
     before: Number | None = None
     limit: Page = 50
 

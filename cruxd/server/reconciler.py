@@ -25,8 +25,8 @@ async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
     account = await tx.one("accounts.get")
     reap, notify = bool(account["silence_reap"]), bool(account["silence_notify"])
     flagged = []
-    for run in await tx.all("runs.open"):
-        if run["thread_state"] != "working" or run["state"] == "queued" or run["flagged"]:
+    for run in await tx.all("runs.open", started=True, item=None):
+        if run["thread_state"] != "working" or run["flagged"]:
             continue
         if (silence := tx.now - run["heard_at"]) < account["silence_minutes"] * 60:
             continue

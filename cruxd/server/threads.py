@@ -5,7 +5,7 @@ from typing import Any
 
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.threads import State
-from cruxd.server import filings, states
+from cruxd.server import filings, search, states
 from cruxd.server.hub import Caller
 from cruxd.server.store import Row, Tx
 from cruxd.system.errors import Refusal
@@ -38,6 +38,13 @@ class Thread:
     answers_due: int = 0  # that the worker who asked has yet to hear
     dependants: int = 0  # runs queued `--after` it
     change: str | None = None  # its slug, if it is a change
+
+    def __post_init__(self) -> None:
+        self.counted_in, self.indexed_title = self.open_in, self.title  # as it was last saved
+
+    @property
+    def open_in(self) -> str | None:
+        return None if self.closed else self.project
 
     @property
     def closed(self) -> bool:
@@ -74,12 +81,19 @@ async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
 
 async def save(tx: Tx, thread: Thread) -> None:
     await tx.run("threads.save", **vars(thread) | {"filed": bool(thread.filed)})
+    if thread.open_in != thread.counted_in:
+        for project, more in ((thread.counted_in, -1), (thread.open_in, 1)):
+            if project:
+                await tx.run("threads.count_open", slug=project, more=more)
+    if thread.title != thread.indexed_title:
+        await search.index(tx, thread.id, thread.title, thread.text, again=True)
+    thread.counted_in, thread.indexed_title = thread.open_in, thread.title
 
 
 async def create(
     tx: Tx, project: str, text: str, actor: str, *, title: str | None = None, filed: bool = False
 ) -> Thread:
-    await tx.run("threads.add_project", slug=project)
+    await tx.run("threads.count_open", slug=project, more=1)
     await (filings.count if filed else filings.human_spoke)(tx, project)
     state = "acknowledged" if filed else "idle"
     line = one_line(text, 200)
@@ -87,6 +101,7 @@ async def create(
         "threads.add", project=project, state=state, title=title, line=line, filed=filed, text=text
     )
     thread = Thread(**row)
+    await search.index(tx, thread.id, title, text)
     await post(tx, thread, "pushed", actor, text, topic="items")
     return thread
 

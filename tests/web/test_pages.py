@@ -47,7 +47,7 @@ async def test_threads_are_filtered_searched_and_paged(office, visitor):
     first = await visitor.get("/threads?project=web&state=all&search=r%26d")
     second = await visitor.get(link(first, "Older"))
     assert rows(first) + rows(second) == list(range(119, 0, -2)) and "Older" not in second
-    assert rows(await visitor.get("/threads?search=task+7.&project=")) == [7]
+    assert rows(await visitor.get("/threads?search=task+57.&project=")) == [57]
     assert rows(await visitor.get("/threads?state=done")) == [119]
 
 

@@ -10,6 +10,7 @@ from cruxd.protocol.runs import Ps
 from cruxd.server import hosts, threads
 from cruxd.server.hub import Caller, handles
 from cruxd.server.ops.runs import ps
+from cruxd.server.search import as_keys
 from cruxd.server.store import Row, Tx
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
@@ -130,4 +131,4 @@ async def diff(tx: Tx, caller: Caller, op: Diff) -> Any:
 
 @handles
 async def open_among(tx: Tx, caller: Caller, op: OpenAmong) -> list[int]:
-    return sorted({row["id"] for row in await tx.all("digest.open_threads")} & set(op.items))
+    return [row["id"] for row in await tx.all("digest.open_among", items=as_keys(op.items))]

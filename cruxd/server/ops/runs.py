@@ -83,7 +83,7 @@ async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Row:
 
 
 async def _refuse_cycle(tx: Tx, item: int, after: int) -> None:
-    waits = {run["item"]: run["after_item"] for run in await tx.all("runs.open")}
+    waits = {run["item"]: run["after_item"] for run in await tx.all("runs.waiting")}
     chain = [item, after]
     while chain[-1] != item and waits.get(chain[-1]):
         chain.append(waits[chain[-1]])
@@ -131,14 +131,16 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
 
 @handles
 async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
-    runs, fleet = await tx.all("runs.open"), await hosts.everyone(tx)
+    # Why one run waits depends on the started runs, and on none of the other queued ones.
+    runs = await tx.all("runs.open", started=op.item is not None, item=op.item)
+    fleet = await hosts.everyone(tx)
     running = [run for run in runs if run["state"] != "queued"]
     capped = set()
     if any(run["unattended"] and run["state"] == "queued" for run in runs):
         capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
     rows, obstacles = [], Obstacles(fleet, running, capped, tx.now)
     for run in runs:
-        if caller.project not in (None, run["project"]):
+        if caller.project not in (None, run["project"]) or op.item not in (None, run["item"]):
             continue
         host, state, why = fleet.get(run["host"]), run["state"], None
         if not host:

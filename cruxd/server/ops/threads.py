@@ -1,6 +1,5 @@
 """The thread verbs."""
 
-import re
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -8,7 +7,7 @@ from cruxd.contract.outcome import Cancel, Ending
 from cruxd.protocol.base import LEADS, Signed
 from cruxd.protocol.coordinator import Complete
 from cruxd.protocol.threads import Accept, Activity, Done, List, Push, Route, Show
-from cruxd.server import endings, filings, queue, reconciler, threads
+from cruxd.server import endings, filings, queue, reconciler, search, threads
 from cruxd.server.coordination import changes, claims
 from cruxd.server.hub import HANDLERS, Caller, Pending, handles
 from cruxd.server.store import Row, Tx
@@ -48,7 +47,7 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[Row]:
         project=caller.project or op.project,
         state=None if op.state in ("open", "all") else op.state,
         only_open=op.state == "open",
-        pattern=op.search and "%" + re.sub("[%_!]", r"!\g<0>", op.search) + "%",
+        **await search.filters(tx, op.search),
         before=op.before,
         limit=op.limit,
     )

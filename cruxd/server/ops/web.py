@@ -37,8 +37,7 @@ async def timeline(tx: Tx, caller: Caller, op: Timeline) -> Row:
     live: list[Row] = [
         {key: run[key] for key in ("item", "project", "kind", "actor", "started_at", "title")}
         | {"run": run["id"], "ended_at": None, "ending": None, "cost_usd": None}
-        for run in await tx.all("runs.open")
-        if run["started_at"]
+        for run in await tx.all("runs.open", started=True, item=None)
     ]
     return await _endings(tx, since) | {
         "since": since,
@@ -50,12 +49,12 @@ async def timeline(tx: Tx, caller: Caller, op: Timeline) -> Row:
 
 @handles
 async def gauges(tx: Tx, caller: Caller, op: Gauges) -> Row:
-    states = [run["state"] for run in await tx.all("runs.open")]
+    states = {row["state"]: row["runs"] for row in await tx.all("web.open_runs")}
     fleet = (await hosts.everyone(tx)).values()
     return {
         **await tx.one("web.backlog"),
         **await _endings(tx, tx.now - 86400),
-        "runs": {state: states.count(state) for state in ("queued", "starting", "running")},
+        "runs": {state: states.get(state, 0) for state in ("queued", "starting", "running")},
         "threads": {row["slug"]: row["open"] for row in await tx.all("threads.projects")},
         "hosts": [
             {"id": host.id, "name": host.name, "up": not host.unreachable}

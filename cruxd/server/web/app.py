@@ -10,7 +10,6 @@ import anyio
 import structlog
 from aiohttp import web
 
-from cruxd.protocol.threads import Needs
 from cruxd.server.hub import Hub
 from cruxd.server.web import forms, guard, live, sessions, views
 from cruxd.server.web.prose import Prose
@@ -140,7 +139,10 @@ class _Site:
         page = await view(visit)
         if not isinstance(page, Page):
             return page
-        return await self._html(request, page, needs=len(await visit.ask(Needs)))
+        backlog = await self._hub.db.transact(
+            visit.caller.account, lambda tx: tx.one("web.backlog"), writes=False
+        )
+        return await self._html(request, page, needs=backlog["needs"])
 
     async def submit(self, request: web.Request) -> web.Response:
         return _go_to(request, await forms.carry_out(await self._visit(request)))

@@ -65,7 +65,7 @@ async def thread(visit: Visit) -> Page:
     # An open need is shown at the foot, with the box that answers it; twice only if it was cut.
     shown["needs"] = _shortened(shown["needs"])
     posts = [post.excerpt() for post in posts if not any(map(post.asks, shown["needs"]))]
-    runs = await visit.ask(Ps) if shown["run"] else []
+    runs = await visit.ask(Ps, item=shown["id"]) if shown["run"] else []
     values = {
         "thread": shown,
         "posts": posts,

@@ -25,8 +25,8 @@ SELECT project, count(*) AS runs, count(*) - count(cost_usd) AS unpriced,
 FROM runs WHERE account = :account AND ended_at >= :since AND host IS NOT NULL
 GROUP BY project ORDER BY project;
 
--- name: open_threads
-SELECT id FROM items
-WHERE account = :account AND state IN ('idle', 'acknowledged', 'working', 'blocked')
-UNION SELECT item FROM runs WHERE account = :account AND held
-    AND host IN (SELECT id FROM hosts WHERE account = :account);
+-- name: open_among
+SELECT items.id FROM json_each(:items) CROSS JOIN items
+WHERE items.id = CAST(key AS BIGINT) AND account = :account AND (
+    state NOT IN ('done', 'dropped') OR EXISTS (SELECT 1 FROM runs WHERE item = items.id AND held)
+) ORDER BY 1;

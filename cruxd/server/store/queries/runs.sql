@@ -26,7 +26,12 @@ SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host
     checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
     coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state
 FROM runs LEFT JOIN items ON items.id = runs.item
-WHERE runs.account = :account AND runs.state <> 'ended' ORDER BY seq;
+WHERE runs.account = :account AND runs.state <> 'ended'
+    AND (runs.state <> 'queued' OR runs.item = :item) -- if started
+ORDER BY seq;
+
+-- name: waiting
+SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account = :account;
 
 -- name: held
 SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;

@@ -2,11 +2,11 @@
 INSERT INTO projects (account, slug) VALUES (:account, :slug) ON CONFLICT DO NOTHING;
 
 -- name: projects
-SELECT slug, (
-    SELECT count(*) FROM items
-    WHERE account = :account AND project = slug AND state NOT IN ('done', 'dropped')
-) AS open
-FROM projects WHERE account = :account ORDER BY slug;
+SELECT slug, open FROM projects WHERE account = :account ORDER BY slug;
+
+-- name: count_open
+INSERT INTO projects (account, slug, open) VALUES (:account, :slug, :more)
+ON CONFLICT (account, slug) DO UPDATE SET open = projects.open + :more;
 
 -- name: slugs
 SELECT slug FROM projects WHERE account = :account ORDER BY slug;
@@ -33,13 +33,22 @@ UPDATE items SET project = :project, state = :state, title = :title, status = :s
 WHERE id = :id;
 
 -- name: list
+-- The idle bound on `id` makes SQLite read a word's threads in order, and stop at the limit.
+-- The `+ 0` keeps PostgreSQL from reading all words in the order of their threads.
 SELECT id, project, state, title, status, line AS text, branch, created_at, updated_at FROM items
 WHERE account = :account
     AND project = :project -- if project
     AND state = :state -- if state
     AND state NOT IN ('done', 'dropped') -- if only_open
     AND id < :before -- if before
-    AND lower(coalesce(title, '') || ' ' || text) LIKE lower(:pattern) ESCAPE '!' -- if pattern
+    AND id > 0 AND id IN ( -- if rare
+        SELECT item + 0 FROM words -- if rare
+        WHERE account = :account AND word >= :rare AND word < :rare || 'g' -- if rare
+    ) -- if rare
+    AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE ( -- if words
+        SELECT 1 FROM words -- if words
+        WHERE item = items.id AND word >= key AND word < key || 'g' LIMIT 1 -- if words
+    ) IS NULL) -- if words
 ORDER BY id DESC LIMIT :limit;
 
 -- name: add_need

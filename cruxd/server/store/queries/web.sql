@@ -29,6 +29,10 @@ ORDER BY ended_at DESC LIMIT :limit;
 SELECT ending, count(*) AS runs, coalesce(sum(cost_usd), 0) AS usd FROM runs
 WHERE account = :account AND ended_at >= :since GROUP BY ending;
 
+-- name: open_runs
+SELECT state, count(*) AS runs FROM runs WHERE account = :account AND state <> 'ended'
+GROUP BY state;
+
 -- name: backlog
 SELECT
     (SELECT count(*) FROM needs WHERE account = :account AND state = 'open') AS needs,

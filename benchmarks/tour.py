@@ -1,0 +1,138 @@
+"""A day's use of cruxd that leaves out no route and no command.
+
+A step is an operation and the command that does the same. Either may be None. It is sent the reply.
+"""
+
+from cruxd.protocol import (
+    accounts,
+    callers,
+    digest,
+    fleet,
+    hosts,
+    leads,
+    logs,
+    merging,
+    runs,
+    threads,
+    web,
+)
+from cruxd.protocol import coordinator as crew
+from cruxd.protocol.base import new_id
+from tests.support.office import NO_LIMITS
+
+FAR = "bbbbbbbbbbbb"  # a host that the tour itself plays
+
+READS = {
+    "Open threads": threads.List(),
+    "A project's threads": threads.List(project="web", state="all"),
+    "A new project's closed threads": threads.List(project="far", state="dropped"),
+    "Search, a word of one thread": threads.List(search="needle", state="all"),
+    "Search, a word of 1 in 100": threads.List(search="w190x", state="all"),
+    "Search, a word of 1 in 15": threads.List(search="w28x", state="all"),
+    "Search, three such words": threads.List(search="w26x w27x w28x", state="all"),
+    "Search, a word of every open thread": threads.List(search="the"),
+    "Search, a common and a rare word": threads.List(search="th need", state="all"),
+    "The thread with a tenth of all events": threads.Show(item=1, limit=100),
+    "Tail": threads.Tail(project="web", after=0),
+    "Projects": threads.Projects(),
+    "Needs": threads.Needs(),
+    "Open runs": runs.Ps(),
+    "Digest": digest.Digest(),
+    "Board": crew.SwarmStatus(),
+    "Timeline": web.Timeline(),
+    "Gauges": web.Gauges(),
+}
+
+
+def steps(name):
+    yield from _thread()
+    yield from _change(name)
+    yield from _host()
+    yield from _upkeep(name)
+
+
+def _thread():
+    item = (yield threads.Push(project="web", text="Fix it"), "push Fix")["id"]
+    yield threads.Accept(item=item, title="Login"), f"accept {item} --title Login"
+    yield threads.Activity(item=item, text="Hm"), f"activity Hm --item {item}"
+    ask = threads.Need(item=item, kind="decide", question="Which?")
+    yield ask, f"need Which? --item {item} --kind decide"
+    yield threads.Answer(item=item, text="This"), f"answer {item} This"
+    yield threads.Route(item=item, project="far", note="x"), f"route {item} --project far --note x"
+    yield runs.Spawn(item=item), f"spawn {item}"
+    yield runs.CancelRun(item=item, note="x"), f"cancel {item} --note x"
+    yield threads.Done(item=item), f"done {item}"
+    yield threads.Show(item=item), f"show {item}"
+    yield threads.List(), "list"
+    yield threads.Needs(), "needs"
+    yield threads.Projects(), "projects"
+    yield threads.Tail(after="now"), "tail --once --interval 0.1"
+    yield runs.Ps(), "ps"
+    yield digest.Digest(), "digest"
+    yield digest.PushDigest(), None
+    yield digest.OpenAmong(items=[1, item]), "gc"
+    yield None, "supervise --new Fix"
+
+
+def _change(name):
+    slug, agent, by_agent = {"slug": name}, {"agent": name}, {"slug": name, "actor": name}
+    yield crew.GiveGrant(lead="lead-web", project="web"), "grant lead-web --project web"
+    yield crew.AddAgent(name=name, project="web", outside=True), f"agent add {name} --outside"
+    add = crew.AddChange(**slug, project="web", text="Fix")
+    item = (yield add, f"change add {name} Fix")["item"]
+    yield crew.EditChange(**slug, tasks=["x"]), f"change edit {name} --task x"
+    yield crew.SwarmAssign(**slug, **agent), f"swarm assign {name} {name}"
+    yield crew.ClaimChange(**by_agent), f"change claim {name} --actor {name}"
+    yield crew.SwarmNudge(**agent, text="Go"), f"swarm nudge {name} Go"
+    yield crew.CheckTasks(**slug, numbers=[1]), f"change check {name} 1"
+    yield crew.SwarmStatus(), "board"
+    yield from ((None, line) for line in ("agent list", "change list"))
+    yield crew.SwarmStop(**agent), f"swarm stop {name}"
+    yield crew.ReleaseChange(**slug), f"change release {name}"
+    yield crew.RemoveAgent(**agent), f"agent remove {name}"
+    yield runs.Spawn(item=item), None
+    yield runs.Await(item=item, wait=60), f"wait {item}"
+    yield logs.Logs(item=item), f"logs {item}"
+    yield digest.Diff(item=item), f"diff {item}"
+    yield crew.Gather(**slug), f"change gather {name}"
+    yield crew.RunGate(**slug, gate="tests"), f"change run {name} tests"
+    yield crew.ReviewChange(**slug), f"change review {name}"
+    yield runs.Await(item=item, wait=60), None
+    yield merging.Merge(item=item, wait=60), f"merge {item}"
+    yield crew.ShowChange(**slug), f"change show {name}"
+    yield crew.Complete(**slug), f"complete {name}"
+    yield crew.RevokeGrant(project="web"), None
+
+
+def _host():
+    offer = hosts.Offer(name="far", projects={}, limits=hosts.Limits(**NO_LIMITS))
+    yield hosts.TakeWork(host=FAR, turn=0, offer=offer, holding=()), None
+    run = new_id()
+    yield hosts.Supervise(run=run, host=FAR, host_name="far", new="Fix", project="far"), None
+    yield hosts.Started(run=run, pid=1, session_id="s", workdir="/far"), None
+    yield hosts.Deliver(run=run, outcome={"run": run, "ending": "reported"}), None
+    yield hosts.Reply(errand=run), None
+    yield fleet.Hosts(), "hosts"
+    yield runs.Pause(paused=True), "pause"
+    yield runs.Pause(paused=False), "unpause"
+    yield from ((None, f"hosts {verb} far") for verb in ("drain", "undrain"))
+    yield leads.StartLead(project="far", host=FAR, backend="exec"), None
+    yield leads.StopLead(project="far", host=FAR), None
+    yield from ((None, f"swarm {verb} --project web") for verb in ("up", "status", "down"))
+    yield None, "leads"
+
+
+def _upkeep(name):
+    yield accounts.AddAccount(name=name), f"account add {name}"
+    yield accounts.SetPushTargets(name=name, push_urls=()), f"account push {name}"
+    yield accounts.AddToken(name=name), f"account token {name}"
+    yield accounts.Revoke(name=name), f"account revoke {name}"
+    yield accounts.Accounts(), "account list"
+    yield callers.WhoAmI(), None
+    yield accounts.Settings(), "account settings"
+    yield accounts.ChangeSettings(worker_silence={"minutes": 240}), None
+    yield runs.Reconcile(), "reconcile"
+    yield web.Listen(on=True), "web"
+    yield web.SignInLink(), None
+    yield web.SignOutEverywhere(), None
+    yield from ((None, line) for line in ("init --yes --test true", "doctor", "daemon --restart"))
