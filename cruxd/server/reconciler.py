@@ -9,6 +9,7 @@ from cruxd.server.store import Tx
 from cruxd.system.text import span
 
 INTERVAL = 15 * 60
+_STANDBY = 60
 _SILENT = "nothing heard from the worker for"
 # After an outage, hosts first get to say how their runs ended, which is more than silence says.
 _HEAD_START = 60
@@ -60,8 +61,10 @@ async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
 async def duty(hub: Hub, tx: Tx) -> float:
     if 0 <= tx.now - _UP_SINCE.setdefault(hub, tx.now) < _HEAD_START:
         return _HEAD_START
-    if await hub.holds(tx, "reconciler", ttl=INTERVAL * 1.5):
-        await reconcile(tx)
-        await tx.run("accounts.forget_replies", before=tx.now - 24 * 3600)
-        await tx.run("hosts.forget_errands", before=tx.now - 24 * 3600)
+    # The lease lapses when the next round is due, so a dead holder delays that by one wait.
+    if not await hub.holds(tx, "reconciler", ttl=INTERVAL):
+        return _STANDBY
+    await reconcile(tx)
+    await tx.run("accounts.forget_replies", before=tx.now - 24 * 3600)
+    await tx.run("hosts.forget_errands", before=tx.now - 24 * 3600)
     return INTERVAL

@@ -143,6 +143,20 @@ async def test_a_server_that_has_just_started_lets_recovery_speak_first(office, 
     assert len(await silent_notes(office)) == 1
 
 
+async def test_another_server_makes_a_dead_ones_round_at_most_a_minute_late(office, job):
+    dead, other = office.hub, Hub(office.db, office.hub.config, "other")
+    for hub in (dead, other):  # their head start
+        await office.transact(partial(reconciler.duty, hub))
+    office.now += LIMIT - 100
+    due = office.now + await office.transact(partial(reconciler.duty, dead))
+    office.now += 1
+    wait = 0
+    while not await silent_notes(office):
+        office.now += wait
+        wait = await office.transact(partial(reconciler.duty, other))
+    assert due <= office.now <= due + 60
+
+
 async def test_a_host_unheard_for_90_seconds_shows_as_unreachable(office, host, job):
     async def state_after(seconds):
         office.now += seconds
