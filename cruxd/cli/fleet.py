@@ -20,9 +20,12 @@ def pause(host: str | None, as_json: bool) -> None:
 @_host
 @terms.as_json
 def unpause(host: str | None, as_json: bool) -> None:
-    """Open the start gate, whatever closed it."""
+    """Open the start gate, whatever closed it. A drained host stays drained."""
     reply = api.post("/api/gate", paused=False, host=host, wait=3)
-    output.emit(as_json, reply, f"Runs may start on {', '.join(reply['hosts'])}.")
+    ready = ", ".join(name for name in reply["hosts"] if name not in reply["drained"])
+    lines = [f"Runs may start on {ready}."] if ready else []
+    lines += [f"{name} stays drained until `cruxd hosts undrain`." for name in reply["drained"]]
+    output.emit(as_json, reply, "\n".join(lines))
 
 
 @click.command()

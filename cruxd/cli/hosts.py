@@ -1,4 +1,4 @@
-"""`hosts`: the machines that take work, and draining one."""
+"""`hosts`: the machines that take work, and retiring one."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from cruxd.cli import api, output, terms
 @terms.as_json
 @click.pass_context
 def hosts(context: click.Context, as_json: bool) -> None:
-    """List the machines that take work, or drain one."""
+    """List the machines that take work, or drain or forget one."""
     if context.invoked_subcommand:
         return
     found = api.get("/api/hosts")
@@ -34,7 +34,7 @@ def _row(host: dict[str, Any]) -> tuple[object, ...]:
 @terms.as_json
 def drain(name: str, wait: bool, as_json: bool) -> None:
     """Give a host, by name or id, no more runs. Those it has go on."""
-    api.post("/api/gate", paused=True, host=name, wait=3)
+    api.post("/api/hosts/drain", drained=True, host=name, wait=3)
     found = api.get("/api/hosts", host=name)
     if wait:
         with output.waiting("Waiting for its runs to end"):
@@ -48,8 +48,16 @@ def drain(name: str, wait: bool, as_json: bool) -> None:
 @terms.as_json
 def undrain(name: str, as_json: bool) -> None:
     """Let a host take runs again."""
-    api.post("/api/gate", paused=False, host=name, wait=3)
+    api.post("/api/hosts/drain", drained=False, host=name, wait=3)
     _show(as_json, api.get("/api/hosts", host=name))
+
+
+@hosts.command()
+@click.argument("name")
+@terms.as_json
+def forget(name: str, as_json: bool) -> None:
+    """Take a host that is gone for good off the list."""
+    output.emit(as_json, api.post("/api/hosts/forget", host=name), f"{name} is forgotten.")
 
 
 def _show(as_json: bool, found: list[dict[str, Any]]) -> None:

@@ -15,3 +15,19 @@ class Hosts(Operation):
     route = "GET /api/hosts"
     host: Line | None = Field(default=None, description="Only the host with this name or id.")
     wait: Wait = Field(default=0, description="Seconds to wait for them to hold no run.")
+
+
+class Drain(Operation):
+    """Give a host no more runs, or let it take them again. Opening the start gate does neither."""
+
+    route = "POST /api/hosts/drain"
+    host: Line = Field(description="Its name or id.")
+    drained: bool
+    wait: Wait = 0  # for a host that is just starting
+
+
+class ForgetHost(Operation):
+    """Take an unreachable host with no open run off the list. It is back if it asks for work."""
+
+    route = "POST /api/hosts/forget"
+    host: Line = Field(description="Its name or id.")

@@ -31,6 +31,7 @@ class Gate(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     paused: bool = False
+    drained: bool = False  # apart from `paused`, so that opening the fleet leaves it closed
     incident: str | None = None
     until: float = 0  # the next trial
     trials: int = 0
@@ -43,6 +44,10 @@ class Gate(BaseModel):
 
     def changed(self, **fields: object) -> "Gate":
         return self.model_copy(update=fields)
+
+    @property
+    def closed(self) -> bool:
+        return self.paused or self.drained or bool(self.incident)
 
     def opened(self) -> "Gate":
         return self.changed(incident=None, until=0, trials=0, trial=None, answered=False, streak=0)
@@ -63,6 +68,8 @@ def at(gate: Gate, now: float) -> Gate:
 
 
 def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
+    if gate.drained:
+        return Hold("its host is drained; `cruxd hosts undrain` lifts that")
     if gate.paused:
         return Hold("paused; `cruxd unpause` lifts it")
     if gate.incident and gate.trial:

@@ -21,7 +21,7 @@ def exposition(gauges: dict[str, Any]) -> str:
         ("needs_open", "Needs that wait for an answer.", {"": gauges["needs"]}),
         ("pushes_unsent", "Pushes that some target has yet to get.", {"": gauges["pushes"]}),
         ("host_up", "1 if the host is in touch with the server.", by_host("up")),
-        ("host_gate_closed", "1 if it is paused, or held by an incident.", by_host("gate_closed")),
+        ("host_gate_closed", "1 if paused, drained or in an incident.", by_host("gate_closed")),
     ]
     lines = []
     for name, meaning, samples in families:

@@ -16,7 +16,7 @@ class Obstacles:
         self._users = {(run["host"], run["checkout"]): run["item"] for run in workers}
         self._fleet, self._capped, self._now = fleet, capped, now
         self._likeliest: dict[str, Host] = {}  # for each project
-        for host in sorted(fleet.values(), key=lambda host: (host.unreachable, host.gate.paused)):
+        for host in sorted(fleet.values(), key=lambda host: (host.unreachable, host.gate.closed)):
             for project in host.offer.projects if host.offer else ():
                 self._likeliest.setdefault(project, host)
 
@@ -26,6 +26,8 @@ class Obstacles:
             return f"after #{run['after_item']}, which must report with no open need"
         pinned, project = run["pinned"], run["project"]
         host = self._fleet.get(pinned) if pinned else self._likeliest.get(project)
+        if pinned and not host:
+            return f"it must run on the host {pinned}, which has been forgotten"
         if not host or not (offer := host.offer):
             return f"no host has the project {project}; run `cruxd init` in its folder"
         if host.unreachable:

@@ -23,6 +23,8 @@ def test_work_is_started_watched_stopped_and_drained_from_another_machine(make_w
     until(lambda: len(desk.json("hosts")) == 2)
 
     assert desk.crux("hosts", "drain", "two").stdout == "two is drained. Open runs: 0.\n"
+    assert desk.crux("unpause").stdout.startswith("Runs may start on one.\ntwo stays drained")
+    assert "Stop its daemon first" in desk.refused("hosts", "forget", "two")
     assert "one, two" in desk.refused("hosts", "drain", "three")
     item = desk.spawn("print('at work', file=sys.stderr, flush=True); mark('up'); hang()")
     one.marked("up")

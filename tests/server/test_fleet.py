@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from cruxd.protocol.fleet import Hosts
+from cruxd.protocol.fleet import Drain, ForgetHost, Hosts
 from cruxd.protocol.hosts import TakeWork
-from cruxd.protocol.runs import Pause, Ps, Spawn
+from cruxd.protocol.runs import CancelRun, Pause, Ps, Spawn
 from cruxd.server import hub
+from cruxd.system.errors import Refusal
 from tests.support.waiting import parked
 
 pytestmark = pytest.mark.anyio
@@ -50,7 +51,7 @@ async def test_a_drained_host_finishes_its_runs_and_new_ones_go_elsewhere(office
     old, new = office.host(name="old"), office.host(name="new")
     await spawn(office)
     [job] = await old.take()
-    await office.do(Pause(paused=True, host="old"))
+    await office.do(Drain(drained=True, host="old"))
     await spawn(office)
     assert not await old.take()
     assert len(await new.take()) == 1
@@ -59,9 +60,39 @@ async def test_a_drained_host_finishes_its_runs_and_new_ones_go_elsewhere(office
     emptied = await parked(office, Hosts(host="old", wait=600))
     await old.end(job)
     assert [row["state"] for row in await emptied] == ["drained"]
-    await office.do(Pause(paused=False, host=old.id))
+    await office.do(Drain(drained=False, host=old.id))
     await spawn(office)
     assert len(await old.take()) == 1
+
+
+async def test_a_drain_and_a_pause_are_each_lifted_only_by_their_own_verb(office):
+    old, new = office.host(name="old"), office.host(name="new")
+    await old.poll(), await new.poll()
+    await office.do(Drain(drained=True, host="old"))
+    await office.do(Pause(paused=True))
+    await office.do(Drain(drained=False, host="new"))
+    assert await states(office) == {"old": "drained", "new": "held"}
+    assert (await office.do(Pause(paused=False)))["drained"] == ["old"]
+    await spawn(office)
+    assert not await old.take() and await new.take()
+
+
+async def test_only_a_host_that_is_gone_and_has_no_run_can_be_forgotten(office):
+    old, forget = office.host(name="old"), ForgetHost(host="old")
+    await spawn(office)
+    [job] = await old.take()
+    with pytest.raises(Refusal, match="was heard from"):
+        await office.do(forget)
+    office.now += 91
+    with pytest.raises(Refusal, match="open runs: #1"):
+        await office.do(forget)
+    await office.do(CancelRun(item=1, note="it is gone", abandon=True))
+    await office.do(forget)
+    assert await states(office) == {}
+
+    await old.end(job)  # it was not gone after all
+    await spawn(office)
+    assert await old.take()
 
 
 async def test_a_conversation_waits_for_the_host_that_has_it(office):

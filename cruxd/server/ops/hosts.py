@@ -4,7 +4,6 @@ import json
 
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts import Deliver, Errand, Held, Reply, Started, TakeWork, Work
-from cruxd.protocol.runs import Pause
 from cruxd.server import dispatch, endings, gate, hosts, queue, threads
 from cruxd.server.hosts import Host
 from cruxd.server.hub import Caller, Pending, handles
@@ -107,18 +106,3 @@ async def deliver(tx: Tx, caller: Caller, op: Deliver) -> Row:
 async def reply(tx: Tx, caller: Caller, op: Reply) -> Row:
     await hosts.take_reply(tx, op)
     return {}
-
-
-@handles
-async def pause(tx: Tx, caller: Caller, op: Pause) -> Row | Pending:
-    tx.watch("hosts")
-    fleet = (await hosts.everyone(tx)).values()
-    chosen = [host for host in fleet if op.host in (None, host.name, host.id)]
-    if not chosen:
-        names = ", ".join(host.name for host in fleet) or "none yet"
-        return Pending(Refusal(f"No such host has connected. The hosts are: {names}.", 404))
-    for host in chosen:
-        host.gate = (host.gate if op.paused else host.gate.opened()).changed(paused=op.paused)
-        await hosts.save(tx, host)
-        tx.ring(f"host:{host.id}")
-    return {"paused": op.paused, "hosts": [host.name for host in chosen]}

@@ -119,7 +119,7 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
     assignment = await dispatch.hand_out(tx, run, op.host, checkout)
     tx.ring(f"host:{op.host}")  # its daemon stands by, in case this supervisor is killed
     host = hosts.Host.of(seen, tx.now)
-    held = (host.gate.paused or host.gate.incident) and host.offer
+    held = host.gate.closed and host.offer
     hold = held and gate.hold(host.gate, held.limits, tx.now)
     return {
         "item": run["item"],

@@ -58,7 +58,7 @@ async def gauges(tx: Tx, caller: Caller, op: Gauges) -> Row:
         "threads": {row["slug"]: row["open"] for row in await tx.all("threads.projects")},
         "hosts": [
             {"id": host.id, "name": host.name, "up": not host.unreachable}
-            | {"gate_closed": bool(host.gate.paused or host.gate.incident)}
+            | {"gate_closed": host.gate.closed}
             for host in fleet
         ],
     }

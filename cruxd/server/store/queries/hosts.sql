@@ -13,6 +13,9 @@ RETURNING *;
 -- name: save
 UPDATE hosts SET turn = :turn, gate = :gate WHERE account = :account AND id = :id;
 
+-- name: forget
+DELETE FROM hosts WHERE account = :account AND id = :id;
+
 -- name: withdraw_offers
 DELETE FROM offers WHERE account = :account AND host = :host;
 
