@@ -2,12 +2,14 @@
 
 import itertools
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import cruxd
-from cruxd.server.store import sql
+from cruxd.server.store import sql, sqlite
 from cruxd.server.store.postgres import Postgres, positional
 
 SOURCE = "\n".join(path.read_text() for path in Path(cruxd.__file__).parent.rglob("*.py"))
@@ -59,3 +61,30 @@ def test_only_real_parameters_are_numbered():
     text = "SELECT :b, ':no', x::text, :a, :b -- it's :not\nFROM t WHERE y = :a"
     numbered = "SELECT $1, ':no', x::text, $2, $1 -- it's :not\nFROM t WHERE y = $2"
     assert positional(text) == (numbered, ("b", "a"))
+
+
+def test_no_query_walks_the_history_of_an_account_or_a_project():
+    """SQLite has no statistics here, so it may pass over a partial index that would do."""
+    history = "items|events|runs|needs|pushes|changes|evidence|words"
+    walk = re.compile(
+        rf"(?:SCAN|SEARCH) (?:{history})(?: USING (?:COVERING )?INDEX (\w+))?"
+        r"(?: \(account=\?(?: AND project=\?)?\))?"
+    )
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript("\n".join(sqlite.SCRIPTS))
+        partial = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql LIKE '%WHERE%'"
+        small = {name for [name] in db.execute(partial)}
+        walks = {
+            (label.split()[0], step)
+            for label, text in variants()
+            if "None, 'live': None, 'slug': None" not in label  # no caller asks for all changes
+            for *_, step in db.execute(
+                f"EXPLAIN QUERY PLAN {text}", dict.fromkeys(positional(text)[1])
+            )
+            if (found := walk.fullmatch(step)) and found[1] not in small
+        }
+    unlimited = [(name, step) for name, step in sorted(walks) if name != "threads.list"]
+    assert [(name, "COVERING" in step) for name, step in unlimited] == [
+        ("events.latest", True),  # these two read a maximum off the end of an index
+        ("runs.next", True),
+    ], unlimited

@@ -138,7 +138,8 @@ CREATE INDEX runs_open ON runs (account, seq) WHERE state <> 'ended';
 CREATE INDEX runs_queued ON runs (account, project, priority, seq) WHERE state = 'queued';
 CREATE INDEX runs_waiting ON runs (after_item) WHERE after_item IS NOT NULL;
 CREATE INDEX runs_held ON runs (account, host) WHERE held;
-CREATE INDEX runs_held_by_project ON runs (account, project) WHERE held;
+-- With `held` it covers its query. Without, SQLite would as soon walk all of runs_by_start.
+CREATE INDEX runs_held_by_project ON runs (account, project, held) WHERE held;
 CREATE INDEX runs_by_start ON runs (account, project, started_at);
 CREATE INDEX runs_by_end ON runs (account, ended_at) WHERE ended_at IS NOT NULL;
 

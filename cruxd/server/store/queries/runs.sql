@@ -31,7 +31,8 @@ WHERE runs.account = :account AND runs.state <> 'ended'
 ORDER BY seq;
 
 -- name: waiting
-SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account = :account;
+-- The `+ 0` keeps SQLite off the indexes that hold all of an account's runs.
+SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account + 0 = :account;
 
 -- name: held
 SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;
