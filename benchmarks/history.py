@@ -80,6 +80,11 @@ def fill(path, threads):
         db.executescript(_FILL.format(now=time.time(), threads=threads))
 
 
+def add_gone_host(path):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO hosts (account, id, name, seen_at) VALUES (1, 'c', 'gone', 0)")
+
+
 def leave_open(path, idle, waiting):
     """Opens the oldest threads. Of the newest, `waiting` get a need, and as many a queued run."""
     with closing(sqlite3.connect(path)) as db:

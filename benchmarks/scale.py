@@ -171,6 +171,8 @@ COMMANDS = list(commands(cruxd))
 
 def take_tour(stores, door, name):
     tours, replies = {store: tour.steps(name) for store in stores}, {}
+    for store in stores:
+        history.add_gone_host(store.world.state / "crux.db")
     for store in cycle(stores):
         try:
             step = tours[store].send(replies.get(store))

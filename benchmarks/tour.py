@@ -115,7 +115,9 @@ def _host():
     yield fleet.Hosts(), "hosts"
     yield runs.Pause(paused=True), "pause"
     yield runs.Pause(paused=False), "unpause"
-    yield from ((None, f"hosts {verb} far") for verb in ("drain", "undrain"))
+    yield fleet.Drain(host="far", drained=True), "hosts drain far"
+    yield fleet.Drain(host="far", drained=False), "hosts undrain far"
+    yield fleet.ForgetHost(host="gone"), "hosts forget gone"
     yield leads.StartLead(project="far", host=FAR, backend="exec"), None
     yield leads.StopLead(project="far", host=FAR), None
     yield from ((None, f"swarm {verb} --project web") for verb in ("up", "status", "down"))

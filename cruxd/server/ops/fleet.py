@@ -109,7 +109,7 @@ async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Row | Pending:
         )
     bound = [
         run
-        for run in await tx.all("runs.open")
+        for run in await tx.all("runs.open", started=False, item=None)
         if any(host.id in (run["host"], run["pinned"]) for host in gone)
     ]
     if bound:
