@@ -475,3 +475,13 @@ async def test_only_the_holder_of_the_lease_acts_and_a_lapsed_one_writes_nothing
         await first.change("more")
         assert await writes_of(one, lambda tx: tick.duty(one.hub, tx)) == ["INSERT INTO leases"]
         assert [lease["holder"] for lease in await one.sql("SELECT * FROM leases")] == ["two"]
+
+
+async def test_the_board_sees_the_worktree_during_its_authors_first_turn(team):
+    await team.grant("nudge", "spawn")
+    await team.agent("ann")
+    await team.change("fix")
+    await team.settle()
+    await team.settle(after=30)
+    change = await team.show("fix")
+    assert change["run"] and change["gate"] == "implement"

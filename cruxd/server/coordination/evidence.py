@@ -38,7 +38,9 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
     # An outside agent or the user may commit at any time, so it looks every tick, unasked.
     patience = 0.9 * tick if change.look_seen == change.look_asked else _LOOK_LIFE
     due = change.look_asked < change.look_due or tx.now - change.looked_at >= patience
-    if due and not change.run and (host := await host_of(tx, change)):
+    # A run's ending brings a look. Only the worktree that it has just made is news before then.
+    wanted = not change.run or (change.branch and not change.has_worktree)
+    if due and wanted and (host := await host_of(tx, change)):
         look = await _look(tx, change, awaited=False)
         await hosts.send_errand(tx, new_id(), host, "look_at_change", look, _LOOK_LIFE)
 

@@ -44,7 +44,10 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> Row:
     project = caller.project or op.project
     boxes = (Task(text=one_line(t, 200), done=x != " ") for x, t in _CHECKBOX.findall(op.text))
     tasks = _tasks(*boxes, *(Task(text=text) for text in op.tasks))
-    thread = await threads.create(tx, project, op.text, caller.byline(op), filed=caller.is_lead(op))
+    title = one_line(_CHECKBOX.sub("", op.text), 200) or None
+    thread = await threads.create(
+        tx, project, op.text, caller.byline(op), title=title, filed=caller.is_lead(op)
+    )
     await tx.run(
         "coordinator.add_change",
         item=thread.id,
