@@ -33,7 +33,10 @@ class Push(Signed):
 
 
 class List(Operation):
-    """List threads, newest first. Pass the last row's id as `before` for the next page."""
+    """List threads, newest first. Pass the last row's id as `before` for the next page.
+
+    `ending` is that of a thread's latest run: null while it is open, or if there has been none.
+    """
 
     route, roles, tool = "GET /api/items", LEADS, "list"
     project: Slug | None = None

@@ -35,7 +35,7 @@ def test_a_morning_on_the_page(world, open_page, width):
     # Push a thread, and see its report arrive with no reload.
     page.get_by_role("link", name="Threads").click()
     page.get_by_label("A new thread").fill(script("until('go')", "report('It is **fixed**.')"))
-    page.get_by_label("Project", exact=True).first.fill("web")
+    page.get_by_label("Project", exact=True).first.select_option("web")
     press(page, "Push and spawn")
     expect(page.locator(".run h2")).to_have_text("Running")
     page.evaluate("window.neverReloaded = true")

@@ -8,6 +8,7 @@ from cruxd.protocol.runs import Ps, Spawn
 from cruxd.protocol.threads import Activity, Done, List, Need, Push, Show
 from cruxd.protocol.web import Timeline
 from cruxd.server.web.chart import Axis
+from tests.support.team import Team
 from tests.web import night
 
 
@@ -49,6 +50,35 @@ async def test_threads_are_filtered_searched_and_paged(office, visitor):
     assert rows(first) + rows(second) == list(range(119, 0, -2)) and "Older" not in second
     assert rows(await visitor.get("/threads?search=task+57.&project=")) == [57]
     assert rows(await visitor.get("/threads?state=done")) == [119]
+
+
+async def test_a_resting_threads_row_says_how_its_last_run_ended(office, visitor):
+    await night.work(office)
+    await office.do(Done(item=1))
+    await office.do(Spawn(item=3))
+    assert re.findall(r'class="pill is-(\w+)"', await visitor.get("/threads?state=all"))[::-1] == [
+        *("done", "died", "working", "unreadable", "cancelled", "blocked", "working", "idle")
+    ]
+
+
+async def test_a_run_on_a_silent_host_is_not_counted_as_running(office, visitor):
+    await night.work(office)
+    office.now += 3600
+    home = await visitor.get("/")
+    assert "1 unreachable" in home and "1 running" not in home
+    assert "cruxd cancel 7 --abandon" in await visitor.get("/threads/7")
+
+
+async def test_an_agents_death_offers_no_resume_that_would_be_refused(office, visitor):
+    team = Team(office)
+    await team.grant("nudge", "spawn")
+    await team.agent("ann")
+    item = await team.change("fix")
+    await team.settle()
+    await team.end(item, "died", cause="timeout")
+    page = await visitor.get(f"/threads/{item}")
+    assert "Died (timeout)" in page and 'id="do-spawn"' in page
+    assert "cruxd spawn" not in page and 'id="do-resume"' not in page
 
 
 async def test_each_ending_is_named_and_has_its_resume_command(office, visitor):
@@ -161,14 +191,15 @@ async def test_the_board_has_changes_by_gate_with_their_evidence(office, visitor
     await night.changes(office)
     page = await visitor.get("/board")
     assert "gift-cards" in part(page, "gate-worktree") and "builder" in part(page, "roster")
+    assert "<p>Refund to the original card.</p>" in page
     for shown in ("refunds", "implement: passed", "tests: failed", "expected &lt;Money 12.00&gt;"):
         assert shown in part(page, "gate-tests")
 
 
-async def test_the_timeline_has_the_nights_runs_in_order_by_ending(office, visitor):
+async def test_the_timeline_has_the_nights_runs_newest_first_by_ending(office, visitor):
     await night.work(office)
     drawn = re.findall(r'<li id="run-\w+" class="is-(\w+)"', await visitor.get("/timeline"))
-    assert drawn == ["reported", "died", "reported", "unreadable", "cancelled", "running"]
+    assert drawn == ["running", "cancelled", "unreadable", "reported", "died", "reported"]
     assert [run["item"] for run in (await office.do(Timeline(hours=1)))["runs"]] == [3, 4, 5, 7]
 
 

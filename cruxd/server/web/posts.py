@@ -33,7 +33,9 @@ class Post:
             return post
         figures = notes.footer(outcome.model_copy(update={"session_id": None}))
         resume = notes.resume_command(outcome)
-        return replace(post, text=notes.body(outcome), footer=figures, resume=resume)
+        # The words are the thread's own, whose advice suits the kind of run.
+        text = post.text.removesuffix(notes.note(outcome).removeprefix(notes.body(outcome)))
+        return replace(post, text=text, footer=figures, resume=resume)
 
     @property
     def is_ending(self) -> bool:

@@ -10,6 +10,7 @@ from cruxd.protocol.fleet import Hosts
 from cruxd.protocol.runs import Await, Ps
 from cruxd.protocol.threads import List, Needs, Projects, Show
 from cruxd.protocol.web import Timeline
+from cruxd.server.coordination.changes import QUIET
 from cruxd.server.states import CLOSED
 from cruxd.server.web.chart import Axis
 from cruxd.server.web.posts import ENDINGS, EXCERPT, Post
@@ -20,6 +21,7 @@ _ROWS = 50
 _POSTS = 40
 _NEEDS = 20
 _NIGHT = 12  # hours
+_ORDER = {"unreachable": -1, "queued": 1}  # of open runs, around those that are running
 
 
 def _shortened(needs: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -32,7 +34,7 @@ async def home(visit: Visit) -> Page:
         "needs": needs,
         "digest": await visit.ask(Digest, since=_NIGHT * 3600, limit=1000),
         "hours": _NIGHT,
-        "runs": sorted(await visit.ask(Ps), key=lambda run: run["state"] == "queued"),
+        "runs": sorted(await visit.ask(Ps), key=lambda run: _ORDER.get(run["state"], 0)),
         "most": _ROWS,
     }
     return Page("home", values, [need["question"] for need in needs])
@@ -66,12 +68,14 @@ async def thread(visit: Visit) -> Page:
     shown["needs"] = _shortened(shown["needs"])
     posts = [post.excerpt() for post in posts if not any(map(post.asks, shown["needs"]))]
     runs = await visit.ask(Ps, item=shown["id"]) if shown["run"] else []
+    # An agent's turn or a review is no worker's conversation, which is all that Resume takes up.
+    coordinated = {each["id"] for each in shown["activities"] if each["topic"] == QUIET}
     values = {
         "thread": shown,
         "posts": posts,
         "closed": shown["state"] in CLOSED,
         "run": next((run for run in runs if run["run"] == shown["run"]), None),
-        "resumable": any(post.resume for post in posts),
+        "resumable": any(post.resume for post in posts if post.id not in coordinated),
         "newer": bool(visit.given("before")),
     }
     texts = [text for post in posts for text in post.markdown]

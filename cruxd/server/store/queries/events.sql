@@ -4,7 +4,7 @@ VALUES (:account, :project, :item, :topic, :type, :actor, :recipient, :run, :now
 RETURNING id;
 
 -- name: of_thread
-SELECT id, type, actor, run, at, text FROM events
+SELECT id, topic, type, actor, run, at, text FROM events
 WHERE item = :item AND type <> 'pushed'
     AND id < :before -- if before
 ORDER BY id DESC LIMIT :limit;

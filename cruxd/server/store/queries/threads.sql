@@ -35,7 +35,9 @@ WHERE id = :id;
 -- name: list
 -- The idle bound on `id` makes SQLite read a word's threads in order, and stop at the limit.
 -- The `+ 0` keeps PostgreSQL from reading all words in the order of their threads.
-SELECT id, project, state, title, status, line AS text, branch, created_at, updated_at FROM items
+SELECT id, project, state, title, status, line AS text, branch, created_at, updated_at,
+    (SELECT ending FROM runs WHERE item = items.id ORDER BY seq DESC LIMIT 1) AS ending
+FROM items
 WHERE account = :account
     AND project = :project -- if project
     AND state = :state -- if state

@@ -22,6 +22,7 @@ export function morph(old, fresh) {
 // A node that is moved loses focus, so nodes that have an id are left in place, and the rest
 // are added or dropped around them.
 function morphChildren(old, fresh) {
+  const chosen = old.matches("select") && old.value;
   const wanted = new Set([...fresh.children].map((child) => child.id));
   const kept = new Map();
   for (const child of [...old.children]) {
@@ -47,4 +48,5 @@ function morphChildren(old, fresh) {
     }
   }
   while (next) dropNext();
+  if (chosen) old.value = chosen; // its options may have shifted
 }
