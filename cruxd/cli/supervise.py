@@ -10,9 +10,10 @@ import click
 from cruxd.cli import api, output, starting
 from cruxd.cli.ondemand import ensure_daemon, revive_daemon
 from cruxd.cli.runs import await_outcome
+from cruxd.host import projects
 from cruxd.protocol.wire import remote_url
 from cruxd.system import git, identity, paths
-from cruxd.system.errors import Unreachable
+from cruxd.system.errors import Refusal, Unreachable
 
 
 @click.command()
@@ -42,7 +43,14 @@ def supervise(worktree: bool, **given: Any) -> int:
     }
     if remote_url() and not identity.holder(state, "daemon"):
         api.get("/api/account/settings")  # a daemon would keep a mistyped token for good
+    repo = projects.known(state).get(request["project"])
+    if worktree and repo and not git.nearest_checkout(repo):
+        raise Refusal(
+            f"{repo} is not a git repo, so it can have no worktree. Leave out --worktree."
+        )
     ensure_daemon()
+    if not identity.holder(state, "daemon"):
+        output.say("Warning: only a server runs here. If this is killed, nothing adopts the run.")
 
     with ExitStack() as display:
 

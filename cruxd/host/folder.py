@@ -126,12 +126,13 @@ class RunFolder:
             fields = json.loads(self.read("run.json"))
         except ValueError:
             return None
-        if fields["version"] > VERSION:
-            raise Refusal(
-                f"{self.file('run.json')} is from a newer cruxd, and was left untouched.\n"
-                "Upgrade cruxd."
-            )
-        return Spec.model_validate(fields)
+        try:
+            if fields["version"] <= VERSION:
+                return Spec.model_validate(fields)
+            trouble = "is from a newer cruxd, and was left untouched.\nUpgrade cruxd."
+        except (KeyError, TypeError, ValueError):
+            trouble = "is damaged.\nMove its folder out of runs/open."
+        raise Refusal(f"{self.file('run.json')} {trouble}")
 
     def pids(self, spec: Spec) -> Pids | None:
         lines = self.read("pids").split(b"\n")[:-1]

@@ -12,7 +12,7 @@ import structlog
 from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.resets import reset_time
 from cruxd.contract.result import Result
-from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
+from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge, refused_to_start
 from cruxd.host import worktrees
 from cruxd.host.folder import RunFolder, Spec
 from cruxd.host.tombstones import Tombstones
@@ -35,8 +35,8 @@ def conclude(
     """Blocks. `seconds` is given by one who saw the exit; `not_launched` says why it was not."""
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
-    no_conversation = not result and "No conversation found" in stderr
-    launched = not (not_launched or no_conversation)
+    launched = not (not_launched or refused_to_start(result, stderr))
+    session_id = (result and result.session_id) or spec.session_id  # a resume may get a new one
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
     if seconds is None and exit_code is not None:
         seconds = max(0, exited_at - spec.at)
@@ -66,7 +66,7 @@ def conclude(
             "withheld": spec.withheld,
             "exit_code": exit_code,
             "seconds": seconds,
-            "session_id": spec.session_id if launched and cause != "launch" else None,
+            "session_id": session_id if launched and cause != "launch" else None,
             "workdir": spec.workdir,
             "worktree": spec.branch is not None,
             "base": spec.base,

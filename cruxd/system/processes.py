@@ -1,5 +1,6 @@
 """Names a process so that a reused pid can never be taken for it, and finds marked ones."""
 
+import ctypes
 import os
 import re
 import signal
@@ -7,6 +8,17 @@ import time
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
+
+# Called by number, since the Pythons of conda and uv are built without `os.pidfd_open`.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def _syscall(*arguments: int) -> int:
+    result: int = _LIBC.syscall(*map(ctypes.c_long, arguments))
+    if result < 0:
+        raise OSError(error := ctypes.get_errno(), os.strerror(error))
+    return result
 
 
 def _read(path: str) -> bytes:
@@ -47,7 +59,7 @@ class Process(NamedTuple):
     def open(self) -> int | None:
         """A pidfd, readable once the process has ended; None if it already has."""
         try:
-            fd = os.pidfd_open(self.pid)
+            fd = _syscall(_PIDFD_OPEN, self.pid, 0)
         except (ProcessLookupError, FileNotFoundError):
             return None
         except OSError:
@@ -66,7 +78,7 @@ class Process(NamedTuple):
         try:
             with suppress(ProcessLookupError):
                 for number in signals:
-                    signal.pidfd_send_signal(fd, number)
+                    _syscall(_PIDFD_SEND_SIGNAL, fd, number, 0, 0)
         except PermissionError:
             return False
         finally:

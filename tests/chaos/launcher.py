@@ -18,6 +18,7 @@ from pydantic import BaseModel
 import cruxd
 from cruxd.cli import main, ondemand
 from cruxd.server.store.database import Database
+from cruxd.system.processes import Process
 from tests.chaos.sabotage import SABOTAGES
 
 ondemand.ensure_daemon = lambda: False  # the test restarts each daemon itself, with a new fuse
@@ -62,7 +63,7 @@ def _arm(role, fuse, ledger, rng):
     os.fsync, os.fdatasync = around("fsync", os.fsync), around("fsync", os.fdatasync)
     os.rename, os.replace = around("rename", os.rename), around("rename", os.replace)
     os.link = around("link", os.link)
-    signal.pidfd_send_signal = around("signal", signal.pidfd_send_signal)
+    Process.send = around("signal", Process.send)
     fork, transact = subprocess.Popen.__init__, Database.transact
 
     def fork_and_perhaps_kill(child, args, **options):

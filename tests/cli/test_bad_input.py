@@ -102,3 +102,15 @@ def test_a_cancel_that_stopped_the_worker_succeeds_though_no_daemon_can_start(wo
     (world.config_dir / "config.toml").write_text("[worker")
     assert "not valid TOML" in world.crux("cancel", 1, "--note", "why").stderr
     assert not world.processes(row["run"])
+
+
+def test_a_damaged_run_folder_is_named(world):
+    folder = world.state / "runs/open/9f3a1c0b22de"
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text('{"version": 1}')
+    assert "run.json is damaged" in short(world.refused("ps"))
+
+
+def test_a_worktree_outside_git_is_refused_rather_than_run_in_place(world):
+    assert "not a git repo" in short(world.refused("supervise", "--new", "x", "--worktree"))
+    assert world.json("list") == []

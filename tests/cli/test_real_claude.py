@@ -109,3 +109,15 @@ def test_a_worker_keeps_no_marker_of_the_claude_that_started_its_supervisor(worl
     markers -= set(world.config["worker"]["env"])
     assert "CLAUDECODE" in markers
     assert sorted(markers & set(of_caller(inside, Worker()))) == []
+
+
+@pytest.mark.parametrize("output_format", ["json", "stream-json"])
+def test_a_claude_that_will_not_start_is_not_offered_for_resuming(world, mock, output_format):
+    world.configure(worker={"output_format": output_format})
+    world.crux("supervise", "--new", "Hello.")
+    for transcript in world.home.glob(".claude/projects/*/*.jsonl"):
+        transcript.unlink()
+    gone = world.json("supervise", 1, "--resume", status=1)
+    world.configure(worker={"command": [*world.config["worker"]["command"], "--bogus"]})
+    for outcome in gone, world.json("supervise", 1, status=1):
+        assert outcome["cause"] == "launch" and "--resume" not in outcome["note"]

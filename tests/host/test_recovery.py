@@ -82,7 +82,10 @@ def test_a_foreground_supervisor_killed_at_the_fork_leaves_the_true_outcome(worl
 def test_a_stop_cut_short_before_its_signal_is_finished_politely(up):
     run = launched(up, "hang()")
     kill_daemon(up)
-    die = "import os, signal; signal.pidfd_send_signal = lambda *_: os.kill(os.getpid(), 9)"
+    die = (
+        "import os; from cruxd.system.processes import Process\n"
+        "Process.send = lambda *_: os.kill(os.getpid(), 9)"
+    )
     assert tampered(up, die, "cancel", run["item"], "--note", "x").wait(60) == -9
     assert (run["folder"] / "stop.json").exists() and run["worker"].is_running()
     up.crux("ps")
