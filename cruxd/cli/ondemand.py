@@ -16,6 +16,7 @@ from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked
 
 _LOG_LIMIT = 10 << 20
+_EXPLAINED = {2: Refusal, 5: Unreachable}  # the exits after which its log's last words say why
 # A worker's `crux need` may be what starts the daemon, which is no part of that run.
 _NOT_INHERITED = ("CRUX_RUN", "CRUX_ITEM", "CRUX_MARK_", *systemd.OWN_VARIABLES)
 
@@ -59,9 +60,9 @@ def ensure_daemon() -> bool:
             log.replace(state / "daemon.log.1")
         child, offset, deadline = None, 0, time.monotonic() + 30
         while not _is_up(state):
-            if child and child.poll() == 2 and not identity.holder(state, "daemon"):
+            if child and child.poll() in _EXPLAINED and not identity.holder(state, "daemon"):
                 said = log.read_bytes()[offset:].decode(errors="replace")
-                raise Refusal(said.rpartition("cruxd: ")[2].strip())
+                raise _EXPLAINED[child.returncode](said.rpartition("cruxd: ")[2].strip())
             if time.monotonic() > deadline or (child and child.poll() == 1):
                 raise Unreachable(f"The daemon did not start. Its log is {log}.")
             starting = (child and child.poll() is None) or identity.holder(state, "daemon")

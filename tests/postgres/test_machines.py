@@ -1,5 +1,6 @@
 """Real servers, hosts and commands, each on a machine of its own."""
 
+import socket
 import subprocess
 
 from benchmarks import load
@@ -55,3 +56,11 @@ def test_work_is_started_watched_stopped_and_drained_from_another_machine(make_w
 def test_a_small_load_loses_nothing(url):
     report = load.measure(url, servers=2, hosts=20, runs=100, samples=5, limit=150)
     assert "All 105 runs started once and ended once" in report
+
+
+def test_a_command_says_why_its_daemon_cannot_reach_the_database(world):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"postgresql://crux@127.0.0.1:{deaf.getsockname()[1]}/crux"
+        world.configure(server={"database": url})
+        assert "Connection refused" in world.crux("list", status=5).stderr
