@@ -9,6 +9,7 @@ import click
 from cruxd.cli import api, output, terms
 from cruxd.cli.changes import change_table, role_option
 from cruxd.cli.directing import in_url
+from cruxd.cli.threads import warn_if_unknown
 from cruxd.system import paths
 from cruxd.system.text import span
 
@@ -35,6 +36,7 @@ def _grant(grant: dict[str, Any]) -> str:
 @terms.as_json
 def board(project: str | None, as_json: bool) -> None:
     """Show the changes, their gates, the agents and the grants."""
+    warn_if_unknown(project)
     found = api.get("/api/board", project=project)
     stopped = (f"The loop of {c['agent']} is stopped." for c in found["claims"] if not c["looping"])
     asked = [(f"#{d['item']}", d["actor"], d["question"]) for d in found["decisions"]]
@@ -98,6 +100,7 @@ def agent() -> None:
 @terms.as_json
 def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
     """Add an agent, or set its role and model anew."""
+    warn_if_unknown(project)
     added = api.post("/api/agents", project=terms.project_or_here(project), **fields)
     output.emit(as_json, added, f"{added['name']} is on the roster of {added['project']}.")
 

@@ -7,6 +7,7 @@ import click
 
 from cruxd.cli import api, output, terms
 from cruxd.cli.directing import in_url
+from cruxd.cli.threads import warn_if_unknown
 
 _MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
 _slug = click.argument("slug", callback=in_url)
@@ -67,6 +68,7 @@ def _waiting() -> dict[str, Any]:
 @terms.as_json
 def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
     """Add a change. Its `- [ ] …` lines are tasks. TEXT may be -, for stdin."""
+    warn_if_unknown(project)
     text, project = terms.text_or_stdin(text), terms.project_or_here(project)
     added = api.post("/api/changes", text=text, project=project, **fields)
     state = "ready" if added["ready"] else f"held until `cruxd change edit {added['slug']} --ready`"

@@ -485,3 +485,14 @@ async def test_the_board_sees_the_worktree_during_its_authors_first_turn(team):
     await team.settle(after=30)
     change = await team.show("fix")
     assert change["run"] and change["gate"] == "implement"
+
+
+async def test_a_changes_status_line_follows_what_the_host_sees(office, team):
+    item = await team.change("fix")
+    await office.do(ClaimChange(slug="fix", actor="ann"))
+    await team.host.poll()
+    await team.settle()
+    assert (await office.do(Show(item=item)))["status"] == "implement: nothing is committed"
+    team.dirty.add(item)
+    await team.settle(after=30)
+    assert (await office.do(Show(item=item)))["status"] == "implement: it is dirty"

@@ -103,12 +103,17 @@ async def advance(tx: Tx, item: int) -> Stored:
     thread, change = await threads.load(tx, item), await load(tx, item)
     if withdrawn and not thread.closed:
         thread.move("answer")
+    await restate(tx, thread, change)
+    return change
+
+
+async def restate(tx: Tx, thread: threads.Thread, change: Change) -> None:
+    """Saves the thread, with the gate's state as its status line unless that is in use."""
     if not (thread.closed or thread.run or thread.open_needs):
         thread.status = one_line(wording.state(change), 200)
     await threads.save(tx, thread)
     tx.ring(TOPIC)
     tx.ring("events")
-    return change
 
 
 def require(change: Change, before: GateName | None, what: str) -> None:

@@ -140,7 +140,10 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
     if seen and seen.pushed and merge and merge.commit == asked.merged:
         await record(tx, asked.item, _result(tx, trial(before, "push"), None))
     await _set_trouble(tx, before, seen.trouble if seen else reply.refusal)
-    if before.stale or any(getattr(before, key) != value for key, value in facts.items()):
+    if any(getattr(before, key) != value for key, value in facts.items()):
+        thread = await threads.load(tx, asked.item)
+        await changes.restate(tx, thread, await changes.load(tx, asked.item))
+    elif before.stale:
         tx.ring(changes.TOPIC)
         tx.ring("events")
 
