@@ -28,7 +28,7 @@ def examples():
                 break
 
 
-@pytest.mark.parametrize("block", examples())
+@pytest.mark.parametrize("block", list(examples()))
 def test_an_example_runs_as_written(world, block):
     repo = make_repo(world.home / "code/web")
     (world.home / "tonight").mkdir()

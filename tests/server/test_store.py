@@ -140,7 +140,7 @@ async def test_nobody_is_told_of_a_write_whose_commit_then_fails(tmp_path):
         async def doomed(tx):
             await threads.create(tx, "web", "lost", "user")
             await tx._execute("PRAGMA defer_foreign_keys = ON", {})
-            await tx._execute("INSERT INTO projects VALUES (99, 'no such account')", {})
+            await tx._execute("INSERT INTO projects (account, slug) VALUES (99, 'x')", {})
 
         writer, reader = office.transact(doomed), office.do(List())
         told = await asyncio.gather(writer, reader, return_exceptions=True)
