@@ -118,7 +118,7 @@ class Config(Closed):
         """`[worker]`, overlaid with whatever the project's own table sets."""
         own = self.projects.get(slug)
         overrides = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
-        return Project.model_construct(**dict(self.worker) | overrides)
+        return Project.model_construct(**vars(self.worker) | overrides)
 
     def require_lead_may(self, slug: str, act: str) -> None:
         if act not in self.project(slug).lead_may:

@@ -92,8 +92,12 @@ def nearest_checkout(path: Path) -> Path | None:
     """The closest folder at or above `path` that has a `.git`. Starts no process."""
     if not os.path.isdir(path):
         return None
-    path = path.resolve()
-    return next((up for up in (path, *path.parents) if os.path.exists(up / ".git")), None)
+    folder = os.path.realpath(path)
+    while not os.path.exists(f"{folder}/.git"):
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+    return Path(folder)
 
 
 def git_dir(top: Path) -> Path:
