@@ -1,7 +1,7 @@
 """Finding the result in a worker's output: beside claude-agent-sdk, and on awkward inputs."""
 
 import json
-import resource
+import re
 import subprocess
 import sys
 import time
@@ -96,4 +96,6 @@ if __name__ == "__main__":
     import anyio
 
     took = anyio.run({"cruxd": _cruxd, "sdk": _sdk}[sys.argv[1]], Path(sys.argv[2]))
-    print(json.dumps([took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+    # Not getrusage, whose peak is inherited from the parent.
+    [peak] = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
+    print(json.dumps([took, int(peak) / 1024]))

@@ -3,7 +3,6 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from statistics import median
 
 from benchmarks.contenders import QUIET, Cruxd
@@ -48,8 +47,8 @@ def throughput(contender, runs=1000):
 
 
 def cpu_ms(process):
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
+    """From the process's CPU clock, as `clock_getcpuclockid` names it. It counts ended threads."""
+    return time.clock_gettime(~process.pid << 3 | 2) * 1000
 
 
 def beside_quiet_workers(contender):

@@ -1,5 +1,7 @@
 """The command line. A command's module is imported only when that command is used."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -86,6 +88,7 @@ def cruxd() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or the exit spends milliseconds collecting what dies anyway
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a locale that is not UTF-8
     try:
