@@ -57,7 +57,7 @@ def body(outcome: Outcome) -> str:
         parts.append(f"A cancel by {actor} did not decide this ending. Its reason: {why}")
     if outcome.denied:
         calls = ", ".join(_code(call) for call in outcome.denied[:20])
-        parts.append(f"**Denied tools:** {calls}. To permit one, add a rule to `worker.allow`.")
+        parts.append(f"**Denied tools:** {calls}. Workers get more through `worker.allow`.")
     return "\n\n".join(part for part in parts if part)
 
 
