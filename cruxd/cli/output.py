@@ -58,21 +58,9 @@ def markdown(heading: str, text: str, colour: str = "cyan") -> None:
     """Rendered on a terminal, and as it was written anywhere else."""
     if not sys.stdout.isatty():
         return out(f"{heading}\n\n{text}\n")
-    from rich.console import Console
-    from rich.markdown import Markdown
-    from rich.text import Text
+    from cruxd.cli.rendering import render
 
-    console = Console()
-    console.rule(Text(one_line(heading), style=f"bold {colour}"), style=colour, align="left")
-    # Markdown can spell a control character as an entity, so its parsed text is cleaned too.
-    page = Markdown(clean(text), hyperlinks=False)
-    for block in page.parsed:
-        for token in (block, *(block.children or ())):
-            token.content = clean(token.content)
-            if token.type in ("html_block", "html_inline"):  # which rich would leave out
-                token.type = "code_block" if token.block else "text"
-    console.print(page)
-    return console.print()
+    return render(heading, text, colour)
 
 
 def outcome(as_json: bool, value: dict[str, Any]) -> int:

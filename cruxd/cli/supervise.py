@@ -45,9 +45,7 @@ def supervise(worktree: bool, **given: Any) -> int:
         api.get("/api/account/settings")  # a daemon would keep a mistyped token for good
     repo = projects.known(state).get(str(request["project"]))
     if worktree and repo and not git.nearest_checkout(repo):
-        raise Refusal(
-            f"{repo} is not a git repo, so it has no worktrees. Leave out --worktree."
-        )
+        raise Refusal(f"{repo} is not a git repo, so it has no worktrees. Leave out --worktree.")
     ensure_daemon()
     if not identity.holder(state, "daemon"):
         output.say("Warning: only a server runs here. If this is killed, nothing adopts the run.")

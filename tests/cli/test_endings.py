@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import stat
 from pathlib import Path
@@ -183,7 +184,7 @@ def test_a_terminal_shows_life_then_the_report_and_none_of_its_escape_codes(worl
     child = world.start("supervise", "--new", brief, stdout=theirs, stderr=theirs, env=env)
     os.close(theirs)
     seen = b""
-    while b"resume" not in seen:
+    while not re.search(rb"--resume [0-9a-f-]{36}", seen):  # unbroken, though it is too long
         seen += os.read(ours, 65536)
         if b"worker alive" in seen and b"0:00:0" in seen:
             (world.home / "go").touch()
