@@ -29,6 +29,11 @@ def send(method: str, path: str, **fields: Any) -> Any:
     return call(method, path, json.dumps(given).encode(), fields.get("wait", 0))
 
 
+def errand(wait: float = 30) -> dict[str, Any]:
+    """The fields that make every repeat of a request wait for the same answer from a host."""
+    return {"errand": os.urandom(6).hex(), "wait": wait}
+
+
 def call(method: str, path: str, body: bytes | None, wait: float = 0) -> Any:
     headers = wire.headers() | {"Idempotency-Key": os.urandom(16).hex()}
     url = wire.remote_url()

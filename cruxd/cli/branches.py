@@ -24,7 +24,7 @@ def merge(item: int, into: str | None, actor: str | None, as_json: bool) -> int:
 
     Exits with 2 on a conflict or a failed test, and then nothing has changed.
     """
-    asked = {"into": into, "actor": actor, "errand": os.urandom(6).hex(), "wait": 30}
+    asked = {"into": into, "actor": actor, **api.errand()}
     with output.waiting(f"#{item} merging and testing"):
         while not (reply := api.post(f"/api/items/{item}/merge", **asked))["status"]:
             pass
@@ -49,8 +49,7 @@ def merge(item: int, into: str | None, actor: str | None, as_json: bool) -> int:
 @terms.as_json
 def diff(item: int, stat: bool, as_json: bool) -> None:
     """Show a thread's work, committed or not."""
-    asked = {"stat": stat, "errand": os.urandom(6).hex(), "wait": 60}
-    reply = api.post(f"/api/items/{item}/diff", **asked)
+    reply = api.post(f"/api/items/{item}/diff", stat=stat, **api.errand(wait=60))
     if reply["cut"]:
         output.say(f"Only the start is shown. `git diff` in {reply['workdir']} has the rest.")
     if as_json:

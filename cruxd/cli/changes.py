@@ -1,6 +1,5 @@
 """`change` and `complete`."""
 
-import os
 from typing import Any
 
 import click
@@ -50,11 +49,6 @@ def _line(found: dict[str, Any]) -> str:
 def _act(slug: str, verb: str, as_json: bool, **fields: Any) -> None:
     found = api.post(f"/api/changes/{slug}{verb}", **fields)
     output.emit(as_json, found, _line(found))
-
-
-def _waiting() -> dict[str, Any]:
-    """So that a repeat after a lost connection waits for the same errand."""
-    return {"errand": os.urandom(6).hex(), "wait": 30}
 
 
 @change.command("add")
@@ -146,7 +140,7 @@ def claim(slug: str, actor: str | None, as_json: bool) -> None:
     """Take a change on as --actor, and print its worktree."""
     found = api.post(f"/api/changes/{slug}/claim", actor=actor)
     if not terms.in_run():
-        found = api.post(f"/api/changes/{slug}/gather", **_waiting())
+        found = api.post(f"/api/changes/{slug}/gather", **api.errand())
     where = (
         f"Work in {found['workdir']}." if found["workdir"] else "Its next turn makes the worktree."
     )
@@ -168,7 +162,7 @@ def release(slug: str, actor: str | None, as_json: bool) -> None:
 @terms.as_json
 def gather(slug: str, as_json: bool) -> None:
     """Have the host look at the worktree and the remote now."""
-    _act(slug, "/gather", as_json, **_waiting())
+    _act(slug, "/gather", as_json, **api.errand())
 
 
 @change.command()
@@ -188,7 +182,7 @@ def review(slug: str, actor: str | None, as_json: bool) -> None:
 @terms.as_json
 def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
     """Push or deploy the merged result, or run a test again. Exits with 2 if it fails."""
-    path, asked = f"/api/changes/{slug}/gates/{gate}", _waiting()
+    path, asked = f"/api/changes/{slug}/gates/{gate}", api.errand()
     with output.waiting(gate):
         while (reply := api.post(path, actor=actor, **asked))["passed"] is None:
             pass
@@ -203,5 +197,5 @@ def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
 @terms.as_json
 def complete(slug: str, as_json: bool, **fields: Any) -> None:
     """Close a change, or list the evidence that it lacks."""
-    closed = api.post(f"/api/changes/{slug}/complete", **fields, **_waiting())
+    closed = api.post(f"/api/changes/{slug}/complete", **fields, **api.errand())
     output.emit(as_json, closed, f"{closed['slug']} (#{closed['id']}) is complete.")

@@ -2,10 +2,8 @@
 
 import inspect
 import json
-import re
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 from anyio.to_thread import run_sync
 from mcp import types
@@ -77,9 +75,8 @@ async def _call_tool(_context: object, call: types.CallToolRequestParams) -> typ
 
 
 def _perform(op: Operation) -> Any:
-    method, template = op.route.split()
+    method, path = op.method_and_path()
     fields = op.model_dump(mode="json", exclude_unset=True)
     if isinstance(op, Answer):
         return send_answer(**fields)
-    path = re.sub(r"\{(\w+)\}", lambda field: quote(str(getattr(op, field[1])), safe=""), template)
     return api.get(path, **fields) if method == "GET" else api.send(method, path, **fields)

@@ -13,7 +13,8 @@ from cruxd.config import Project
 from cruxd.host import environment, stopping
 from cruxd.host.folder import RunFolder
 from cruxd.protocol.base import new_id
-from cruxd.system.text import clean, span
+from cruxd.system import files
+from cruxd.system.text import span
 
 _TAIL = 4000
 # Nobody would hear the result once we are killed, so the end of our pipe ends its process group.
@@ -61,8 +62,7 @@ async def _run(
                     return None
             if process.returncode is None:
                 process.kill()
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
-        said = clean(output.read().decode(errors="replace")).strip()
+        said = files.last_words(output, _TAIL)
     if deadline.cancelled_caught:
         return f"was stopped after {span(timeout)}.\n{said}".rstrip()
     return f"failed with exit status {process.returncode}.\n{said}".rstrip()

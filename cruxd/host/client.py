@@ -1,6 +1,5 @@
 """A host's way to the server, and the outbox that keeps trying it."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -28,8 +27,7 @@ class Client:
 
     async def call(self, op: Operation) -> Any:
         """For operations that carry a body, which is all that a host needs."""
-        method, template = op.route.split()
-        path = re.sub(r"\{(\w+)\}", lambda field: str(getattr(op, field[1])), template)
+        method, path = op.method_and_path()
         try:
             async with self._session.request(
                 method,

@@ -58,7 +58,7 @@ def collect(
         elif not repo:
             kept = f"this host has no project {path.parent.name}"
         else:
-            kept = worktrees.remove(repo, path, f"crux/{item}", dry_run=dry_run)
+            kept = worktrees.remove(repo, path, worktrees.branch_of(item), dry_run=dry_run)
         swept.worktrees.append(Worktree(item, str(path), kept))
 
     for folder, thread in runs.items():

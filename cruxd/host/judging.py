@@ -1,6 +1,5 @@
 """Gathers the facts of a finished run from its folder, and saves the verdict on them."""
 
-import os
 import re
 import time
 from datetime import datetime
@@ -13,12 +12,11 @@ from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.resets import reset_time
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge, refused_to_start
-from cruxd.host import worktrees
 from cruxd.host.folder import RunFolder, Spec
+from cruxd.host.survey import survey
 from cruxd.host.tombstones import Tombstones
 from cruxd.system import files
 from cruxd.system.errors import Refusal
-from cruxd.system.text import clean
 
 log = structlog.get_logger()
 
@@ -104,7 +102,7 @@ def _survey(spec: Spec) -> dict[str, Any]:
         return {}
     ref = spec.branch and f"refs/crux/{spec.item}/{spec.run}"
     try:
-        found = worktrees.survey(Path(spec.workdir), spec.base, ref)
+        found = survey(Path(spec.workdir), spec.base, ref)
     except Refusal as refusal:  # a broken repo must not cost the run its outcome
         log.warning("survey_failed", item=spec.item, run=spec.run, error=str(refusal))
         found = None
@@ -115,7 +113,6 @@ def _survey(spec: Spec) -> dict[str, Any]:
 def _end_of(path: Path, size: int = 2000) -> str:
     try:
         with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-            return clean(file.read().decode(errors="replace")).strip()
+            return files.last_words(file, size)
     except FileNotFoundError:
         return ""

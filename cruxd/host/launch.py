@@ -49,7 +49,7 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     repo = repo_of(state, config, job.project)
     if job.item is None or not (job.has_worktree or git.nearest_checkout(repo)):
         return Place(repo)
-    path, branch = worktree_path(state, job.project, job.item), f"crux/{job.item}"
+    path, branch = worktree_path(state, job.project, job.item), worktrees.branch_of(job.item)
     base = worktrees.ensure(repo, path, branch, job.options.base, ours=job.has_worktree)
     return Place(path, branch, base)
 

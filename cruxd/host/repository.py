@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from cruxd.system import files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import ask, commit_of, common_dir, git, nearest_checkout
 
@@ -90,16 +91,9 @@ class Repository:
 
     def record(self, branch: str, origin: Origin) -> None:
         draft = self.notes / "draft"  # one name will do, under the worktrees lock
-        with draft.open("w") as file:
-            json.dump(asdict(origin), file)
-            file.flush()
-            os.fsync(file.fileno())
+        files.write(draft, json.dumps(asdict(origin)).encode(), sync=True, mode=0o666)
         draft.replace(self._origin_file(branch))
-        folder = os.open(self.notes, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        files.sync_dir(self.notes)
 
     def _origin_file(self, branch: str) -> Path:
         return self.notes / f"{quote(os.fsencode(branch), safe='')}.json"

@@ -51,8 +51,7 @@ def _uses(environ: dict[str, str], state: Path) -> bool:
     base = environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.join(environ.get("HOME") or Path.home(), ".local/state")
-    url = environ.get("CRUX_API_URL", "").strip().rstrip("/") or None
-    return url == remote_url() and Path(base, "crux").samefile(state)
+    return remote_url(environ) == remote_url() and Path(base, "crux").samefile(state)
 
 
 def _option(given: list[str], name: str) -> str | None:

@@ -9,15 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from cruxd.host.repository import NO_HOOKS, Origin, Repository, delete
-from cruxd.host.survey import Survey, diff, survey
 from cruxd.system.errors import Refusal
 from cruxd.system.git import ask, commit_of, git, git_dir, head, is_dirty, toplevel
 from cruxd.system.git import branch as current_branch
 
-__all__ = ["Survey", "detached", "diff", "ensure", "remove", "setup_marker", "survey"]
-
 _SETUP_MARKER = "cruxd-setup"
 _UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "sequencer", "BISECT_LOG")
+
+
+def branch_of(item: int) -> str:
+    return f"crux/{item}"
 
 
 def setup_marker(path: Path) -> Path:

@@ -1,7 +1,9 @@
 """What every operation has: a route, the roles that may call it, and self-cleaning fields."""
 
 import os
+import re
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -67,6 +69,12 @@ class Operation(Value):
     @classmethod
     def writes(cls) -> bool:
         return not cls.route.startswith("GET")
+
+    def method_and_path(self) -> tuple[str, str]:
+        """Its route, with the fields in braces filled in."""
+        method, template = self.route.split()
+        path = re.sub(r"\{(\w+)\}", lambda m: quote(str(getattr(self, m[1])), safe=""), template)
+        return method, path
 
 
 class Signed(Operation):

@@ -70,7 +70,7 @@ async def send_errand(
 ) -> None:
     """A host that has not picked it up within `life` seconds never will."""
     await tx.run(
-        "hosts.add_errand",
+        "errands.add",
         id=errand,
         host=host,
         task=task,
@@ -83,9 +83,9 @@ async def send_errand(
 async def ask(tx: Tx, errand: str, host_id: str, task: str, **details: Any) -> Any:
     """For a handler to return: Pending until the host has answered, and then its answer."""
     tx.watch(f"errand:{errand}")
-    row = await tx.first("hosts.errand", id=errand)
+    row = await tx.first("errands.get", id=errand)
     if row and row["reply"]:
-        await tx.run("hosts.forget_errand", id=errand)
+        await tx.run("errands.forget", id=errand)
         reply = json.loads(row["reply"])
         return Refusal(reply["refusal"]) if reply["refusal"] else reply["answer"]
     host = await load(tx, host_id)
@@ -103,7 +103,7 @@ async def take_reply(tx: Tx, reply: Reply) -> None:
     """Only the first reply to an errand counts."""
     if errand := await tx.first("errands.unanswered", id=reply.errand):
         answer = reply.model_dump_json(include={"answer", "refusal"})
-        await tx.run("hosts.answer_errand", id=reply.errand, reply=answer)
+        await tx.run("errands.answer", id=reply.errand, reply=answer)
         tx.ring(f"errand:{reply.errand}")
         if follow_up := FOLLOW_UPS.get(errand["task"]):
             await follow_up(tx, errand, reply)

@@ -66,5 +66,5 @@ async def duty(hub: Hub, tx: Tx) -> float:
         return _STANDBY
     await reconcile(tx)
     await tx.run("accounts.forget_replies", before=tx.now - 24 * 3600)
-    await tx.run("hosts.forget_errands", before=tx.now - 24 * 3600)
+    await tx.run("errands.forget_expired", before=tx.now - 24 * 3600)
     return INTERVAL

@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from cruxd.system.errors import Refusal
+from cruxd.system.text import clean
 
 
 def write(path: Path, data: bytes, *, sync: bool = False, mode: int = 0o600) -> None:
@@ -64,6 +66,12 @@ def read_text(source: Path | int, limit: int) -> str:
     if len(text.encode()) > limit:
         raise Refusal(f"{name} is over the limit of {limit >> 20} MB. Shorten it.", 413)
     return text
+
+
+def last_words(file: IO[bytes], size: int) -> str:
+    """The end of what a program wrote, safe to show."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return clean(file.read().decode(errors="replace")).strip()
 
 
 def try_lock(fd: int) -> bool:

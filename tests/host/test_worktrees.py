@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cruxd.host.worktrees import Survey, detached, diff, ensure, remove, setup_marker, survey
+from cruxd.host.survey import Survey, diff, survey
+from cruxd.host.worktrees import detached, ensure, remove, setup_marker
 from cruxd.system.errors import Refusal
 from tests.support.repos import (
     commit,

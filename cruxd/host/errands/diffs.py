@@ -7,7 +7,7 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
-from cruxd.host import launch, worktrees
+from cruxd.host import launch, survey, worktrees
 from cruxd.host.errands import errand
 from cruxd.protocol.digest import DiffBranch
 from cruxd.protocol.wire import TEXT_LIMIT
@@ -16,11 +16,9 @@ from cruxd.protocol.wire import TEXT_LIMIT
 @errand
 async def diff_branch(state: Path, config: Config, details: DiffBranch) -> dict[str, Any]:
     repo = launch.repo_of(state, config, details.project)
-    path, branch = (
-        launch.worktree_path(state, details.project, details.item),
-        f"crux/{details.item}",
-    )
-    read = partial(worktrees.diff, repo, path, branch, details.base, stat=details.stat)
+    path = launch.worktree_path(state, details.project, details.item)
+    branch = worktrees.branch_of(details.item)
+    read = partial(survey.diff, repo, path, branch, details.base, stat=details.stat)
     text = await run_sync(read, abandon_on_cancel=True)
     return {
         "item": details.item,

@@ -25,7 +25,7 @@ async def look_at_change(state: Path, config: Config, details: Look) -> dict[str
 
 
 def _look(state: Path, config: Config, asked: Look) -> Seen:
-    repo, branch = launch.repo_of(state, config, asked.project), f"crux/{asked.item}"
+    repo, branch = launch.repo_of(state, config, asked.project), worktrees.branch_of(asked.item)
     path = launch.worktree_path(state, asked.project, asked.item)
     base = worktrees.ensure(repo, path, branch, None, ours=asked.has_branch) if asked.make else None
     home = Repository(repo)

@@ -9,7 +9,7 @@ import anyio.from_thread
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
-from cruxd.host import checks, launch
+from cruxd.host import checks, launch, worktrees
 from cruxd.host.errands import errand
 from cruxd.host.merge import merge
 from cruxd.protocol.merging import MergeBranch
@@ -20,7 +20,7 @@ from cruxd.system.text import one_line
 async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dict[str, Any]:
     if details.by_lead:
         config.require_lead_may(details.project, "merge")
-    project, branch = config.project(details.project), f"crux/{details.item}"
+    project, branch = config.project(details.project), worktrees.branch_of(details.item)
     steps = {"setup": project.setup, "test": project.test} if project.test else {}
     work = partial(
         merge,

@@ -48,7 +48,7 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
     if gate and gate.waits_on == "host" and change.host:
         errand = digest(f"{change.item} {gate.name} {change.head}")[:32]
         waiting = change.run or change.stale or change.trouble
-        if not (waiting or await tx.first("hosts.errand", id=errand)):
+        if not (waiting or await tx.first("errands.get", id=errand)):
             asked = trial(change, "tests" if gate.name == "tests" else "live-test").model_dump()
             await hosts.send_errand(tx, errand, change.host, "try_gate", asked, _GATE_LIFE)
 
@@ -88,7 +88,7 @@ async def look_now(tx: Tx, change: Stored, errand: str) -> Any:
     """As `hosts.ask`. None if there is nothing to look at."""
     if not (host := await host_of(tx, change)):
         return None
-    asked = await tx.first("hosts.errand", id=errand)
+    asked = await tx.first("errands.get", id=errand)
     look = {} if asked else await _look(tx, change, awaited=True)
     return await hosts.ask(tx, errand, host, "look_at_change", **look)
 
@@ -120,7 +120,7 @@ async def _set_trouble(tx: Tx, change: Change, trouble: str | None) -> None:
 async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
     asked = Look.model_validate_json(errand["details"])
     if not asked.awaited:
-        await tx.run("hosts.forget_errand", id=reply.errand)
+        await tx.run("errands.forget", id=reply.errand)
     before = await changes.load(tx, asked.item)
     seen = None if reply.refusal else Seen.model_validate(reply.answer)
     merge = gates.latest(before, "merge")
@@ -151,7 +151,7 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
 async def _take_trial(tx: Tx, errand: Row, reply: Reply) -> None:
     asked = TryGate.model_validate_json(errand["details"])
     if not asked.awaited:
-        await tx.run("hosts.forget_errand", id=reply.errand)
+        await tx.run("errands.forget", id=reply.errand)
     if not reply.refusal:
         await record(tx, asked.item, _result(tx, asked, reply.answer["failure"]))
     elif not asked.awaited:  # the next look clears this, and so has it tried again

@@ -177,7 +177,7 @@ async def gather(tx: Tx, caller: Caller, op: Gather) -> Row | Pending | Refusal:
 @handles
 async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending | Refusal:
     change = await changes.find(tx, op.slug, caller)
-    if not await tx.first("hosts.errand", id=op.errand):
+    if not await tx.first("errands.get", id=op.errand):
         _require_gate(change, op.gate)
     by_lead = await roster.is_lead_not_user(tx, caller, op, f"run the {op.gate} gate")
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)

@@ -11,6 +11,7 @@ from cruxd.server import hosts, threads
 from cruxd.server.hub import Caller, handles
 from cruxd.server.ops.runs import ps
 from cruxd.server.search import as_keys
+from cruxd.server.states import CLOSED
 from cruxd.server.store import Row, Tx
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
@@ -62,7 +63,7 @@ def _place(
     thread: Row, last: Outcome | None, needs: list[Row], run: Row | None, since: float
 ) -> tuple[str, str, str] | None:
     """The thread's list, the line that says why it is there, and the command that comes next."""
-    item, closed = thread["item"], thread["state"] in ("done", "dropped")
+    item, closed = thread["item"], thread["state"] in CLOSED
     if needs:
         which = f" --need {needs[0]['need']}" * (len(needs) > 1)
         asked = "; ".join(f"({need['kind']}) {need['question'][:2000]}" for need in needs)

@@ -41,7 +41,7 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Row | Pending:
         missing=tuple(_held(run) for run in held if run["id"] not in holding),
         errands=tuple(
             Errand(id=row["id"], task=row["task"], details=json.loads(row["details"]))
-            for row in await tx.all("hosts.errands", host=host.id)
+            for row in await tx.all("errands.of_host", host=host.id)
             if row["id"] not in holding
         ),
     )

@@ -15,7 +15,7 @@ from cruxd.system.errors import Refusal
 @handles
 async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending | Refusal:
     thread, expect = await threads.load(tx, op.item, caller), None
-    asked = await tx.first("hosts.errand", id=op.errand)
+    asked = await tx.first("errands.get", id=op.errand)
     if thread.change and not asked:
         change = await changes.load(tx, op.item)
         changes.require(change, "merge", "merged")

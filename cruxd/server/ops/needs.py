@@ -1,6 +1,6 @@
 """Needs: questions that alert the owner, and the answers that set work going again."""
 
-from cruxd.protocol.base import USERS
+from cruxd.protocol.base import LEADS
 from cruxd.protocol.needs import choose_need
 from cruxd.protocol.threads import Answer, Need, Needs
 from cruxd.server import agents, queue, threads
@@ -19,7 +19,7 @@ _ACKNOWLEDGED = (
 @handles
 async def need(tx: Tx, caller: Caller, op: Need) -> Row:
     thread = await threads.load(tx, op.item, caller)
-    if op.reopen and caller.role in (*USERS, "lead"):
+    if op.reopen and caller.role in LEADS:
         await threads.reopen(tx, thread, caller.byline(op))
     raised = await threads.raise_need(
         tx, thread, op.kind, op.question, caller.byline(op), caller.run

@@ -22,26 +22,6 @@ DELETE FROM offers WHERE account = :account AND host = :host;
 -- name: offer
 INSERT INTO offers (account, host, project, checkout) VALUES (:account, :host, :project, :checkout);
 
--- name: errand
-SELECT reply FROM errands WHERE account = :account AND id = :id;
-
--- name: add_errand
-INSERT INTO errands (id, account, host, task, expires_at, details)
-VALUES (:id, :account, :host, :task, :expires_at, :details);
-
--- name: errands
-SELECT id, task, details FROM errands
-WHERE account = :account AND host = :host AND reply IS NULL AND expires_at > :now;
-
--- name: answer_errand
-UPDATE errands SET reply = :reply WHERE account = :account AND id = :id AND reply IS NULL;
-
--- name: forget_errand
-DELETE FROM errands WHERE account = :account AND id = :id;
-
--- name: forget_errands
-DELETE FROM errands WHERE account = :account AND expires_at < :before;
-
 -- name: load
 SELECT host, count(*) AS runs, count(*) FILTER (WHERE kind <> 'lead') AS workers FROM runs
 WHERE account = :account AND held GROUP BY host;
