@@ -57,12 +57,12 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
             raise
         output.say(f"Warning: {trouble}")  # the cancel itself is safely recorded
         reply = {"item": item, "run": run, "ending": None}
-    text = {
-        "cancelled": f"#{item} cancelled.",
-        None: f"#{item} is cancelled. The thread will say so once its host and the server meet.",
-    }.get(
-        reply["ending"], f"#{item} ended first, as {reply['ending']}. Your reason is on its note."
-    )
+    if reply["ending"] == "cancelled":
+        text = f"#{item} cancelled."
+    elif reply["ending"]:
+        text = f"#{item} ended first, as {reply['ending']}. Your reason is on its note."
+    else:
+        text = f"#{item} is cancelled. The thread will say so once its host and the server meet."
     output.emit(as_json, reply, text)
 
 

@@ -7,6 +7,8 @@
     exit          `running`, then the exit status; its mtime is the time of the exit
     stop.json     why we stopped it, recorded before any signal
     term          when it was sent TERM, on the monotonic clock
+    cgroup        under systemd, its scope; `memory` then has its out-of-memory count
+    report.md     the whole report, if it was too long for the thread
     outcome.json  the verdict, fsynced before it is posted
 
 It lives in runs/open/ until the server has acknowledged the outcome, then in runs/delivered/.

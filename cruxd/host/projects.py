@@ -37,17 +37,17 @@ def find(state: Path, folder: Path) -> str | None:
     return slugs.get(folder.resolve()) or slugs.get(root_of(folder))
 
 
-def register(state: Path, folder: Path, slug: str | None = None) -> str:
-    """The project of a folder. A new one is named after it, unless a slug is given."""
-    if not slug and (found := find(state, folder)):
+def register(state: Path, folder: Path) -> str:
+    """The project of a folder. A new one is named after it."""
+    if found := find(state, folder):
         return found
     root = root_of(folder)
+    stem = re.sub(r"[^\w.-]+", "-", root.name.lower()).strip("._-")[:56] or "project"
     with JsonStore(state / REGISTRY).edit() as registry:
-        if not slug:
-            taken = {name for name, repo in known(state).items() if repo.resolve() != root}
-            stem = re.sub(r"[^\w.-]+", "-", root.name.lower()).strip("._-")[:56] or "project"
-            slug, number = stem, 1
-            while slug in taken:
-                slug = f"{stem}-{(number := number + 1)}"
+        taken = {name for name, repo in known(state).items() if repo.resolve() != root}
+        slug, number = stem, 1
+        while slug in taken:
+            number += 1
+            slug = f"{stem}-{number}"
         registry[slug] = str(root)
     return slug

@@ -211,10 +211,8 @@ class Supervisor:
         not_launched: str | None = None,
     ) -> Outcome:
         await output.catch_up()
-        conclude = partial(
-            judging.conclude, folder, spec, output.detector.result(), self.tombstones
-        )
-        conclude = partial(conclude, seconds=seconds, not_launched=not_launched)
+        facts = (folder, spec, output.detector.result(), self.tombstones)
+        conclude = partial(judging.conclude, *facts, seconds=seconds, not_launched=not_launched)
         try:
             outcome = await run_sync(conclude)
         except OSError:  # the disk may be full, and stdout no longer needs its reserve

@@ -98,9 +98,6 @@ async def _queue_turn(tx: Tx, agent: Row, events: list[Row]) -> None:
         return None  # that run's ending will bring us back
     thread = None if thread and thread.closed else thread
     last = await tx.first("agents.last_turn", name=agent["name"])
-    # A conversation lives in the folder that it began in. After two failures, suspect it too.
-    resumable = last and last["session_id"] and last["item"] == (thread and thread.id)
-    resumable = resumable and last and agent["host"] in (None, last["host"])
     await queue.enqueue(
         tx,
         thread or agent["project"],
@@ -110,12 +107,18 @@ async def _queue_turn(tx: Tx, agent: Row, events: list[Row]) -> None:
         actor=agent["name"],
         unattended=True,
         in_place=thread is None,
-        resume=last if resumable and agent["failures"] < 2 else None,
+        resume=last if last and _can_resume(agent, last, thread) else None,
         host=agent["host"],
         inbox_to=events[-1]["id"],
     )
     if thread:
         await threads.save(tx, thread)
+
+
+def _can_resume(agent: Row, last: Row, thread: threads.Thread | None) -> bool:
+    """A conversation lives in the folder that it began in. After two failures, suspect it too."""
+    same_place = last["item"] == (thread and thread.id) and agent["host"] in (None, last["host"])
+    return bool(last["session_id"] and same_place and agent["failures"] < 2)
 
 
 def _turn_brief(name: str, events: list[Row]) -> str:

@@ -116,9 +116,8 @@ async def grant(tx: Tx, caller: Caller, op: GiveGrant) -> Row:
     if not op.project and project not in slugs:
         known = ", ".join(slugs) or "none yet"
         raise Refusal(f"There is no project {project}. Pass --project; there are: {known}.", 404)
-    if asked := await ledger.find(
-        tx, rules.no_lead(project, (await roster.grants(tx)).get(project)).key
-    ):
+    no_lead = rules.no_lead(project, (await roster.grants(tx)).get(project))
+    if asked := await ledger.find(tx, no_lead.key):
         thread, note = await threads.load(tx, asked["item"]), f"{op.lead} has a grant"
         if not thread.closed:
             await close(tx, thread, caller.byline(op), note=note, status=note, drop=False)

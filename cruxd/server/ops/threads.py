@@ -91,7 +91,8 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
     on: Thread | str
     if item is not None:
         on = await threads.load(tx, item, caller)
-        on.status = on.status if on.closed and caller.role not in LEADS else op.status or on.status
+        if op.status and (caller.role in LEADS or not on.closed):
+            on.status = op.status
         await hear(tx, on, caller, op)
         await threads.save(tx, on)
     elif (project := caller.project or op.project) and not op.status:

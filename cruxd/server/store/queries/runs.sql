@@ -108,7 +108,7 @@ WHERE id = :id AND state <> 'ended';
 UPDATE runs SET held = FALSE, cost_usd = :cost_usd WHERE id = :id;
 
 -- name: waiting_for
-SELECT id, project, in_place, options FROM runs WHERE after_item = :item;
+SELECT id, project, options FROM runs WHERE after_item = :item;
 
 -- name: release
 UPDATE runs SET after_item = NULL, options = :options, pinned = coalesce(pinned, :host)
