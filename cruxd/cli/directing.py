@@ -23,7 +23,7 @@ _agent = click.argument("agent", callback=in_url)
 def assign(agent: str, slug: str, actor: str | None, as_json: bool) -> None:
     """Give a change to an agent, and start its loop."""
     change = api.post(f"/api/agents/{agent}/assign", slug=slug, actor=actor)
-    output.emit(as_json, change, f"{agent} holds {slug} (#{change['item']}).")
+    output.emit(as_json, change, f"{change['agent']} holds {slug} (#{change['item']}).")
 
 
 @click.command()
@@ -35,7 +35,7 @@ def nudge(agent: str, text: str, actor: str | None, as_json: bool) -> None:
     """Send an agent a message. TEXT may be -, for stdin."""
     sent = api.post(f"/api/agents/{agent}/nudge", text=terms.text_or_stdin(text), actor=actor)
     when = ", who is busy and gets it after this turn" * (sent["state"] == "busy")
-    output.emit(as_json, sent, f"Sent to {agent}{when}.")
+    output.emit(as_json, sent, f"Sent to {sent['name']}{when}.")
 
 
 @click.command()
@@ -45,9 +45,9 @@ def nudge(agent: str, text: str, actor: str | None, as_json: bool) -> None:
 def stop(agent: str, actor: str | None, as_json: bool) -> None:
     """Stop an agent's turn and its loop."""
     stopped = api.post(f"/api/agents/{agent}/stop", actor=actor)
-    slug = stopped["claim"]
-    kept = f" It still holds {slug}: `cruxd swarm assign {agent} {slug}` starts it again."
-    output.emit(as_json, stopped, f"Stopped {agent}.{kept if slug else ''}")
+    name, slug = stopped["name"], stopped["claim"]
+    kept = f" It still holds {slug}: `cruxd swarm assign {name} {slug}` starts it again."
+    output.emit(as_json, stopped, f"Stopped {name}.{kept if slug else ''}")
 
 
 COMMANDS = (assign, nudge, stop)
