@@ -21,7 +21,10 @@ _LONGEST_POLL = 60  # presence outlasts a killed tail by one poll
 @terms.project
 @click.option("--topics", default="items,activities,decisions", show_default=True)
 @click.option(
-    "--interval", type=click.FloatRange(0.1, 3600), default=60, help="Seconds in one long poll."
+    "--interval",
+    type=click.FloatRange(0.1, 3600),
+    default=60,
+    help="Seconds that --once waits, and in one long poll (at most 60).",
 )
 @click.option("--actor", metavar="WHO", help="Show as present, and hide your own events.")
 @click.option("--once", is_flag=True, help="Exit after the first events, or after one interval.")

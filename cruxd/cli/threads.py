@@ -49,7 +49,7 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
 @click.command("list")
 @terms.only_project
 @click.option("--state", type=click.Choice(_STATES), default="open", show_default=True)
-@click.option("--search", metavar="WORDS", help="Or their starts, all in the title or the text.")
+@click.option("--search", metavar="WORDS", help="Each must start a word of the title or text.")
 @click.option("--before", type=terms.ITEM, help="Only threads older than this one: the next page.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @terms.as_json
