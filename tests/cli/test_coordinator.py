@@ -235,3 +235,11 @@ def test_an_on_demand_daemon_stays_while_a_change_is_open(world):
         daemon.wait(2)
     world.crux("done", 1, "--drop")
     assert daemon.wait(60) == 0
+
+
+def test_an_agent_is_named_as_it_was_typed(world, remote):
+    world.crux("agent", "add", "zoë", "--outside")
+    world.crux("change", "add", "login", "Fix the login")
+    assert world.crux("swarm", "assign", "zoë", "login").stdout.startswith("zoë holds login")
+    assert world.crux("swarm", "nudge", "zoë", "Go on.").stdout == "Sent to zoë.\n"
+    assert "`cruxd swarm assign zoë login`" in world.crux("swarm", "stop", "zoë").stdout
