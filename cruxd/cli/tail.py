@@ -54,6 +54,8 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         try:
             reply = api.get("/api/events", after=cursor, wait=wait, **query)
         except Unreachable as trouble:
+            if once and time.monotonic() >= deadline:
+                raise
             if not away:
                 output.say(f"{trouble} Still trying.")
             away = True

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 
+from tests.support.proxy import reserved_port
 from tests.support.world import until
 
 
@@ -52,3 +53,9 @@ def test_a_tail_that_nobody_reads_ends_though_no_event_comes(world):
     tail.stdout.readline()
     tail.stdout.close()
     assert tail.wait(30) == 0
+
+
+def test_one_interval_is_all_that_once_gives_a_server_that_is_down(world):
+    with reserved_port() as holder:
+        world.env["CRUX_API_URL"] = f"http://127.0.0.1:{holder.getsockname()[1]}"
+        assert world.crux("tail", "--once", "--interval", 1, status=5).stdout == ""
