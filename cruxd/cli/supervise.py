@@ -43,8 +43,8 @@ def supervise(worktree: bool, **given: Any) -> int:
     }
     if remote_url() and not identity.holder(state, "daemon"):
         api.get("/api/account/settings")  # a daemon would keep a mistyped token for good
-    repo = projects.known(state).get(str(request["project"]))
-    if worktree and repo and not git.nearest_checkout(repo):
+    repo = projects.known(state, config.repos()).get(str(request["project"])) if worktree else None
+    if repo and not git.nearest_checkout(repo):
         raise Refusal(f"{repo} is not a git repo, so it has no worktrees. Leave out --worktree.")
     ensure_daemon()
     if not identity.holder(state, "daemon"):

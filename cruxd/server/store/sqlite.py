@@ -3,7 +3,7 @@
 Statements are indexed and take microseconds, while a trip to another thread and back takes longer
 than most of them. So they run on the event loop, and only the commit, which waits for the disk,
 goes to aiosqlite's thread. Transactions that come together share a commit, each in a savepoint of
-its own. None returns until all that it wrote or saw is on disk.
+its own. None returns until all that it wrote or saw is on disk; a refusal is raised at once.
 """
 
 import asyncio
