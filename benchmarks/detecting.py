@@ -46,7 +46,7 @@ def write_stream(path, size):
 
 
 async def _cruxd(stream):
-    from cruxd.host.supervisor import Output
+    from cruxd.host.runs.supervisor import Output
 
     start, output = time.perf_counter(), Output(stream)
     await output.catch_up()
@@ -78,7 +78,7 @@ def reading(who, stream):
 
 def awkward():
     """For each shape, the MB and ms at one and at ten times the size."""
-    from cruxd.contract.detector import Detector
+    from cruxd.agents.claude.detector import Detector
 
     for name, (size, make) in SHAPES.items():
         row = [name]

@@ -10,8 +10,8 @@ import time
 from contextlib import closing
 from itertools import accumulate
 
-from cruxd.server import search
 from cruxd.server.store import sqlite
+from cruxd.server.threads import search
 
 _FILL = """
 BEGIN;

@@ -21,9 +21,9 @@ import psutil
 import uvloop
 
 from cruxd.contract.outcome import Outcome
-from cruxd.host.client import Client
-from cruxd.protocol.hosts import Deliver, Limits, Offer, Started, TakeWork, Work
-from cruxd.protocol.runs import Spawn
+from cruxd.host.link import Client
+from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
+from cruxd.protocol.runs.operations import Spawn
 from tests.support.office import NO_LIMITS
 from tests.support.postgres import Cluster, free_port
 from tests.support.world import World, until

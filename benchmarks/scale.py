@@ -22,9 +22,9 @@ import click
 from benchmarks import history, tour
 from cruxd.cli import cruxd
 from cruxd.protocol.catalog import operations
-from cruxd.protocol.coordinator import AddAgent, AddChange, GiveGrant
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Push
+from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Push
 from cruxd.server.duties import DUTIES
 from cruxd.server.web.app import _VIEWS
 from cruxd.system import identity, paths
@@ -91,12 +91,12 @@ class Store:
         return reply
 
     def route(self, op, key=None):
-        method, template = op.route.split()
+        method, template = str(op.route).split()
         fields = op.model_dump(mode="json", exclude_unset=True)
         path, body = template.format(**fields), json.dumps(fields).encode()
         if method == "GET":
             path, body = f"{path}?{urlencode(fields)}", None
-        return json.loads(self.fetch(key or ("route", op.route), method, path, body).body)
+        return json.loads(self.fetch(key or ("route", str(op.route)), method, path, body).body)
 
     def sign_in(self):
         link = urlsplit(self.world.json("web")["url"])
@@ -193,7 +193,7 @@ def seeded(scratch, number, threads, idle, waiting):
 
 def check_nothing_is_left_out(door, timed):
     wanted = {
-        "route": {op.route for op in operations()},
+        "route": {str(op.route) for op in operations()},
         "MCP tool": {op.tool for op in operations() if op.tool},
         "command": set(COMMANDS),
     }

@@ -3,21 +3,18 @@
 A step is an operation and the command that does the same. Either may be None. It is sent the reply.
 """
 
-from cruxd.protocol import (
-    accounts,
-    callers,
-    digest,
-    fleet,
-    hosts,
-    leads,
-    logs,
-    merging,
-    runs,
-    threads,
-    web,
-)
-from cruxd.protocol import coordinator as crew
+from cruxd.protocol.accounts import callers
+from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import new_id
+from cruxd.protocol.branches import operations as merging
+from cruxd.protocol.changes import operations as crew
+from cruxd.protocol.hosts import operations as fleet
+from cruxd.protocol.hosts import polling as hosts
+from cruxd.protocol.leads import operations as leads
+from cruxd.protocol.runs import digest, logs
+from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.threads import operations as threads
+from cruxd.protocol.web import operations as web
 from tests.support.office import NO_LIMITS
 
 FAR = "bbbbbbbbbbbb"  # a host that the tour itself plays

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from cruxd.coordinator.facts import Gate
 from cruxd.protocol.base import Slug, Word
+from cruxd.protocol.changes.facts import Gate
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
 from cruxd.system.errors import Refusal

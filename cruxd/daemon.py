@@ -14,17 +14,19 @@ import structlog
 
 from cruxd import __version__, logs
 from cruxd.config import LiveConfig
-from cruxd.host.client import connected
-from cruxd.host.folder import open_runs
-from cruxd.host.supervisor import supervising
+from cruxd.host.link import connected
+from cruxd.host.runs.folder import open_runs
+from cruxd.host.runs.supervisor import supervising
 from cruxd.host.work import Host
 from cruxd.protocol.wire import remote_url
-from cruxd.server import hosts
+from cruxd.server.hosts import hosts
+from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import FIRST_ACCOUNT
 from cruxd.server.serve import Server, serving
 from cruxd.server.store import Tx
-from cruxd.system import identity, paths, systemd
+from cruxd.system import identity, paths
 from cruxd.system.errors import Unreachable
+from cruxd.system.linux import systemd
 
 log = structlog.get_logger()
 
@@ -75,7 +77,7 @@ async def _vouch_for_host(server: Server, host_id: str) -> None:
 
     async def seen(tx: Tx) -> None:
         if host := await hosts.load(tx, host_id):
-            await tx.run("hosts.seen", id=host.id, name=host.name, offer=None)
+            await tx.run(HOST_SEEN, id=host.id, name=host.name, offer=None)
 
     with suppress(Unreachable):  # on a full disk, the workers still need their supervisor
         await server.hub.db.transact(FIRST_ACCOUNT, seen)

@@ -10,7 +10,7 @@ from typing import NoReturn
 import structlog
 from structlog.typing import EventDict
 
-from cruxd.system import systemd
+from cruxd.system.linux import systemd
 from cruxd.system.text import clean
 
 _PRIORITIES = {"critical": 2, "error": 3, "warning": 4, "info": 6}

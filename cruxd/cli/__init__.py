@@ -16,40 +16,40 @@ from cruxd.system.text import clean
 # Under each heading of --help, the modules of this package and the commands that they define.
 SECTIONS = {
     "Runs": {
-        "supervise": ["supervise"],
-        "spawn": ["spawn"],
-        "runs": ["wait", "cancel", "ps"],
-        "logs": ["logs"],
+        "runs.supervise": ["supervise"],
+        "runs.spawn": ["spawn"],
+        "runs.commands": ["wait", "cancel", "ps"],
+        "runs.logs": ["logs"],
     },
     "Threads": {
-        "threads": [
+        "threads.commands": [
             *("push", "list", "show", "accept", "activity"),
             *("need", "needs", "answer", "route", "done", "projects"),
         ],
-        "tail": ["tail"],
+        "threads.tail": ["tail"],
     },
     "A night's work": {
-        "init": ["init"],
-        "digest": ["digest"],
-        "branches": ["diff", "merge", "gc"],
-        "fleet": ["pause", "unpause", "reconcile"],
-        "hosts": ["hosts"],
+        "setup.init": ["init"],
+        "runs.digest": ["digest"],
+        "branches.commands": ["diff", "merge", "gc"],
+        "hosts.start_gate": ["pause", "unpause", "reconcile"],
+        "hosts.commands": ["hosts"],
     },
     "Leads and the coordinator": {
-        "swarm": ["swarm", "leads"],
-        "board": ["board", "grant", "agent"],
-        "changes": ["change", "complete"],
+        "leads.commands": ["swarm", "leads"],
+        "changes.board": ["board", "grant", "agent"],
+        "changes.commands": ["change", "complete"],
     },
     "Setting up": {
-        "demo": ["demo"],
-        "doctor": ["doctor"],
-        "daemon": ["daemon", "server"],
-        "service": ["service"],
-        "account": ["account"],
-        "database": ["database"],
-        "web": ["web"],
-        "mcp": ["mcp"],
-        "completion": ["completion"],
+        "setup.demo": ["demo"],
+        "setup.doctor": ["doctor"],
+        "setup.daemon": ["daemon", "server"],
+        "setup.service": ["service"],
+        "accounts.commands": ["account"],
+        "setup.database": ["database"],
+        "web.commands": ["web"],
+        "mcp.commands": ["mcp"],
+        "setup.completion": ["completion"],
     },
 }
 _MODULES = {

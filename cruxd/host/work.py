@@ -13,13 +13,25 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
-from cruxd.host import errands, projects, tombstones, watch
-from cruxd.host.client import Client
-from cruxd.host.folder import NAME, Pids, RunFolder, Spec
-from cruxd.host.supervisor import Supervisor
-from cruxd.protocol.hosts import Assignment, Errand, Held, Limits, Offer, Reply, TakeWork, Work
+from cruxd.host import errands
+from cruxd.host.link import Client
+from cruxd.host.runs import tombstones
+from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
+from cruxd.host.runs.supervisor import Supervisor
+from cruxd.host.setup import projects
+from cruxd.protocol.hosts.polling import (
+    Assignment,
+    Errand,
+    Held,
+    Limits,
+    Offer,
+    Reply,
+    TakeWork,
+    Work,
+)
 from cruxd.system import git, identity
 from cruxd.system.errors import Refusal
+from cruxd.system.linux import watch
 
 log = structlog.get_logger()
 

@@ -1,13 +1,11 @@
 """What every operation has: a route, the roles that may call it, and self-cleaning fields."""
 
 import os
-import re
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
-from urllib.parse import quote
+from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from cruxd.protocol.wire import TEXT_LIMIT
+from cruxd.protocol.wire import TEXT_LIMIT, R_co, Route
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean, one_line
 
@@ -61,20 +59,21 @@ class Value(BaseModel):
 class Operation(Value):
     """One request. Its docstring is its description, in the API reference and as an MCP tool."""
 
-    route: ClassVar[str]  # "POST /api/items/{item}/done", with fields in braces
+    route: ClassVar[Route[Any]]
     roles: ClassVar[frozenset[Role]] = USERS
     tool: ClassVar[str | None] = None  # its name as an MCP tool, if it is one
     replayable: ClassVar[bool] = True  # its reply holds no secret, so may be kept for a repeat
 
     @classmethod
     def writes(cls) -> bool:
-        return not cls.route.startswith("GET")
+        return cls.route.method != "GET"
 
-    def method_and_path(self) -> tuple[str, str]:
-        """Its route, with the fields in braces filled in."""
-        method, template = self.route.split()
-        path = re.sub(r"\{(\w+)\}", lambda m: quote(str(getattr(self, m[1])), safe=""), template)
-        return method, path
+
+class Replying(Protocol[R_co]):
+    """An operation, as the type checker sees it: something whose reply has a known shape."""
+
+    @property
+    def route(self) -> Route[R_co]: ...
 
 
 class Signed(Operation):
@@ -94,5 +93,5 @@ def parse(operation: type[Op], fields: dict[str, Any]) -> Op:
         error = invalid.errors(include_input=False)[0]
     place = ".".join(str(part) for part in error["loc"])[:100]
     if error["type"] == "value_error":
-        raise Refusal(f"The {place} {error['msg'].removeprefix('Value error, ')}.", 400)
-    raise Refusal(f"{place}: {error['msg']}.", 400)
+        raise Refusal(f"The {place} {error['msg'].removeprefix('Value error, ')}.", "invalid")
+    raise Refusal(f"{place}: {error['msg']}.", "invalid")

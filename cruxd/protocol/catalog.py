@@ -1,19 +1,39 @@
-"""Every operation in this package, for the MCP tools and the API reference."""
+"""Every operation, feature by feature, for the MCP tools and the API reference."""
 
-import importlib
-import pkgutil
+from types import ModuleType
 
-from cruxd import protocol
+from cruxd.protocol.accounts import callers
+from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import Operation
+from cruxd.protocol.branches import operations as branches
+from cruxd.protocol.changes import operations as changes
+from cruxd.protocol.hosts import operations as hosts
+from cruxd.protocol.hosts import polling
+from cruxd.protocol.leads import operations as leads
+from cruxd.protocol.runs import digest, logs
+from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.threads import operations as threads
+from cruxd.protocol.web import operations as web
+
+FEATURES: dict[str, tuple[ModuleType, ...]] = {
+    "threads": (threads,),
+    "runs": (runs, logs, digest),
+    "branches": (branches,),
+    "hosts": (hosts, polling),
+    "leads": (leads,),
+    "changes": (changes,),
+    "accounts": (accounts, callers),
+    "web": (web,),
+}
 
 
-def operations() -> list[type[Operation]]:
-    """Module by module, in the order in which they are written."""
-    names = (f"{protocol.__name__}.{info.name}" for info in pkgutil.iter_modules(protocol.__path__))
+def operations(*features: str) -> list[type[Operation]]:
+    """Those of the given features, or of all, in the order in which they are written."""
     return [
         member
-        for name in names
-        for member in vars(importlib.import_module(name)).values()
+        for feature in features or FEATURES
+        for module in FEATURES[feature]
+        for member in vars(module).values()
         if isinstance(member, type) and issubclass(member, Operation)
-        if member.__module__ == name and hasattr(member, "route")
+        if member.__module__ == module.__name__ and hasattr(member, "route")
     ]

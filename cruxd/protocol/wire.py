@@ -2,14 +2,40 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 from cruxd import __version__
 from cruxd.system.errors import Refusal, Unreachable
 
 VERSION_HEADER = "Crux-Version"
 TEXT_LIMIT = 1 << 20  # bytes in a brief or a post
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Route(Generic[R_co]):
+    """An operation's method and path. The type parameter is the shape of its reply.
+
+    Routes are kept apart from the operations' models, so that the command line can use them
+    without the time that it takes to import pydantic.
+    """
+
+    def __init__(self, line: str) -> None:
+        self.method, self.template = line.split()
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.template}"
+
+    def path(self, fields: Mapping[str, object]) -> str:
+        """Fills in the fields in braces. Whatever a value holds, it stays one segment."""
+
+        def segment(name: re.Match[str]) -> str:
+            return quote(str(fields[name[1]]), safe="", errors="replace") or "%20"
+
+        return re.sub(r"\{(\w+)\}", segment, self.template)
 
 
 def remote_url(environment: Mapping[str, str] = os.environ) -> str | None:
@@ -38,9 +64,9 @@ def read_reply(status: int, version: str | None, body: bytes) -> Any:
         raise Refusal(
             f"{remote_url()} is not a cruxd server (cruxd does not speak to the hosted Crux "
             "service).\nPoint CRUX_API_URL at `cruxd server`, or unset it.",
-            400,
+            "invalid",
         )
     reply = json.loads(body)
     if status >= 400:
-        raise Refusal(reply["error"], status)
+        raise Refusal(reply["error"], reply.get("code", "conflict"))
     return reply

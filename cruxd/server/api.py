@@ -9,11 +9,12 @@ from aiohttp import web
 
 from cruxd import __version__
 from cruxd.protocol.base import Op, Operation, parse
-from cruxd.protocol.web import Gauges
+from cruxd.protocol.web.operations import Gauges
 from cruxd.protocol.wire import TEXT_LIMIT, VERSION_HEADER
-from cruxd.server import metrics
-from cruxd.server import ops as ops
-from cruxd.server.hub import HANDLERS, NO_ACCOUNT, OPERATOR, Caller, Hub
+from cruxd.server.features import HANDLERS
+from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Caller, Hub
+from cruxd.server.threads.queries import LATEST_EVENT
+from cruxd.server.web import metrics
 from cruxd.system.errors import Refusal, Unreachable
 
 log = structlog.get_logger()
@@ -27,7 +28,7 @@ def application(hub: Hub, *, private: bool) -> web.Application:
 
     async def healthz(_request: web.Request) -> web.Response:
         try:
-            await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first("events.latest"), writes=False)
+            await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first(LATEST_EVENT), writes=False)
         except Unreachable:  # whose message is not for a caller with no token
             return reply({"ok": False}, 503)
         return reply({"ok": True})
@@ -44,7 +45,7 @@ def application(hub: Hub, *, private: bool) -> web.Application:
 
     app = web.Application(client_max_size=_BODY_LIMIT, middlewares=[_errors_as_json])
     for operation in HANDLERS:
-        method, path = operation.route.split()
+        method, path = operation.route.method, operation.route.template
         app.router.add_route(method, path, _endpoint(hub, operation, private))
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/metrics", gauges)
@@ -96,13 +97,15 @@ def _values_in(body: bytes) -> int:
 async def _body(request: web.Request) -> dict[str, Any]:
     body = await request.read()
     if len(body) > _MOST_VALUES and _values_in(body) > _MOST_VALUES:
-        raise Refusal(f"The request is too large: it may hold {_MOST_VALUES:,} values.", 413)
+        raise Refusal(
+            f"The request is too large: it may hold {_MOST_VALUES:,} values.", "too_large"
+        )
     try:
         fields = json.loads(body.decode("utf-8-sig") or "{}")
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
-        raise Refusal("The body must be one JSON object.", 400)
+        raise Refusal("The body must be one JSON object.", "invalid")
     return fields
 
 
@@ -113,7 +116,7 @@ async def _errors_as_json(
     try:
         return await handler(request)
     except Refusal as refusal:
-        return reply({"error": str(refusal)}, refusal.status)
+        return reply({"error": str(refusal), "code": refusal.code}, refusal.status)
     except Unreachable as trouble:
         return reply({"error": str(trouble)}, 503)
     except web.HTTPRequestEntityTooLarge:

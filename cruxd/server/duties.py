@@ -6,9 +6,12 @@ from functools import partial
 import anyio
 import structlog
 
-from cruxd.server import agents, pushes, reconciler
-from cruxd.server.coordination import tick
+from cruxd.server.accounts.queries import ALL_ACCOUNTS
+from cruxd.server.changes import tick
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
+from cruxd.server.leads import members
+from cruxd.server.notifications import pushes
+from cruxd.server.runs import reconciler
 from cruxd.server.store import Row, Tx
 from cruxd.server.store.database import Listener
 from cruxd.system.errors import Unreachable
@@ -24,7 +27,7 @@ def _in_one_transaction(work: Callable[[Hub, Tx], Awaitable[float | None]]) -> R
 
 
 DUTIES: dict[str, Round] = {
-    "agents": _in_one_transaction(lambda _hub, tx: agents.wake(tx)),
+    "agents": _in_one_transaction(lambda _hub, tx: members.wake(tx)),
     "coordinator": _in_one_transaction(tick.duty),
     "pushes": pushes.send_due,
     "reconciler": _in_one_transaction(reconciler.duty),
@@ -36,7 +39,7 @@ async def attend(hub: Hub) -> None:
 
     async def accounts(tx: Tx) -> list[Row]:
         tx.watch("accounts")
-        return await tx.all("accounts.all")
+        return await tx.all(ALL_ACCOUNTS)
 
     async with anyio.create_task_group() as tasks:
 

@@ -4,17 +4,21 @@ import hashlib
 import json
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, Generic, TypeVar, get_type_hints
 
 from cruxd.config import Config
-from cruxd.protocol.base import USERS, Operation, Role, Signed
+from cruxd.protocol.base import USERS, Operation, Replying, Role, Signed
+from cruxd.protocol.wire import R_co
+from cruxd.server.accounts.queries import HOLD_LEASE, KEEP_REPLY, KEPT_REPLY, TOKEN_BEARER
 from cruxd.server.store import Database, Tx
 from cruxd.system.errors import Refusal
 
 NO_ACCOUNT = 0  # for transactions that come before, or stand above, any account
 FIRST_ACCOUNT = 1
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -41,24 +45,21 @@ OPERATOR = Caller(FIRST_ACCOUNT, "operator")
 
 
 @dataclass(frozen=True)
-class Pending:
+class Pending(Generic[R_co]):
     """Nothing to say yet. The handler runs again when a topic that it watched rings."""
 
-    meanwhile: Any  # the reply if the wait runs out
+    meanwhile: R_co | Refusal  # the reply if the wait runs out
     recheck: float | None = None  # seconds until the clock alone could change the answer
     then: Operation | None = None  # what to ask next time, if not the same
     patience: float = 0  # seconds to wait in all, though the operation did not ask to
 
 
 Handler = Callable[[Tx, Caller, Any], Awaitable[Any]]
-HANDLERS: dict[type[Operation], Handler] = {}
-H = TypeVar("H", bound=Handler)
 
 
-def handles(handler: H) -> H:
-    """Registers the handler of the operation that its `op` parameter names."""
-    HANDLERS[get_type_hints(handler)["op"]] = handler
-    return handler
+def by_operation(handlers: Iterable[Handler]) -> dict[type[Operation], Handler]:
+    """Each handler, under the operation that its `op` parameter names."""
+    return {get_type_hints(handler)["op"]: handler for handler in handlers}
 
 
 def new_token() -> str:
@@ -70,39 +71,53 @@ def digest(secret: str) -> str:
 
 
 class Hub:
-    def __init__(self, db: Database, config: Callable[[], Config], instance: str) -> None:
+    def __init__(
+        self,
+        db: Database,
+        config: Callable[[], Config],
+        instance: str,
+        handlers: Mapping[type[Operation], Handler],
+    ) -> None:
+        self._handlers = handlers
         self.db = db
         self.config = config
         self.instance = instance  # its name as the holder of a lease
 
     async def authenticate(self, token: str) -> Caller:
         bearer = await self.db.transact(
-            NO_ACCOUNT, lambda tx: tx.first("accounts.bearer", hash=digest(token)), writes=False
+            NO_ACCOUNT, lambda tx: tx.first(TOKEN_BEARER, hash=digest(token)), writes=False
         )
         if not bearer:
             raise Refusal(
                 "The token is missing, revoked, or from a run that has ended.\n"
                 "Set CRUX_API_TOKEN; `cruxd account token` on the server's machine makes one.",
-                401,
+                "unauthenticated",
             )
         return Caller(**bearer)
 
     async def perform(
-        self, caller: Caller, op: Operation, *, key: str | None = None, token: str | None = None
-    ) -> Any:
+        self, caller: Caller, op: Replying[R], *, key: str | None = None, token: str | None = None
+    ) -> R:
         """A repeat of a `key` gets the first reply. A `token` is checked again after any wait."""
+        assert isinstance(op, Operation)
+        reply: R = await self._perform(caller, op, key, token)
+        return reply
+
+    async def _perform(
+        self, caller: Caller, op: Operation, key: str | None, token: str | None
+    ) -> Any:
         if caller.role not in op.roles:
-            raise Refusal(f"A {caller.role}'s token does not allow {op.route}.", 403)
+            raise Refusal(f"A {caller.role}'s token does not allow {op.route}.", "forbidden")
         wait = getattr(op, "wait", None)
         key = key if op.writes() and op.replayable and wait is None else None
         replay = key and digest(f"{caller.run} {op.route} {key}")
 
         async def attempt(tx: Tx) -> Any:
-            if replay and (before := await tx.first("accounts.replay", key=replay)):
+            if replay and (before := await tx.first(KEPT_REPLY, key=replay)):
                 return json.loads(before["reply"])
-            reply = await HANDLERS[type(op)](tx, caller, op)
+            reply = await self._handlers[type(op)](tx, caller, op)
             if replay and not isinstance(reply, Pending | Refusal):
-                await tx.run("accounts.keep_reply", key=replay, reply=json.dumps(reply))
+                await tx.run(KEEP_REPLY, key=replay, reply=json.dumps(reply))
             return reply
 
         began = time.monotonic()
@@ -126,7 +141,5 @@ class Hub:
 
     async def holds(self, tx: Tx, lease: str, ttl: float) -> bool:
         """Takes or renews a lease, in the transaction that acts on it: a lapsed holder cannot."""
-        held = await tx.first(
-            "accounts.hold_lease", name=lease, holder=self.instance, until=tx.now + ttl
-        )
+        held = await tx.first(HOLD_LEASE, name=lease, holder=self.instance, until=tx.now + ttl)
         return held is not None

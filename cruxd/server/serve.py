@@ -11,10 +11,11 @@ import structlog
 from aiohttp import web
 
 from cruxd.config import Config
-from cruxd.protocol.web import Listen
-from cruxd.server import api, duties
+from cruxd.protocol.web.operations import Listen
+from cruxd.server import api, duties, features
+from cruxd.server.accounts.handlers import ensure_first
+from cruxd.server.accounts.queries import ANYTHING_PENDING
 from cruxd.server.hub import NO_ACCOUNT, Hub
-from cruxd.server.ops.accounts import ensure_first
 from cruxd.server.store import database_at
 from cruxd.server.web import app as page
 from cruxd.system import identity, paths
@@ -45,8 +46,7 @@ class Server:
             except Refusal as refusal:  # workers need their daemon more than anyone needs the page
                 log.warning("page_not_served", error=str(refusal))
         app = api.application(self.hub, private=True)
-        method, path = Listen.route.split()
-        app.router.add_route(method, path, self._switch)
+        app.router.add_route(Listen.route.method, Listen.route.template, self._switch)
         self._private = await _runner(app)
         await web.UnixSite(self._private, paths.socket_address(self._state), backlog=1024).start()
         os.chmod(self._state / "crux.sock", 0o600)
@@ -91,7 +91,9 @@ class Server:
     async def _switch(self, request: web.Request) -> web.Response:
         """The one operation that is about this process, and so has no transaction."""
         if (await api.caller_of(request, self.hub, private=True)).role not in Listen.roles:
-            raise Refusal("A token does not allow this: only the server's own user may.", 403)
+            raise Refusal(
+                "A token does not allow this: only the server's own user may.", "forbidden"
+            )
         op = await api.asked(request, Listen)
         if self._configured and (op.port is not None or not op.on):
             raise Refusal(
@@ -130,7 +132,7 @@ class Server:
         if self.address or len(self._private.server.connections) > 1:  # one is the host's own
             return True
         pending = await self.hub.db.transact(
-            NO_ACCOUNT, lambda tx: tx.first("accounts.anything_pending"), writes=False
+            NO_ACCOUNT, lambda tx: tx.first(ANYTHING_PENDING), writes=False
         )
         return pending is not None
 
@@ -153,7 +155,9 @@ async def serving(
         await stack.enter_async_context(db.open())
         await db.transact(NO_ACCOUNT, ensure_first)
         server = Server(
-            Hub(db, config, identity.folder_id(state)), state, listen or settings.listen
+            Hub(db, config, identity.folder_id(state), features.HANDLERS),
+            state,
+            listen or settings.listen,
         )
         stack.push_async_callback(server.close)
         await server.open()

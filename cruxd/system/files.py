@@ -64,7 +64,7 @@ def read_text(source: Path | int, limit: int) -> str:
     if "\0" in text:
         raise Refusal(f"{name} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
     if len(text.encode()) > limit:
-        raise Refusal(f"{name} is over the limit of {limit >> 20} MB. Shorten it.", 413)
+        raise Refusal(f"{name} is over the limit of {limit >> 20} MB. Shorten it.", "too_large")
     return text
 
 

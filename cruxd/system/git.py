@@ -34,7 +34,7 @@ class GitFailed(Refusal):
 
     def __init__(self, verb: str, cwd: Path, code: int, said: str) -> None:
         lines = [line for line in said.splitlines() if not line.startswith("hint:")]
-        self.code = code
+        self.exit_code = code
         self.said = one_line(" ".join(lines), 400) or f"exit status {code}"
         super().__init__(f"git {verb} failed in {cwd}: {self.said}")
 
@@ -83,7 +83,7 @@ def ask(cwd: Path, *args: str) -> str | None:
     try:
         return git(cwd, *args)
     except GitFailed as failure:
-        if failure.code == 1:
+        if failure.exit_code == 1:
             return None
         raise
 

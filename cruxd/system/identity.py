@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cruxd.system.errors import Refusal
 from cruxd.system.files import locked, publish
-from cruxd.system.processes import Process
+from cruxd.system.linux.processes import Process
 
 
 def folder_id(state: Path) -> str:

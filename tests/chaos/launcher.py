@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 import cruxd
-from cruxd.cli import main, ondemand
+from cruxd.cli import main
+from cruxd.cli.common import ondemand
 from cruxd.server.store.database import Database
-from cruxd.system.processes import Process
+from cruxd.system.linux.processes import Process
 from tests.chaos.sabotage import SABOTAGES
 
 ondemand.ensure_daemon = lambda: False  # the test restarts each daemon itself, with a new fuse

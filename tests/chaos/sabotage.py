@@ -1,10 +1,10 @@
 """Ways to break cruxd on purpose, to show that the crash test notices."""
 
-from cruxd.host import keeper, stopping
-from cruxd.host.client import Client
-from cruxd.host.folder import RunFolder
-from cruxd.host.supervisor import Supervisor
-from cruxd.host.tombstones import Tombstones
+from cruxd.host.link import Client
+from cruxd.host.runs import keeper, stopping
+from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.supervisor import Supervisor
+from cruxd.host.runs.tombstones import Tombstones
 
 
 def no_exit_file():

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from cruxd.host.proposals import propose
+from cruxd.host.setup.proposals import propose
 from cruxd.system.errors import Refusal
 from cruxd.system.toml_edit import update_toml
 from tests.support.receiver import Receiver

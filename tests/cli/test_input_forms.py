@@ -9,7 +9,7 @@ import pytest
 
 from cruxd.config import Config, load_file, read_gates
 from cruxd.system.errors import Refusal
-from cruxd.system.store import JsonStore
+from cruxd.system.json_store import JsonStore
 
 FORMS = {
     "plain": str.encode,

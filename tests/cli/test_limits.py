@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from cruxd.system import paths
-from cruxd.system.store import JsonStore
+from cruxd.system.json_store import JsonStore
 
 MB = 1 << 20
 

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from cruxd.host import tails
+from cruxd.host.leads import tails
 from tests.support.leads import private_tmux, results, state_of
 from tests.support.world import BIN, until
 

@@ -1,7 +1,7 @@
 import pytest
 
-from cruxd.cli import api
-from cruxd.cli.threads import send_answer
+from cruxd.cli.common import api
+from cruxd.cli.threads.commands import send_answer
 from cruxd.system.errors import Refusal
 
 

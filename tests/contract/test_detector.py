@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cruxd.contract import framing, tally
-from cruxd.contract.detector import Detector
+from cruxd.agents.claude import framing, totals
+from cruxd.agents.claude.detector import Detector
 from cruxd.system.text import clean
 
 CAPTURES = Path(__file__).parent.parent / "captures"
@@ -380,7 +380,7 @@ def test_a_result_past_the_limit_is_damaged_and_held_in_bounded_memory(monkeypat
 
 
 def test_endless_results_keep_the_first_words_and_say_that_some_are_lost(monkeypatch):
-    monkeypatch.setattr(tally, "MAX_RESULT", 2000)
+    monkeypatch.setattr(totals, "MAX_RESULT", 2000)
     found = detect(lines(result("First."), *[result("x" * 500)] * 50))
     assert found.partial and found.report.startswith("First.") and len(found.report) < 3000
 

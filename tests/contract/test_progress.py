@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cruxd.contract.progress import describe
+from cruxd.agents.claude.progress import describe
 
 CAPTURES = Path(__file__).parent.parent / "captures"
 

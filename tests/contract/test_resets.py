@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.contract.resets import reset_time
+from cruxd.agents.claude.resets import reset_time
 
 LOCAL = ZoneInfo("America/New_York")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cruxd.contract.detector import Detector
+from cruxd.agents.claude.detector import Detector
 from cruxd.contract.outcome import Cancel
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import Facts, Tombstone, judge, refused_to_start

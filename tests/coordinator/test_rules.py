@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.coordinator import gates, nudges, reviews, rules, wording
-from cruxd.coordinator.actions import Message
-from cruxd.coordinator.facts import Change, Claim, Evidence, Gate, Grant, Member, Need, Task
+from cruxd.protocol.changes.facts import Change, Claim, Evidence, Gate, Grant, Member, Need, Task
+from cruxd.server.changes.policy import gates, nudges, reviews, rules, wording
+from cruxd.server.changes.policy.actions import Message
 
 NAMES = ("worktree", "implement", "tests", "review", "merge", "push", "deploy", "live-test")
 GATES = tuple(Gate(name=name, stall_age=1000) for name in NAMES)

@@ -83,7 +83,7 @@ def test_a_stop_cut_short_before_its_signal_is_finished_politely(up):
     run = launched(up, "hang()")
     kill_daemon(up)
     die = (
-        "import os; from cruxd.system.processes import Process\n"
+        "import os; from cruxd.system.linux.processes import Process\n"
         "Process.send = lambda *_: os.kill(os.getpid(), 9)"
     )
     assert tampered(up, die, "cancel", run["item"], "--note", "x").wait(60) == -9
@@ -121,7 +121,7 @@ def test_a_worker_whose_folder_was_deleted_is_not_started_again(up):
 
 def test_stopping_a_run_spares_a_daemon_that_its_worker_started(up):
     # The worker does what its `crux` would, so that the daemon stays its descendant.
-    starter = "from cruxd.cli.ondemand import ensure_daemon; ensure_daemon(); input()"
+    starter = "from cruxd.cli.common.ondemand import ensure_daemon; ensure_daemon(); input()"
     start = f"subprocess.run([sys.executable, '-c', {starter!r}], stdin=os.pipe()[0])"
     run = launched(up, "until('go')", start)
     other = launched(up, "until('end'); report()")

@@ -123,7 +123,7 @@ def test_a_queued_run_is_cancelled_without_starting(world):
 
 def test_many_writers_at_once_lose_nothing(tmp_path):
     writer = (
-        "import sys, pathlib; from cruxd.system.store import JsonStore\n"
+        "import sys, pathlib; from cruxd.system.json_store import JsonStore\n"
         "for n in range(25):\n"
         "    with JsonStore(pathlib.Path('cancelled.json')).edit() as entries:\n"
         "        entries[f'{sys.argv[1]}:{n}'] = n"

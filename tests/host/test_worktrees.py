@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cruxd.host.survey import Survey, diff, survey
-from cruxd.host.worktrees import detached, ensure, remove, setup_marker
+from cruxd.host.branches.survey import Survey, diff, survey
+from cruxd.host.branches.worktrees import detached, ensure, remove, setup_marker
 from cruxd.system.errors import Refusal
 from tests.support.repos import (
     commit,
@@ -39,7 +39,8 @@ def base(repo, path):
 
 
 def run_python(code, *args):
-    prelude = "import os, sys; from pathlib import Path; from cruxd.host.worktrees import *\n"
+    prelude = "import os, sys; from pathlib import Path\n"
+    prelude += "from cruxd.host.branches.worktrees import *\n"
     return subprocess.run([sys.executable, "-c", prelude + code, *args]).returncode
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.protocol.accounts import AddAccount
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Need, Push
+from cruxd.protocol.accounts.operations import AddAccount
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Need, Push
 from cruxd.server.store import postgres, postgres_at, sqlite
 from cruxd.server.store.copy import copy
 from cruxd.system.errors import Refusal

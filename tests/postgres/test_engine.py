@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from cruxd.protocol.threads import List, Push, Tail
+from cruxd.protocol.threads.operations import List, Push, Tail
+from cruxd.server.accounts.queries import ALL_ACCOUNTS
 from cruxd.server.hub import OPERATOR
 from cruxd.server.store import database_at, postgres
 from cruxd.server.store.sqlite import SCRIPTS
+from cruxd.server.threads.queries import ADD_PROJECT, PROJECT_SLUGS
 from cruxd.system.errors import Refusal, Unreachable
 from tests.support.databases import CLUSTER
 from tests.support.office import opened
@@ -66,7 +68,7 @@ async def test_a_commit_between_a_readers_snapshot_and_its_watch_still_wakes_it(
     async def read(tx):
         await office.do(NEWS)
         tx.watch("events")
-        return await tx.all("threads.slugs")
+        return await tx.all(PROJECT_SLUGS)
 
     with office.db.listening() as listener:
         assert await office.db.transact(1, read, writes=False, listener=listener) == []
@@ -84,7 +86,7 @@ async def settled(office, second):
 async def test_one_accounts_writer_holds_up_neither_readers_nor_other_accounts(office, second):
     async def while_writing(tx):
         assert await second.do(List()) == []
-        assert await office.transact(lambda other: other.all("accounts.all"), account=2)
+        assert await office.transact(lambda other: other.all(ALL_ACCOUNTS), account=2)
 
     await office.transact(while_writing)
 
@@ -115,7 +117,7 @@ async def test_a_frozen_server_loses_its_lock_and_cannot_commit(
     await second.sql("SET lock_timeout = '100ms'")
 
     async def freeze(tx):
-        await tx.run("threads.add_project", slug="stale")
+        await tx.run(ADD_PROJECT, slug="stale")
         if mid_message:  # PostgreSQL now counts the session as active, and not as idle
             await tx._execute.args[0].prepare("SELECT 1")
         await second.do(NEWS)

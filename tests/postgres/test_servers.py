@@ -8,9 +8,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from cruxd.config import Config
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Push, Tail
-from cruxd.server import pushes, reconciler, threads
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Push, Tail
+from cruxd.server.notifications import pushes
+from cruxd.server.runs import reconciler
+from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
 from tests.support.waiting import eventually, parked
 

@@ -6,18 +6,20 @@ import re
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from cruxd.protocol.accounts import AddAccount, AddToken, Revoke, Settings
+from cruxd.protocol.accounts.operations import AddAccount, AddToken, Revoke, Settings
 from cruxd.protocol.base import parse
-from cruxd.protocol.coordinator import AddAgent, AddChange
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Need
-from cruxd.server import api, hosts
-from cruxd.server.hub import HANDLERS, Caller
+from cruxd.protocol.changes.operations import AddAgent, AddChange
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Need
+from cruxd.server import api
+from cruxd.server.features import HANDLERS
+from cruxd.server.hosts import hosts
+from cruxd.server.hub import Caller
 from cruxd.server.store import sqlite
 from cruxd.system.errors import Refusal
 
 CANARY = "canary"
-ROUTES = sorted(HANDLERS, key=lambda operation: operation.route)
+ROUTES = sorted(HANDLERS, key=lambda operation: str(operation.route))
 
 
 @pytest.fixture
@@ -107,15 +109,17 @@ async def test_a_missing_revoked_or_ended_token_gets_nothing_on_any_route(office
     before = await first_accounts_rows(office)
     for operation in ROUTES:
         for token in (None, "", "crux_unknown", revoked, job.token):
-            status, body = await ask(operation.route, token, request_for(operation, owned))
-            assert (status, list(json.loads(body))) == (401, ["error"]), operation.route
+            status, body = await ask(str(operation.route), token, request_for(operation, owned))
+            assert (status, list(json.loads(body))) == (401, ["error", "code"]), str(
+                operation.route
+            )
     assert await first_accounts_rows(office) == before
 
 
 async def test_the_routes_that_are_no_operation_need_a_token_too_but_for_health(office, ask):
     served = api.application(office.hub, private=False).router.routes()
     others = {f"{route.method} {route.resource.canonical}" for route in served}
-    others -= {operation.route for operation in ROUTES}
+    others -= {str(operation.route) for operation in ROUTES}
     unguarded = {route for route in others if (await ask(route, None, {}))[0] != 401}
     assert unguarded == {"GET /healthz", "HEAD /healthz"}
 
@@ -126,11 +130,11 @@ async def test_another_accounts_token_sees_and_changes_nothing_on_any_route(offi
     assert CANARY in json.dumps(before)
     for operation in ROUTES:
         fields = request_for(operation, owned)
-        status, body = await ask(operation.route, stranger, fields)
-        assert status < 500 and CANARY not in body, (operation.route, body)
-        assert "{item}" not in operation.route or status >= 400, operation.route
-        assert "user" in operation.roles or status == 403, operation.route
-        assert await first_accounts_rows(office) == before, operation.route
+        status, body = await ask(str(operation.route), stranger, fields)
+        assert status < 500 and CANARY not in body, (str(operation.route), body)
+        assert "{item}" not in str(operation.route) or status >= 400, str(operation.route)
+        assert "user" in operation.roles or status == 403, str(operation.route)
+        assert await first_accounts_rows(office) == before, str(operation.route)
 
 
 async def test_revoking_an_empty_token_is_refused_rather_than_taken_for_done(office):

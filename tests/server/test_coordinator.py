@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from cruxd.protocol.coordinator import (
+from cruxd.protocol.branches.operations import Merge
+from cruxd.protocol.changes.operations import (
     CheckTasks,
     ClaimChange,
     Complete,
@@ -20,11 +21,20 @@ from cruxd.protocol.coordinator import (
     SwarmNudge,
     SwarmStop,
 )
-from cruxd.protocol.hosts import Reply
-from cruxd.protocol.merging import Merge
-from cruxd.protocol.runs import CancelRun, Spawn
-from cruxd.protocol.threads import Accept, Activity, Answer, Done, Need, Push, Route, Show, Tail
-from cruxd.server.coordination import tick
+from cruxd.protocol.hosts.polling import Reply
+from cruxd.protocol.runs.operations import CancelRun, Spawn
+from cruxd.protocol.threads.operations import (
+    Accept,
+    Activity,
+    Answer,
+    Done,
+    Need,
+    Push,
+    Route,
+    Show,
+    Tail,
+)
+from cruxd.server.changes import tick
 from cruxd.server.hub import Caller
 from cruxd.system.errors import Refusal
 from tests.support.databases import fresh_database

@@ -2,12 +2,12 @@
 
 import pytest
 
-from cruxd.protocol.digest import Digest, OpenAmong, PushDigest
-from cruxd.protocol.runs import CancelRun, Spawn
-from cruxd.protocol.threads import Done, Need
-from cruxd.server import threads
+from cruxd.protocol.runs.digest import Digest, OpenAmong, PushDigest
+from cruxd.protocol.runs.operations import CancelRun, Spawn
+from cruxd.protocol.threads.operations import Done, Need
+from cruxd.server.branches.merging import record
 from cruxd.server.hub import Caller
-from cruxd.server.ops.merging import record
+from cruxd.server.threads import threads
 
 LISTS = ("needs", "died", "reported", "unmerged", "open")
 WORK = {"worktree": True, "branch": "crux/n", "head": "abc", "diffstat": "1 file, +1 -0"}

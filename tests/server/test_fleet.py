@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from cruxd.protocol.fleet import Drain, ForgetHost, Hosts
-from cruxd.protocol.hosts import TakeWork
-from cruxd.protocol.runs import CancelRun, Pause, Ps, Spawn
-from cruxd.server import hub
+from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts
+from cruxd.protocol.hosts.polling import TakeWork
+from cruxd.protocol.runs.operations import CancelRun, Pause, Ps, Spawn
+from cruxd.server import features
 from cruxd.system.errors import Refusal
 from tests.support.waiting import parked
 
@@ -109,13 +109,13 @@ async def test_a_conversation_waits_for_the_host_that_has_it(office):
 
 async def test_a_queued_run_does_not_wake_every_waiting_host(office, monkeypatch):
     polls = [await waiting(office.host(name=f"host{n}")) for n in range(12)]
-    looks, take_work = [], hub.HANDLERS[TakeWork]
+    looks, take_work = [], features.HANDLERS[TakeWork]
 
     async def counted(tx, caller, op):
         looks.append(op.offer.name)
         return await take_work(tx, caller, op)
 
-    monkeypatch.setitem(hub.HANDLERS, TakeWork, counted)
+    monkeypatch.setitem(features.HANDLERS, TakeWork, counted)
     for poll in polls[:3]:  # the longest waiting goes first
         run = (await spawn(office))["run"]
         assert [job["run"] for job in (await poll)["start"]] == [run]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.hosts import Limits
-from cruxd.server import gate
-from cruxd.server.gate import QUICK, TRIAL, Gate
+from cruxd.protocol.hosts.polling import Limits
+from cruxd.server.hosts import start_gate
+from cruxd.server.hosts.start_gate import QUICK, TRIAL, Gate
 from tests.support.office import NO_LIMITS
 
 NOW = 100_000.0
@@ -48,7 +48,7 @@ CANCELLED = Outcome(run="run", ending="cancelled")
     ],
 )
 def test_what_holds_a_start(state, settings, why, seconds):
-    hold = gate.hold(gate.at(state, NOW), limits(**settings), NOW)
+    hold = start_gate.hold(start_gate.at(state, NOW), limits(**settings), NOW)
     assert hold is None if why is None else (why in hold.why and hold.seconds == seconds)
 
 
@@ -76,27 +76,29 @@ def test_what_holds_a_start(state, settings, why, seconds):
     ],
 )
 def test_what_an_ending_changes(state, outcome, incident, wait):
-    after = gate.ended(state, limits(), outcome, NOW)
+    after = start_gate.ended(state, limits(), outcome, NOW)
     assert (after.incident, after.incident and after.until - NOW) == (incident, wait)
 
 
 @pytest.mark.parametrize("outcome", [CANCELLED, died("lost")])
 def test_a_trial_that_proved_nothing_makes_room_for_another(outcome):
-    after = gate.ended(ON_TRIAL, limits(), outcome, NOW)
-    assert after.incident and gate.hold(after, limits(), NOW) is None
+    after = start_gate.ended(ON_TRIAL, limits(), outcome, NOW)
+    assert after.incident and start_gate.hold(after, limits(), NOW) is None
 
 
 def test_a_trial_that_fails_slowly_does_not_start_the_backoff_over():
     later = NOW + TRIAL
-    lapsed = gate.at(ON_TRIAL.changed(incident="auth", trials=2), later)
-    assert gate.ended(lapsed, limits(), died("auth"), later).until == later + 3600
-    proved = gate.ended(lapsed, limits(), REPORTED, later)
-    assert gate.ended(proved, limits(), died("auth"), later).until == later + 60
+    lapsed = start_gate.at(ON_TRIAL.changed(incident="auth", trials=2), later)
+    assert start_gate.ended(lapsed, limits(), died("auth"), later).until == later + 3600
+    proved = start_gate.ended(lapsed, limits(), REPORTED, later)
+    assert start_gate.ended(proved, limits(), died("auth"), later).until == later + 60
 
 
 def test_a_report_ends_a_streak_and_zero_turns_the_breaker_off():
-    assert gate.ended(Gate(streak=2), limits(), REPORTED, NOW).streak == 0
-    assert not gate.ended(Gate(streak=99), limits(failure_streak=0), died("error"), NOW).incident
+    assert start_gate.ended(Gate(streak=2), limits(), REPORTED, NOW).streak == 0
+    assert not start_gate.ended(
+        Gate(streak=99), limits(failure_streak=0), died("error"), NOW
+    ).incident
 
 
 @given(st.lists(st.integers(0, 900), max_size=80), st.integers(1, 6), st.integers(0, 400))
@@ -104,9 +106,9 @@ def test_no_hour_has_too_many_starts_and_none_are_too_close(steps, per_hour, spa
     state, now, starts = Gate(), NOW, []
     settings = limits(starts_per_hour=per_hour, start_spacing=spacing)
     for step in steps:
-        state = gate.at(state, now := now + step)
-        if not gate.hold(state, settings, now):
-            state = gate.started(state, settings, "run", now)
+        state = start_gate.at(state, now := now + step)
+        if not start_gate.hold(state, settings, now):
+            state = start_gate.started(state, settings, "run", now)
             starts.append(now)
     assert bool(starts) == bool(steps)
     assert all(b - a >= spacing for a, b in pairwise(starts))

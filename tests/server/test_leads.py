@@ -2,11 +2,12 @@
 
 import pytest
 
-from cruxd.protocol.leads import StartLead, StopLead
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Activity, Projects, Push, Route, Tail
-from cruxd.server import agents, filings
+from cruxd.protocol.leads.operations import StartLead, StopLead
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Activity, Projects, Push, Route, Tail
 from cruxd.server.hub import Caller
+from cruxd.server.leads import members
+from cruxd.server.threads import thread_limits
 from cruxd.system.errors import Refusal
 
 pytestmark = pytest.mark.anyio
@@ -24,7 +25,7 @@ async def led(office, **host):
 
 
 async def wake(office, host):
-    await office.transact(agents.wake)
+    await office.transact(members.wake)
     return await host.take()
 
 
@@ -73,20 +74,20 @@ async def test_a_lead_that_was_long_away_hears_of_open_threads_and_not_their_his
 
 async def test_a_lead_cannot_open_new_threads_for_ever(office):
     again = Spawn(new="Once more.")
-    for _ in range(filings.UNHEARD):
+    for _ in range(thread_limits.UNHEARD):
         await office.do(again, lead_of("web"))
     for op in (again, Push(project="web", text="Or this way.")):
         with pytest.raises(Refusal, match="since a human last spoke"):
             await office.do(op, lead_of("web"))
     await office.do(Activity(item=1, text="Go on."))
-    assert (await office.do(again, lead_of("web")))["item"] == filings.UNHEARD + 1
+    assert (await office.do(again, lead_of("web")))["item"] == thread_limits.UNHEARD + 1
 
 
 async def test_two_leads_cannot_pass_a_thread_back_and_forth_for_ever(office):
     await office.do(Push(project="web", text="Whose?"))
     await office.do(Push(project="api", text="Another."))
     with pytest.raises(Refusal, match="since a human last spoke"):
-        for here, there in [("web", "api"), ("api", "web")] * (filings.UNHEARD + 1):
+        for here, there in [("web", "api"), ("api", "web")] * (thread_limits.UNHEARD + 1):
             await office.do(Route(item=1, project=there, note="Yours."), lead_of(here))
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.protocol.threads import Push, Show
+from cruxd.protocol.threads.operations import Push, Show
 from cruxd.server.store import sqlite
 from tests.support.office import opened
 

@@ -8,8 +8,9 @@ import anyio
 import pytest
 
 from cruxd.config import Config, Push
-from cruxd.protocol.accounts import AddAccount
-from cruxd.server import pushes, threads
+from cruxd.protocol.accounts.operations import AddAccount
+from cruxd.server.notifications import pushes
+from cruxd.server.threads import threads
 from tests.support.receiver import Receiver
 from tests.support.world import until
 

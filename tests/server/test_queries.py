@@ -1,5 +1,6 @@
 """Holds every query in the store to both engines, and to being needed."""
 
+import importlib
 import itertools
 import re
 import sqlite3
@@ -13,14 +14,21 @@ from cruxd.server.store import sql, sqlite
 from cruxd.server.store.postgres import Postgres, positional
 
 SOURCE = "\n".join(path.read_text() for path in Path(cruxd.__file__).parent.rglob("*.py"))
+FILES = sorted(Path(cruxd.__file__).parent.glob("server/*/queries.sql"))
+QUERIES = [
+    query
+    for path in FILES
+    for query in vars(importlib.import_module(f"cruxd.server.{path.parent.name}.queries")).values()
+    if isinstance(query, sql.Query)
+]
 
 
 def variants():
-    for name, text in sql.QUERIES.items():
-        switches = sorted(set(re.findall(r"-- if (\w+)", text)))
+    for query in QUERIES:
+        switches = sorted(set(query.switches))
         for values in itertools.product((None, True), repeat=len(switches)):
             given = dict(zip(switches, values, strict=True))
-            yield f"{name} {given}", sql.query(name, given)
+            yield f"{query.name} {given}", query.sql(given)
 
 
 @pytest.mark.anyio
@@ -44,17 +52,13 @@ async def test_every_variant_of_every_query_prepares(office):
 
 
 def test_every_query_is_used():
-    assert [name for name in sql.QUERIES if f'"{name}"' not in SOURCE] == []
+    uses = {query.name: len(re.findall(rf"\b{query.name.upper()}\b", SOURCE)) for query in QUERIES}
+    assert [name for name, count in uses.items() if count < 2] == []
 
 
-def test_every_query_that_the_source_names_exists():
-    named = set(re.findall(r'\btx\.(?:all|first|one|run)\(\s*"([^"]+)"', SOURCE))
-    assert named and named - set(sql.QUERIES) == set()
-
-
-def test_no_two_queries_share_a_name():
-    files = Path(sql.__file__).parent.glob("queries/*.sql")
-    assert sum(path.read_text().count("-- name: ") for path in files) == len(sql.QUERIES)
+def test_every_block_of_sql_is_declared_once_under_a_name_of_its_own():
+    blocks = [name for path in FILES for name in re.findall(r"-- name: (\w+)", path.read_text())]
+    assert sorted(blocks) == sorted({query.name for query in QUERIES})
 
 
 def test_only_real_parameters_are_numbered():
@@ -83,8 +87,8 @@ def test_no_query_walks_the_history_of_an_account_or_a_project():
             )
             if (found := walk.fullmatch(step)) and found[1] not in small
         }
-    unlimited = [(name, step) for name, step in sorted(walks) if name != "threads.list"]
+    unlimited = [(name, step) for name, step in sorted(walks) if name != "list_threads"]
     assert [(name, "COVERING" in step) for name, step in unlimited] == [
-        ("events.latest", True),  # these two read a maximum off the end of an index
-        ("runs.next", True),
+        ("latest_event", True),  # these two read a maximum off the end of an index
+        ("next_run", True),
     ], unlimited

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cruxd.protocol.runs import CancelRun, Options, Pause, Ps, Spawn
-from cruxd.protocol.threads import Answer, Done, Need, Push, Route
+from cruxd.protocol.runs.operations import CancelRun, Options, Pause, Ps, Spawn
+from cruxd.protocol.threads.operations import Answer, Done, Need, Push, Route
 from cruxd.server.hub import Caller
 from cruxd.system.errors import Refusal
 from tests.support.databases import fresh_database

@@ -4,11 +4,11 @@ from functools import partial
 
 import pytest
 
-from cruxd.protocol.accounts import AddAccount, ChangeSettings
-from cruxd.protocol.runs import CancelRun, Ps, Reconcile, Spawn
-from cruxd.protocol.threads import Accept, Activity, Done, Need, Push, Show
-from cruxd.server import reconciler
+from cruxd.protocol.accounts.operations import AddAccount, ChangeSettings
+from cruxd.protocol.runs.operations import CancelRun, Ps, Reconcile, Spawn
+from cruxd.protocol.threads.operations import Accept, Activity, Done, Need, Push, Show
 from cruxd.server.hub import OPERATOR, Caller, Hub
+from cruxd.server.runs import reconciler
 from cruxd.system.errors import Refusal
 
 LIMIT = 240 * 60
@@ -136,7 +136,7 @@ async def test_settings_belong_to_one_account(office, job):
 
 async def test_a_server_that_has_just_started_lets_recovery_speak_first(office, job):
     office.now += LIMIT * 2
-    restarted = Hub(office.db, office.hub.config, office.hub.instance)
+    restarted = Hub(office.db, office.hub.config, office.hub.instance, {})
     office.now += await office.transact(partial(reconciler.duty, restarted))
     assert await silent_notes(office) == []
     assert await office.transact(partial(reconciler.duty, restarted)) == 15 * 60
@@ -144,7 +144,7 @@ async def test_a_server_that_has_just_started_lets_recovery_speak_first(office, 
 
 
 async def test_another_server_makes_a_dead_ones_round_at_most_a_minute_late(office, job):
-    dead, other = office.hub, Hub(office.db, office.hub.config, "other")
+    dead, other = office.hub, Hub(office.db, office.hub.config, "other", {})
     for hub in (dead, other):  # their head start
         await office.transact(partial(reconciler.duty, hub))
     office.now += LIMIT - 100

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from cruxd.protocol.accounts import AddAccount
-from cruxd.protocol.runs import Ps, Spawn
-from cruxd.protocol.threads import Accept, Done, List, Need, Projects, Push, Route
-from cruxd.server import search
+from cruxd.protocol.accounts.operations import AddAccount
+from cruxd.protocol.runs.operations import Ps, Spawn
+from cruxd.protocol.threads.operations import Accept, Done, List, Need, Projects, Push, Route
+from cruxd.server.threads import search
 from cruxd.system.errors import Refusal
 
 pytestmark = pytest.mark.anyio

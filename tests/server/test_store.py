@@ -6,13 +6,15 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from cruxd.protocol.runs import Await, Spawn
-from cruxd.protocol.threads import List
-from cruxd.server import threads
+from cruxd.protocol.runs.operations import Await, Spawn
+from cruxd.protocol.threads.operations import List
+from cruxd.server.accounts.handlers import ensure_first
+from cruxd.server.accounts.queries import ALL_ACCOUNTS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR
-from cruxd.server.ops.accounts import ensure_first
 from cruxd.server.store import database_at
 from cruxd.server.store.wakeups import Wakeups
+from cruxd.server.threads import threads
+from cruxd.server.threads.queries import ADD_PROJECT
 from cruxd.system.errors import Refusal, Unreachable
 from tests.support.databases import fresh_database
 from tests.support.office import opened
@@ -25,7 +27,7 @@ async def test_a_failed_transaction_writes_nothing_and_wakes_nobody(office):
         tx.watch("news")
 
     async def fail(tx):
-        await tx.run("threads.add_project", slug="web")
+        await tx.run(ADD_PROJECT, slug="web")
         tx.ring("news")
         raise Refusal("No.")
 
@@ -42,10 +44,10 @@ async def test_a_transaction_outlives_the_cancelling_of_its_caller(office):
     begun, go_on = asyncio.Event(), asyncio.Event()
 
     async def work(tx):
-        await tx.run("threads.add_project", slug="first")
+        await tx.run(ADD_PROJECT, slug="first")
         begun.set()
         await go_on.wait()
-        await tx.run("threads.add_project", slug="second")
+        await tx.run(ADD_PROJECT, slug="second")
 
     caller = asyncio.create_task(office.transact(work))
     await begun.wait()
@@ -64,7 +66,7 @@ async def test_the_first_account_is_number_one_even_after_a_start_that_was_cut_s
         with pytest.raises(Refusal):
             await db.transact(NO_ACCOUNT, cut_short)
         await db.transact(NO_ACCOUNT, ensure_first)
-        [account] = await db.transact(NO_ACCOUNT, lambda tx: tx.all("accounts.all"))
+        [account] = await db.transact(NO_ACCOUNT, lambda tx: tx.all(ALL_ACCOUNTS))
     assert account["id"] == OPERATOR.account
 
 

@@ -5,11 +5,22 @@ from typing import get_args
 
 import pytest
 
-from cruxd.protocol import threads as verbs
-from cruxd.protocol.runs import Await, CancelRun, Spawn
-from cruxd.protocol.threads import Accept, Activity, Answer, Done, List, Need, Push, Route, Show
-from cruxd.server import states
-from cruxd.server.hub import HANDLERS, Caller
+from cruxd.protocol.runs.operations import Await, CancelRun, Spawn
+from cruxd.protocol.threads import operations as verbs
+from cruxd.protocol.threads.operations import (
+    Accept,
+    Activity,
+    Answer,
+    Done,
+    List,
+    Need,
+    Push,
+    Route,
+    Show,
+)
+from cruxd.server.features import HANDLERS
+from cruxd.server.hub import Caller
+from cruxd.server.threads import states
 from cruxd.system.errors import Refusal
 
 LEAD = Caller(1, "lead", "lead-web", "web")

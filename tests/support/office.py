@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.hosts import Deliver, Limits, Offer, Started, TakeWork, Work
-from cruxd.server import ops  # noqa: F401
+from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
+from cruxd.server.accounts.handlers import ensure_first
+from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Hub
-from cruxd.server.ops.accounts import ensure_first
 from cruxd.server.store import database_at
 
 NO_LIMITS = dict.fromkeys(Limits.model_fields, 0) | {"resume_after_quota": True}
@@ -18,7 +18,7 @@ class Office:
         self.now = 1_800_000_000.0
         self.config = Config()
         self.db = db
-        self.hub = Hub(db, lambda: self.config, instance)
+        self.hub = Hub(db, lambda: self.config, instance, HANDLERS)
         db.clock = lambda: self.now
 
     async def do(self, op, caller=OPERATOR, **options):

@@ -1,12 +1,18 @@
 """A project under the coordinator, in the office, with the test playing its host."""
 
 from cruxd.config import Config
-from cruxd.protocol.coordinator import AddAgent, AddChange, GiveGrant, ShowChange, SwarmStatus
-from cruxd.protocol.hosts import Reply, Started
-from cruxd.protocol.threads import Tail
-from cruxd.server import agents
-from cruxd.server.coordination import tick
+from cruxd.protocol.changes.operations import (
+    AddAgent,
+    AddChange,
+    GiveGrant,
+    ShowChange,
+    SwarmStatus,
+)
+from cruxd.protocol.hosts.polling import Reply, Started
+from cruxd.protocol.threads.operations import Tail
+from cruxd.server.changes import tick
 from cruxd.server.hub import digest
+from cruxd.server.leads import members
 
 BASE = "0" * 40
 
@@ -81,7 +87,7 @@ class Team:
         busy = True
         while busy:
             await self.tick()
-            await self.office.transact(agents.wake)
+            await self.office.transact(members.wake)
             busy = await self.serve()
 
     def commit(self, item):

@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from cruxd.swarm import planner
-from cruxd.swarm.planner import Facts, Ours, Tail
+from cruxd.host.leads import planner
+from cruxd.host.leads.planner import Facts, Ours, Tail
 
 ONE, TWO = (Tail("pid 11"),), (Tail("pid 11"), Tail("pid 22"))
 STRANGER = (Tail("pid 33", foreign=True),)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cruxd.swarm.templates import fill
+from cruxd.host.leads.templates import fill
 from cruxd.system.errors import Refusal
 
 PIECES = [*" '\"\\`$;&|#*~!(){}=é", "$(echo x)", "`echo x`", "${HOME}", "{slug}", "{command}", "a"]

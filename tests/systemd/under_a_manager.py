@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from cruxd.system import identity
-from cruxd.system.processes import Process
+from cruxd.system.linux.processes import Process
 from tests.support.world import until
 
 assert os.environ["HOME"] == "/run/home", "these must never meet your own user manager"

@@ -1,11 +1,11 @@
 """A scripted night's work, with every ending in it, for the page to show."""
 
 from cruxd.contract.outcome import Cancel
-from cruxd.coordinator.facts import Evidence
-from cruxd.protocol.coordinator import AddAgent, AddChange, GiveGrant
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import Activity, Need, Push
-from cruxd.server.coordination import evidence
+from cruxd.protocol.changes.facts import Evidence
+from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import Activity, Need, Push
+from cruxd.server.changes import evidence
 
 REPORT = """\
 The checkout test no longer flakes. It **raced the cart's debounce**: the test pressed Pay before

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from cruxd.config import Config, Server
-from cruxd.protocol.accounts import AddAccount, AddToken, Revoke
-from cruxd.protocol.runs import Spawn
-from cruxd.protocol.threads import List, Push
-from cruxd.protocol.web import SignInLink, SignOutEverywhere
+from cruxd.protocol.accounts.operations import AddAccount, AddToken, Revoke
+from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.threads.operations import List, Push
+from cruxd.protocol.web.operations import SignInLink, SignOutEverywhere
 from cruxd.server.web import guard, sessions
 from cruxd.system.errors import Refusal
 

@@ -1,4 +1,4 @@
-from cruxd.protocol.accounts import AddAccount, AddToken
+from cruxd.protocol.accounts.operations import AddAccount, AddToken
 from cruxd.system.errors import Unreachable
 from tests.web import night
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from cruxd.protocol.runs import Ps, Spawn
-from cruxd.protocol.threads import Activity, Done, List, Need, Push, Show
-from cruxd.protocol.web import Timeline
+from cruxd.protocol.runs.operations import Ps, Spawn
+from cruxd.protocol.threads.operations import Activity, Done, List, Need, Push, Show
+from cruxd.protocol.web.operations import Timeline
 from cruxd.server.web.chart import Axis
 from tests.support.team import Team
 from tests.web import night

@@ -4,7 +4,7 @@ import os
 
 import aiohttp
 
-from cruxd.protocol.web import SignInLink
+from cruxd.protocol.web.operations import SignInLink
 from cruxd.server import api
 from cruxd.server.hub import OPERATOR
 from cruxd.server.web import app as page

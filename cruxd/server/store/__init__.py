@@ -1,17 +1,18 @@
-"""The database: all SQL, and the transactions that run it."""
+"""The database: its engines, its migrations, and the transactions that run each feature's SQL."""
 
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cruxd.server.store.database import Database, Row, Tx
+from cruxd.server.store.sql import SqlFile
 from cruxd.server.store.sqlite import Sqlite
 from cruxd.system.errors import Refusal
 
 if TYPE_CHECKING:
     from cruxd.server.store.postgres import Postgres
 
-__all__ = ["Database", "Row", "Tx", "database_at", "postgres_at"]
+__all__ = ["Database", "Row", "SqlFile", "Tx", "database_at", "postgres_at"]
 
 
 def database_at(location: str) -> Database:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import anyio
 
-from cruxd.server.store.sql import query
+from cruxd.server.store.sql import Query
 from cruxd.server.store.wakeups import Listener as Listener
 from cruxd.server.store.wakeups import Wakeups
 
@@ -34,20 +34,20 @@ class Tx:
         self.now = db.clock() if db.clock else now
         self.rung: set[str] = set()
 
-    async def all(self, name: str, /, **arguments: Any) -> list[Row]:
+    async def all(self, query: Query[T], /, **arguments: Any) -> list[T]:
         arguments |= {"account": self.account, "now": self.now}
-        return await self._execute(query(name, arguments), arguments)
+        return [query.read(row) for row in await self._execute(query.sql(arguments), arguments)]
 
-    async def first(self, name: str, /, **arguments: Any) -> Row | None:
-        rows = await self.all(name, **arguments)
+    async def first(self, query: Query[T], /, **arguments: Any) -> T | None:
+        rows = await self.all(query, **arguments)
         return rows[0] if rows else None
 
-    async def one(self, name: str, /, **arguments: Any) -> Row:
-        [row] = await self.all(name, **arguments)
+    async def one(self, query: Query[T], /, **arguments: Any) -> T:
+        [row] = await self.all(query, **arguments)
         return row
 
-    async def run(self, name: str, /, **arguments: Any) -> None:
-        await self.all(name, **arguments)
+    async def run(self, statement: Query[Any], /, **arguments: Any) -> None:
+        await self.all(statement, **arguments)
 
     def watch(self, topic: str) -> None:
         """Call this before reading, so that no commit can fall between the read and the wait."""

@@ -13,6 +13,7 @@ from aiohttp import web
 from cruxd.server.hub import Hub
 from cruxd.server.web import forms, guard, live, sessions, views
 from cruxd.server.web.prose import Prose
+from cruxd.server.web.queries import BACKLOG
 from cruxd.server.web.visit import Page, Visit
 from cruxd.system.errors import Refusal, Unreachable
 
@@ -65,7 +66,7 @@ async def _static(request: web.Request) -> web.StreamResponse:
 
 
 async def _nowhere(_visit: Visit) -> Page:
-    raise Refusal("There is no such page.", 404)
+    raise Refusal("There is no such page.", "not_found")
 
 
 def _plain_cookie(request: web.Request) -> str:
@@ -84,7 +85,7 @@ def _go_to(request: web.Request, path: str) -> web.Response:
 
 
 def _fill(template: str, values: dict[str, Any]) -> str:
-    from cruxd.server.web.templating import TEMPLATES  # not in a daemon that nobody visits
+    from cruxd.server.web.templating import TEMPLATES
 
     return TEMPLATES.get_template(f"{template}.html").render(values)
 
@@ -140,7 +141,7 @@ class _Site:
         if not isinstance(page, Page):
             return page
         backlog = await self._hub.db.transact(
-            visit.caller.account, lambda tx: tx.one("web.backlog"), writes=False
+            visit.caller.account, lambda tx: tx.one(BACKLOG), writes=False
         )
         return await self._html(request, page, needs=backlog["needs"])
 

@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from cruxd.protocol.base import Operation, parse
-from cruxd.protocol.runs import CancelRun, Spawn
-from cruxd.protocol.threads import Activity, Answer, Done, Push
+from cruxd.protocol.runs.operations import CancelRun, Spawn
+from cruxd.protocol.threads.operations import Activity, Answer, Done, Push
 from cruxd.server.web import guard
 from cruxd.server.web.visit import Visit
 from cruxd.system.errors import Refusal
@@ -17,7 +17,7 @@ async def read(request: web.Request) -> dict[str, str]:
     try:
         return dict(parse_qsl((await request.read()).decode(), max_num_fields=20))
     except ValueError:
-        raise Refusal("The form could not be read. Reload the page.", 400) from None
+        raise Refusal("The form could not be read. Reload the page.", "invalid") from None
 
 
 async def carry_out(visit: Visit) -> str:
@@ -25,7 +25,7 @@ async def carry_out(visit: Visit) -> str:
     form, item = await read(visit.request), visit.request.match_info.get("item")
     op = parse(*_meaning(form, item))
     if not form.get("key"):
-        raise Refusal("The form has no key. Reload the page.", 400)
+        raise Refusal("The form has no key. Reload the page.", "invalid")
     # A form sent again is a repeat only if it says the same thing.
     key = f"{form['key']} {op.model_dump_json()}"
     reply = await visit.hub.perform(visit.caller, op, key=key)
@@ -56,4 +56,4 @@ def _meaning(form: dict[str, str], item: str | None) -> tuple[type[Operation], d
             return CancelRun, {"item": item, "note": optional or "stopped from the page"}
         case ("done" | "drop") as verb, str():
             return Done, {"item": item, "note": optional, "drop": verb == "drop"}
-    raise Refusal("The form names nothing to do. Reload the page.", 400)
+    raise Refusal("The form names nothing to do. Reload the page.", "invalid")

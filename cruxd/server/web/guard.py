@@ -27,7 +27,7 @@ def check_host(host: str, own_address: str, public_url: str | None) -> None:
         raise Refusal(
             "The page is not served under this name.\n"
             "If the name is yours, set `server.public_url` to it in the server's config.toml.",
-            403,
+            "forbidden",
         )
 
 
@@ -40,7 +40,7 @@ def check_origin(origin: str | None, host: str, public_url: str | None) -> None:
         raise Refusal(
             "This request did not come from the page, so nothing was done.\n"
             "Behind a proxy, `server.public_url` must be the address that the browser shows.",
-            403,
+            "forbidden",
         )
 
 

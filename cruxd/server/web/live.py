@@ -5,8 +5,8 @@ from contextlib import suppress
 import anyio
 from aiohttp import web
 
-from cruxd.protocol.logs import Logs
-from cruxd.server.coordination import changes
+from cruxd.protocol.runs.logs import Logs
+from cruxd.server.changes import changes
 from cruxd.server.store import Tx
 from cruxd.server.web import sessions
 from cruxd.server.web.visit import Visit

@@ -4,6 +4,14 @@ import secrets
 
 from cruxd.server.hub import NO_ACCOUNT, Caller, Hub, digest
 from cruxd.server.store import Tx
+from cruxd.server.web.queries import (
+    ADD_LINK,
+    END_ALL_SESSIONS,
+    END_SESSION,
+    FORGET_EXPIRED_SESSIONS,
+    GET_SESSION,
+    USE_LINK,
+)
 from cruxd.system.errors import Refusal
 
 LINK_LIFE = 600
@@ -13,8 +21,8 @@ SESSION_LIFE = 30 * 86400
 async def invite(tx: Tx) -> str:
     """The code of a new link. It is hex, since chat apps restyle or trim `_` and `-`."""
     code = secrets.token_hex(16)
-    await tx.run("web.forget_expired")
-    await tx.run("web.add_link", hash=digest(code), until=tx.now + LINK_LIFE)
+    await tx.run(FORGET_EXPIRED_SESSIONS)
+    await tx.run(ADD_LINK, hash=digest(code), until=tx.now + LINK_LIFE)
     return code
 
 
@@ -24,28 +32,28 @@ async def begin(hub: Hub, code: str) -> str:
     used = await hub.db.transact(
         NO_ACCOUNT,
         lambda tx: tx.first(
-            "web.use_link", link=digest(code), session=digest(secret), until=tx.now + SESSION_LIFE
+            USE_LINK, link=digest(code), session=digest(secret), until=tx.now + SESSION_LIFE
         ),
     )
     if not used:
-        raise Refusal("That link has been used, or has expired.", 401)
+        raise Refusal("That link has been used, or has expired.", "unauthenticated")
     return secret
 
 
 async def caller_of(hub: Hub, secret: str) -> Caller:
     session = await hub.db.transact(
-        NO_ACCOUNT, lambda tx: tx.first("web.session", hash=digest(secret)), writes=False
+        NO_ACCOUNT, lambda tx: tx.first(GET_SESSION, hash=digest(secret)), writes=False
     )
     if not session:
-        raise Refusal("This browser is not signed in.", 401)
+        raise Refusal("This browser is not signed in.", "unauthenticated")
     return Caller(session["account"], "user")
 
 
 async def end(hub: Hub, caller: Caller, secret: str) -> None:
-    await hub.db.transact(caller.account, lambda tx: tx.run("web.sign_out", hash=digest(secret)))
+    await hub.db.transact(caller.account, lambda tx: tx.run(END_SESSION, hash=digest(secret)))
 
 
 async def end_all(tx: Tx, account: int) -> int:
     """Voids the account's links too. Returns how many browsers were signed in."""
-    ended = await tx.all("web.sign_out_everywhere", owner=account)
+    ended = await tx.all(END_ALL_SESSIONS, owner=account)
     return sum(bool(row["signed_in"]) and row["expires_at"] > tx.now for row in ended)

@@ -3,15 +3,15 @@
 from typing import Any, get_args
 
 from cruxd.contract.outcome import Outcome
-from cruxd.coordinator.facts import GateName
-from cruxd.protocol.coordinator import Board, SwarmStatus
-from cruxd.protocol.digest import Digest
-from cruxd.protocol.fleet import Hosts
-from cruxd.protocol.runs import Await, Ps
-from cruxd.protocol.threads import List, Needs, Projects, Show
-from cruxd.protocol.web import Timeline
-from cruxd.server.coordination.changes import QUIET
-from cruxd.server.states import CLOSED
+from cruxd.protocol.changes.facts import GateName
+from cruxd.protocol.changes.operations import Board, SwarmStatus
+from cruxd.protocol.hosts.operations import Hosts
+from cruxd.protocol.runs.digest import Digest
+from cruxd.protocol.runs.operations import Await, Ps
+from cruxd.protocol.threads.operations import List, Needs, Projects, Show
+from cruxd.protocol.web.operations import Timeline
+from cruxd.server.changes.changes import QUIET
+from cruxd.server.threads.states import CLOSED
 from cruxd.server.web.chart import Axis
 from cruxd.server.web.posts import ENDINGS, EXCERPT, Post
 from cruxd.server.web.visit import Page, Visit
@@ -88,7 +88,7 @@ async def post(visit: Visit) -> Page:
     shown = await visit.ask(Show, **visit.given("item"), before=number + 1, limit=1)
     found = [await _post(visit, shown["id"], a) for a in shown["activities"] if a["id"] == number]
     if number and not found:
-        raise Refusal(f"#{shown['id']} has no such post.", 404)
+        raise Refusal(f"#{shown['id']} has no such post.", "not_found")
     whole = found[0] if found else Post.opening(shown)
     return Page("post", {"thread": shown, "post": whole}, whole.markdown)
 

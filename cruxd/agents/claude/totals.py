@@ -1,0 +1,124 @@
+"""Adds a run's result objects up to one Result, trusting no field to have its usual type."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from cruxd.agents.claude.framing import MAX_RESULT
+from cruxd.agents.claude.progress import subject
+from cruxd.agents.claude.salvage import Fields
+from cruxd.contract.result import Result
+from cruxd.system.text import clean, one_line
+
+_MAX_DENIED = 100
+_LINK_SIZE = 200  # what keeping one result's words costs, however few they are
+_NAME = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)  # safe in the resume command that people paste
+
+
+class _Words(NamedTuple):
+    """One result's texts, linked to those before so that adding one copies nothing."""
+
+    before: "_Words | None"
+    earlier: list[str]
+    text: str
+
+
+class Tally(NamedTuple):
+    facts: Result = Result(whole=False)  # all but the report
+    words: _Words | None = None
+    size: int = 0
+
+    def plus(self, fields: Fields) -> "Tally":
+        values, before = fields.values, self.facts
+        subtype = _name(values.get("subtype"))
+        status = _count(values.get("api_error_status"), 999)
+        said, errors = _texts(values.get("result")), _texts(values.get("errors"))
+        flag, reason = values.get("is_error"), _name(values.get("terminal_reason"))
+        if flag is None and not fields.whole:
+            signs = (status, errors, values.get("api_error_type"), values.get("api_error"))
+            flag = any(signs) or (reason or "").startswith(("api_error", "aborted"))
+        is_error = flag in (True, "true") or (subtype or "").startswith("error_")
+        if (reason or "").startswith("aborted"):  # its own text is a diagnostic for claude's makers
+            errors = ["claude was interrupted, as by Ctrl-C or SIGINT.", *errors]
+        text = "" if is_error else "\n\n".join(said)
+        earlier = _texts(values.get("earlier_results"))
+        turns = _count(values.get("num_turns"), 10**6)
+        cost = amount(values.get("total_cost_usd"), 10**9)
+        denied = dict.fromkeys((*before.denied, *_denied(values.get("permission_denials"))))
+        # Only the sum is bounded here, and the first words are kept: they are the real report.
+        full = self.size > MAX_RESULT and bool(text or earlier)
+        facts = Result(
+            whole=fields.whole,
+            partial=before.partial or full or self._lost_words(fields, is_error),
+            typed=values.get("type") == "result",
+            is_error=is_error,
+            error="\n".join(dict.fromkeys(said + errors)) if is_error else "",
+            subtype=subtype,
+            terminal_reason=reason,
+            api_error_status=status,
+            session_id=_name(values.get("session_id")) or before.session_id,
+            turns=before.turns if turns is None else turns + (before.turns or 0),
+            total_cost_usd=before.total_cost_usd if cost is None else cost,
+            denied=tuple(denied)[:_MAX_DENIED],
+        )
+        if full or not (text or earlier):
+            return Tally(facts, self.words, self.size)
+        size = self.size + _LINK_SIZE + len(text) + sum(map(len, earlier))
+        return Tally(facts, _Words(self.words, earlier, text), size)
+
+    def result(self, resets_at: float | None) -> Result:
+        links, link = [], self.words
+        while link:
+            links.append(link)
+            link = link.before
+        texts: list[str] = []
+        seen: set[str] = set()
+        for link in reversed(links):
+            # A stream has already given, as events, what `earlier_results` repeats.
+            new = [text for text in link.earlier if text not in seen] + [link.text]
+            texts += filter(None, new)
+            seen.update(new)
+        return replace(self.facts, report="\n\n".join(texts), resets_at=resets_at)
+
+    def _lost_words(self, fields: Fields, is_error: bool) -> bool:
+        if fields.whole:
+            return False
+        values = fields.values
+        if not is_error and ("result" in fields.cut or values.get("result") is None):
+            return True
+        # A reply to a background task carries the real report last, where a cut loses it.
+        follows_another = "origin" in values or bool(values.get("result_index"))
+        missing = follows_another and not values.get("earlier_results")
+        return not self.words and (missing or "earlier_results" in fields.cut)
+
+
+def amount(value: object, most: float) -> float | None:
+    """The value, if it is a number from 0 to `most`, which NaN is not."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most:
+        return float(value)
+    return None
+
+
+def _count(value: object, most: int) -> int | None:
+    number = amount(value, most)
+    return int(number) if number is not None and number.is_integer() else None
+
+
+def _name(value: object) -> str | None:
+    return value if isinstance(value, str) and _NAME.fullmatch(value) else None
+
+
+def _texts(value: object) -> list[str]:
+    """The cleaned strings of a value that should be a string or a list of them, less the blank."""
+    items = value if isinstance(value, list) else [value]
+    return [text for item in items if isinstance(item, str) and (text := clean(item)).strip()]
+
+
+def _denied(denials: object) -> list[str]:
+    calls = []
+    for denial in denials if isinstance(denials, list) else ():
+        if isinstance(denial, dict) and isinstance(tool := denial.get("tool_name"), str):
+            # An allow rule names a Bash call by its command, and any other by the tool alone.
+            command = subject(denial.get("tool_input")) if tool == "Bash" else ""
+            calls.append(f"Bash({command})" if command else one_line(tool))
+    return list(filter(None, calls))

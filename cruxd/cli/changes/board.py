@@ -1,0 +1,124 @@
+"""`board`, `grant` and `agent`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cruxd.cli.changes.commands import change_table, role_option
+from cruxd.cli.changes.crew import in_url
+from cruxd.cli.common import api, arguments, output
+from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.system import paths
+from cruxd.system.text import span
+
+
+def _roster(rows: list[dict[str, Any]]) -> str:
+    cells = [
+        (
+            *(a["name"], a["project"], a["role"] or ("lead" if a["kind"] == "lead" else None)),
+            *(a["model"] if a["native"] else "(outside)", a["state"], a["claim"]),
+        )
+        for a in rows
+    ]
+    header = ("AGENT", "PROJECT", "ROLE", "MODEL", "STATE", "CLAIM")
+    return output.table(header, cells, "No agents. `cruxd agent add` adds one.")
+
+
+def _grant(grant: dict[str, Any]) -> str:
+    term = f"for {span(grant['until'] - time.time())}" if grant["until"] else "until it is revoked"
+    return f"{grant['lead']} leads {grant['project']}, with {' and '.join(grant['scope'])}, {term}."
+
+
+@click.command()
+@arguments.only_project
+@arguments.as_json
+def board(project: str | None, as_json: bool) -> None:
+    """Show the changes, their gates, the agents and the grants."""
+    warn_if_unknown(project)
+    found = api.get("/api/board", project=project)
+    stopped = (f"The loop of {c['agent']} is stopped." for c in found["claims"] if not c["looping"])
+    asked = [(f"#{d['item']}", d["actor"], d["question"]) for d in found["decisions"]]
+    parts = (
+        change_table(found["changes"]),
+        _roster(found["roster"]),
+        "\n".join(stopped),
+        output.table(("DECISION", "FROM", "QUESTION"), asked, ""),
+        "\n".join(map(_grant, found["grants"])) or "No lead has a grant. `cruxd grant` gives one.",
+    )
+    output.emit(as_json, found, "\n\n".join(filter(None, parts)))
+
+
+@click.command()
+@click.argument("lead", required=False)
+@click.option("--scope", default="nudge", show_default=True, help="nudge, or nudge,spawn.")
+@click.option("--for", "seconds", type=arguments.DURATION, help="By default, until it is revoked.")
+@click.option("--revoke", is_flag=True, help="End LEAD's grant, or with no LEAD every grant.")
+@click.option("--project", metavar="SLUG", help="By default, the lead's own.")
+@arguments.actor
+@arguments.as_json
+def grant(scope: str, seconds: float | None, revoke: bool, as_json: bool, **who: Any) -> None:
+    """Let a lead and the coordinator direct a project's agents.
+
+    With `spawn`, the coordinator starts loops and reviewers. Without, it asks the lead to.
+    """
+    if revoke:
+        ended = api.post("/api/grants/revoke", **who)
+        text = "\n".join(f"{g['lead']} no longer has a grant for {g['project']}." for g in ended)
+        return output.emit(as_json, ended, text or "There was no such grant.")
+    if not who["lead"]:
+        raise click.UsageError("Name the lead, as in `cruxd grant lead-web`, or pass --revoke.")
+    who["project"] = who["project"] or _local_project(who["lead"].removeprefix("lead-"))
+    scopes = [word.strip() for word in scope.split(",")]
+    given = api.post("/api/grants", scope=scopes, seconds=seconds, **who)
+    return output.emit(as_json, given, _grant(given))
+
+
+def _local_project(slug: str) -> str | None:
+    """A grant may be a project's first use, before the server has heard of it."""
+    from cruxd.host.setup import projects
+
+    if slug in projects.known(paths.state_dir()):
+        return slug
+    here = projects.root_of(Path.cwd()).name.lower() == slug
+    return slug if here and arguments.project_or_here(None) == slug else None
+
+
+@click.group()
+def agent() -> None:
+    """Add, list and remove the agents that take on changes."""
+
+
+@agent.command("add")
+@click.argument("name")
+@role_option
+@click.option("--model", help="By default, the project's.")
+@click.option("--outside", is_flag=True, help="It runs by itself, and reads `crux tail`.")
+@arguments.project
+@arguments.actor
+@arguments.as_json
+def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
+    """Add an agent, or set its role and model anew."""
+    warn_if_unknown(project)
+    added = api.post("/api/agents", project=arguments.project_or_here(project), **fields)
+    output.emit(as_json, added, f"{added['name']} is on the roster of {added['project']}.")
+
+
+@agent.command("list")
+@arguments.only_project
+@arguments.as_json
+def list_agents(project: str | None, as_json: bool) -> None:
+    """List the agents."""
+    roster = api.get("/api/board", project=project)["roster"]
+    output.emit(as_json, roster, _roster(roster))
+
+
+@agent.command("remove")
+@click.argument("name", callback=in_url)
+@arguments.actor
+@arguments.as_json
+def remove_agent(name: str, actor: str | None, as_json: bool) -> None:
+    """Stop an agent, release its claim, and take it off the roster."""
+    removed = api.post(f"/api/agents/{name}/remove", actor=actor)
+    output.emit(as_json, removed, f"Removed {removed['name']}.")

@@ -1,0 +1,201 @@
+"""`change` and `complete`."""
+
+from typing import Any
+
+import click
+
+from cruxd.cli.changes.crew import in_url
+from cruxd.cli.common import api, arguments, output
+from cruxd.cli.threads.commands import warn_if_unknown
+
+_MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
+_slug = click.argument("slug", callback=in_url)
+role_option = click.option("--role", help="A change with a role goes only to agents that have it.")
+_tasks = click.option("--task", "tasks", multiple=True, metavar="TEXT", help="May be repeated.")
+
+
+def _waits_on(change: dict[str, Any]) -> str:
+    if change["blocked"] or change["run"]:
+        return "a need" if change["blocked"] else "its run"
+    unclaimed = change["waits_on"] == "author" and not change["agent"]
+    return "a claim" if unclaimed else change["waits_on"] or "lead"
+
+
+def change_table(rows: list[dict[str, Any]]) -> str:
+    cells = [
+        (
+            *(c["slug"], f"#{c['item']}", c["agent"] or (None if c["ready"] else "(not ready)")),
+            "".join(_MARKS[gate["state"]] for gate in c["gates"]),
+            c["gate"],
+            _waits_on(c),
+            c["next"],
+        )
+        for c in rows
+    ]
+    header = ("CHANGE", "THREAD", "AGENT", "GATES", "AT", "WAITS ON", "STATE")
+    return output.table(header, cells, "No open changes. `cruxd change add` starts one.")
+
+
+@click.group()
+def change() -> None:
+    """Threads that close only with evidence for every gate."""
+
+
+def _line(found: dict[str, Any]) -> str:
+    at = f"is at {found['gate']}: {found['next']}" if found["gate"] else "has passed every gate"
+    return f"{found['slug']} (#{found['item']}) {at.rstrip('.')}."
+
+
+def _act(slug: str, verb: str, as_json: bool, **fields: Any) -> None:
+    found = api.post(f"/api/changes/{slug}{verb}", **fields)
+    output.emit(as_json, found, _line(found))
+
+
+@change.command("add")
+@click.argument("slug")
+@click.argument("text")
+@role_option
+@_tasks
+@click.option("--ready", is_flag=True, help="Offer it to an idle agent now.")
+@arguments.project
+@arguments.actor
+@arguments.as_json
+def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
+    """Add a change. Its `- [ ] …` lines are tasks. TEXT may be -, for stdin."""
+    warn_if_unknown(project)
+    text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
+    added = api.post("/api/changes", text=text, project=project, **fields)
+    state = "ready" if added["ready"] else f"held until `cruxd change edit {added['slug']} --ready`"
+    output.emit(
+        as_json, added, f"{added['slug']} is #{added['item']} in {added['project']}, {state}."
+    )
+
+
+@change.command("list")
+@arguments.only_project
+@arguments.as_json
+def list_changes(project: str | None, as_json: bool) -> None:
+    """List the open changes."""
+    found = api.get("/api/board", project=project)["changes"]
+    output.emit(as_json, found, change_table(found))
+
+
+@change.command("show")
+@_slug
+@arguments.as_json
+def show_change(slug: str, as_json: bool) -> None:
+    """Print a change's tasks, gates and history."""
+    found = api.get(f"/api/changes/{slug}")
+    facts = (found["slug"], f"#{found['item']}", found["agent"], "" if found["open"] else "closed")
+    gates = [
+        (g["name"], f"{_MARKS[g['state']]} {g['state']}", g["summary"]) for g in found["gates"]
+    ]
+    failed = [g["evidence"] for g in found["gates"] if g["state"] == "failed"]
+    done = [(output.ago(e["at"]), e["rule"], e["outcome"]) for e in found["ledger"]]
+    parts = (
+        " · ".join(filter(None, (*facts, found["title"]))),
+        "\n".join(
+            f"{number}. [{'x' if task['done'] else ' '}] {task['text']}"
+            for number, task in enumerate(found["tasks"], 1)
+        ),
+        output.table(("GATE", "STATE", "EVIDENCE"), gates, ""),
+        *(evidence["findings"] or evidence["detail"] for evidence in failed),
+        found["trouble"],
+        output.table(("WHEN", "BY", "WHAT"), done, ""),
+    )
+    output.emit(as_json, found, "\n\n".join(filter(None, parts)))
+
+
+@change.command()
+@_slug
+@click.option("--ready/--not-ready", default=None, help="Whether it is offered to idle agents.")
+@role_option
+@_tasks
+@click.option("--reload-gates", is_flag=True, help="Give it the gate file as that is now.")
+@arguments.actor
+@arguments.as_json
+def edit(slug: str, as_json: bool, **fields: Any) -> None:
+    """Mark a change ready, set its role, or add tasks."""
+    _act(slug, "", as_json, **fields)
+
+
+@change.command()
+@_slug
+@click.argument("numbers", type=int, nargs=-1, required=True)
+@click.option("--undo", is_flag=True, help="Uncheck them.")
+@arguments.actor
+@arguments.as_json
+def check(slug: str, undo: bool, as_json: bool, **fields: Any) -> None:
+    """Check off tasks, by their numbers."""
+    found = api.post(f"/api/changes/{slug}/tasks", done=not undo, **fields)
+    done = sum(task["done"] for task in found["tasks"])
+    output.emit(as_json, found, f"{done} of {len(found['tasks'])} tasks are checked off.")
+
+
+@change.command()
+@_slug
+@arguments.actor
+@arguments.as_json
+def claim(slug: str, actor: str | None, as_json: bool) -> None:
+    """Take a change on as --actor, and print its worktree."""
+    found = api.post(f"/api/changes/{slug}/claim", actor=actor)
+    if not arguments.in_run():
+        found = api.post(f"/api/changes/{slug}/gather", **api.errand())
+    where = (
+        f"Work in {found['workdir']}." if found["workdir"] else "Its next turn makes the worktree."
+    )
+    output.emit(as_json, found, f"{found['agent']} holds {found['slug']}. {where}")
+
+
+@change.command()
+@_slug
+@arguments.actor
+@arguments.as_json
+def release(slug: str, actor: str | None, as_json: bool) -> None:
+    """Give up a claim. The branch and the worktree stay."""
+    found = api.post(f"/api/changes/{slug}/release", actor=actor)
+    output.emit(as_json, found, f"Nobody holds {found['slug']}.")
+
+
+@change.command()
+@_slug
+@arguments.as_json
+def gather(slug: str, as_json: bool) -> None:
+    """Have the host look at the worktree and the remote now."""
+    _act(slug, "/gather", as_json, **api.errand())
+
+
+@change.command()
+@_slug
+@arguments.actor
+@arguments.as_json
+def review(slug: str, actor: str | None, as_json: bool) -> None:
+    """Start a reviewer on the head commit."""
+    found = api.post(f"/api/changes/{slug}/review", actor=actor)
+    output.emit(as_json, found, f"A reviewer is queued. `cruxd wait {found['item']}` follows it.")
+
+
+@change.command()
+@_slug
+@click.argument("gate", type=click.Choice(("tests", "push", "deploy", "live-test")))
+@arguments.actor
+@arguments.as_json
+def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
+    """Push or deploy the merged result, or run a test again. Exits with 2 if it fails."""
+    path, asked = f"/api/changes/{slug}/gates/{gate}", api.errand()
+    with output.waiting(gate):
+        while (reply := api.post(path, actor=actor, **asked))["passed"] is None:
+            pass
+    output.emit(as_json, reply, reply["detail"] or f"{gate} passed at {reply['commit'][:12]}.")
+    return 0 if reply["passed"] else 2
+
+
+@click.command()
+@_slug
+@click.option("--note", metavar="TEXT")
+@arguments.actor
+@arguments.as_json
+def complete(slug: str, as_json: bool, **fields: Any) -> None:
+    """Close a change, or list the evidence that it lacks."""
+    closed = api.post(f"/api/changes/{slug}/complete", **fields, **api.errand())
+    output.emit(as_json, closed, f"{closed['slug']} (#{closed['id']}) is complete.")

@@ -1,0 +1,1 @@
+"""What every command shares: its arguments, its output and its way to the server."""

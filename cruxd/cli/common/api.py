@@ -1,0 +1,101 @@
+"""The command line's HTTP client. It is built on `http.client`, which is quick to import."""
+
+import http.client
+import json
+import os
+import socket
+import time
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
+
+from cruxd.protocol import wire
+from cruxd.system import paths
+from cruxd.system.errors import Refusal, Unreachable
+
+_PATIENCE = 3  # seconds of retrying, which the idempotency key makes harmless
+
+
+R = TypeVar("R")
+
+
+def ask(route: wire.Route[R], /, **fields: object) -> R:
+    """Carries out one operation. A field that is None is left out, and so gets its default."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    path = route.path(given)
+    reply: R = get(path, **given) if route.method == "GET" else send(route.method, path, **given)
+    return reply
+
+
+def get(path: str, /, **query: Any) -> Any:
+    given = {name: value for name, value in query.items() if value is not None}
+    return call("GET", f"{path}?{urlencode(given, errors='replace')}", None, query.get("wait", 0))
+
+
+def post(path: str, **fields: Any) -> Any:
+    return send("POST", path, **fields)
+
+
+def send(method: str, path: str, /, **fields: Any) -> Any:
+    given = {name: value for name, value in fields.items() if value is not None}
+    return call(method, path, json.dumps(given).encode(), fields.get("wait", 0))
+
+
+def errand(wait: float = 30) -> dict[str, Any]:
+    """The fields that make every repeat of a request wait for the same answer from a host."""
+    return {"errand": os.urandom(6).hex(), "wait": wait}
+
+
+def call(method: str, path: str, body: bytes | None, wait: float = 0) -> Any:
+    headers = wire.headers() | {"Idempotency-Key": os.urandom(16).hex()}
+    url = wire.remote_url()
+    deadline = None
+    while True:
+        try:
+            return _once(url, method, path, body, headers, wait + 30)
+        except Unreachable:
+            deadline = deadline or time.monotonic() + _PATIENCE
+            if time.monotonic() > deadline:
+                raise
+        if url or not _start_daemon():
+            time.sleep(0.1)
+        else:
+            deadline += _PATIENCE / 3
+
+
+def _start_daemon() -> bool:
+    from cruxd.cli.common.ondemand import ensure_daemon
+
+    return ensure_daemon()
+
+
+def _once(
+    url: str | None,
+    method: str,
+    path: str,
+    body: bytes | None,
+    headers: dict[str, str],
+    timeout: float,
+) -> Any:
+    try:
+        parts = urlsplit(url or "http://cruxd")
+        kind = (
+            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        )
+        connection = kind(parts.netloc, timeout=timeout)
+    except (ValueError, http.client.InvalidURL) as error:
+        raise Refusal(f"CRUX_API_URL is not a usable address: {error}.") from None
+    try:
+        if not url:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(timeout)
+            connection.sock.connect(paths.socket_address(paths.state_dir()))
+        connection.request(method, parts.path + path, body, headers)
+        response = connection.getresponse()
+        data = response.read()
+    except (OSError, http.client.HTTPException) as error:
+        where = f"server at {url}" if url else "daemon"
+        fix = "Check CRUX_API_URL, and that `cruxd server` runs" if url else "See `cruxd doctor`"
+        raise Unreachable(f"The {where} cannot be reached: {error}.\n{fix}.") from None
+    finally:
+        connection.close()
+    return wire.read_reply(response.status, response.getheader(wire.VERSION_HEADER), data)

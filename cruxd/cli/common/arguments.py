@@ -1,0 +1,61 @@
+"""The arguments and options that commands share, and how they are read."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from cruxd.protocol.wire import TEXT_LIMIT
+from cruxd.system import paths
+from cruxd.system.durations import parse_duration
+from cruxd.system.errors import Refusal
+from cruxd.system.files import read_text
+
+
+def item_number(value: str | int) -> int:
+    digits = str(value).strip().removeprefix("#")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 18):
+        raise ValueError(f"{value!r} is not a thread. Write it as 7 or '#7'.")
+    return int(digits)
+
+
+ITEM = click.types.FuncParamType(item_number)
+ITEM.name = "item"
+DURATION = click.types.FuncParamType(parse_duration)
+DURATION.name = "duration"
+
+item = click.argument("item", type=ITEM)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+actor = click.option("--actor", metavar="WHO", help="The byline. Inside a run, it is the run's.")
+project = click.option("--project", metavar="SLUG", help="By default, that of the current folder.")
+only_project = click.option("--project", metavar="SLUG", help="Only this project.")
+title = click.option("--title", help="Two or three words, for the thread's row.")
+status = click.option("--status", help="The status line: what is happening now.")
+reopen = click.option("--reopen", is_flag=True, help="Reopen the thread if it is closed.")
+
+
+def in_run() -> bool:
+    return "CRUX_RUN_TOKEN" in os.environ
+
+
+def project_or_here(slug: str | None) -> str:
+    """The current folder's project is registered on first use."""
+    from cruxd.host.setup import projects
+
+    return slug or projects.register(paths.writable_state_dir(), Path.cwd())
+
+
+def text_or_stdin(text: str) -> str:
+    if not text.strip():
+        raise Refusal("The text is empty. Give it in quotes, or as - to read standard input.")
+    return read_file("-") if text == "-" else text
+
+
+def read_file(name: str) -> str:
+    text = read_text(sys.stdin.fileno() if name == "-" else paths.typed(name), TEXT_LIMIT)
+    if not text.strip():
+        raise Refusal(
+            f"{'Standard input' if name == '-' else name} is empty. Write the text there."
+        )
+    return text

@@ -1,0 +1,41 @@
+"""`pause`, `unpause` and `reconcile`."""
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+
+_host = click.option("--host", metavar="NAME", help="Only this host.")
+
+
+@click.command()
+@_host
+@arguments.as_json
+def pause(host: str | None, as_json: bool) -> None:
+    """Start no more queued runs. Running ones go on."""
+    reply = api.post("/api/gate", paused=True, host=host, wait=3)
+    output.emit(as_json, reply, f"Paused on {', '.join(reply['hosts'])}. `cruxd unpause` lifts it.")
+
+
+@click.command()
+@_host
+@arguments.as_json
+def unpause(host: str | None, as_json: bool) -> None:
+    """Open the start gate, whatever closed it. A drained host stays drained."""
+    reply = api.post("/api/gate", paused=False, host=host, wait=3)
+    ready = ", ".join(name for name in reply["hosts"] if name not in reply["drained"])
+    lines = [f"Runs may start on {ready}."] if ready else []
+    lines += [f"{name} stays drained until `cruxd hosts undrain`." for name in reply["drained"]]
+    output.emit(as_json, reply, "\n".join(lines))
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+@arguments.as_json
+def reconcile(dry_run: bool, as_json: bool) -> None:
+    """Flag workers that have been silent for too long, now."""
+    flagged = api.post("/api/reconcile", dry_run=dry_run)
+    rows = [
+        (f"#{f['item']}", f["run"], f["silent_minutes"], ", ".join(f["actions"])) for f in flagged
+    ]
+    header = ("THREAD", "RUN", "SILENT MINUTES", "WOULD" if dry_run else "DID")
+    output.emit(as_json, flagged, output.table(header, rows, "No worker is silent."))

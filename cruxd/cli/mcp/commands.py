@@ -1,0 +1,18 @@
+"""`mcp`. The SDK is slow to import, so the server itself is in `mcp_server`."""
+
+import click
+
+
+@click.command()
+def mcp() -> None:
+    """Serve cruxd's verbs to an MCP client, on stdio.
+
+    \b
+    To add it to Claude Code:
+      claude mcp add crux -- cruxd mcp
+    """
+    import anyio
+
+    from cruxd.cli.mcp.server import serve
+
+    anyio.run(serve)

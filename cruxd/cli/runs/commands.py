@@ -1,0 +1,106 @@
+"""`wait`, `cancel` and `ps`."""
+
+import time
+from typing import Any
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+from cruxd.system import paths
+from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.text import span
+
+
+def await_outcome(item: int, run: str | None = None) -> dict[str, Any]:
+    """Once the server has been reached, this outlasts its restarts."""
+    path = f"/api/items/{item}/outcome"
+    reply: dict[str, Any] = api.get(path, run=run)
+    if reply["ending"]:
+        return reply
+    with output.waiting(f"#{item} waiting for run {reply['run']}"):
+        while not reply["ending"]:
+            try:
+                reply = api.get(path, run=reply["run"], wait=60)
+            except Unreachable:
+                time.sleep(1)
+    return reply
+
+
+@click.command()
+@arguments.item
+@arguments.as_json
+def wait(item: int, as_json: bool) -> int:
+    """Wait for a thread's latest run, and print its outcome."""
+    return output.outcome(as_json, await_outcome(item))
+
+
+@click.command()
+@arguments.item
+@click.option("--note", required=True, metavar="WHY", help="The reason, for the thread.")
+@arguments.actor
+@click.option("--abandon", is_flag=True, help="End it on the server alone: its host is gone.")
+@arguments.as_json
+def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool) -> None:
+    """Stop a thread's run, so that it reads as Cancelled, not Died.
+
+    On the worker's own host this works while the server is down. The thread stays open.
+    """
+    # A run's token may not be good for this thread, and only the server can say.
+    run = None if abandon or arguments.in_run() else _cancel_here(item, note, actor or "user")
+    try:
+        if not run:
+            asked = api.post(f"/api/items/{item}/cancel", note=note, actor=actor, abandon=abandon)
+            run = asked["run"]
+        reply = api.get(f"/api/items/{item}/outcome", run=run, wait=15)
+    except (Refusal, Unreachable) as trouble:
+        if not run:
+            raise
+        output.say(f"Warning: {trouble}")  # the cancel itself is safely recorded
+        reply = {"item": item, "run": run, "ending": None}
+    if reply["ending"] == "cancelled":
+        text = f"#{item} cancelled."
+    elif reply["ending"]:
+        text = f"#{item} ended first, as {reply['ending']}. Your reason is on its note."
+    else:
+        text = f"#{item} is cancelled. The thread will say so once its host and the server meet."
+    output.emit(as_json, reply, text)
+
+
+def _cancel_here(item: int, note: str, actor: str) -> str | None:
+    if not any(paths.state_dir().glob("runs/open/*")):
+        return None  # and spare the imports
+    import anyio
+
+    from cruxd.cli.common.ondemand import daemon_serves_another, revive_daemon
+    from cruxd.contract.outcome import Cancel
+    from cruxd.host.runs.cancelling import cancel_here
+    from cruxd.protocol.base import parse
+    from cruxd.protocol.runs.operations import CancelRun
+
+    if daemon_serves_another():  # its thread of this number is not the one that is meant
+        return None
+    asked = parse(CancelRun, {"item": item, "note": note, "actor": actor})
+    why = Cancel(actor=asked.actor or actor, note=asked.note)
+    if run := anyio.run(cancel_here, paths.state_dir(), item, why):
+        revive_daemon()  # to judge it, if its supervisor is gone
+    return run
+
+
+@click.command()
+@arguments.as_json
+def ps(as_json: bool) -> None:
+    """List the open runs, and why each queued one waits."""
+    runs = api.get("/api/runs")
+    if as_json:
+        return output.emit(True, runs, "")
+    rows = [
+        (
+            f"#{run['item']}" if run["item"] else run["actor"],
+            *(run[key] for key in ("run", "state", "pid", "host", "project")),
+            span(run["seconds"]),
+            f"waiting: {run['why']}" if run["why"] else run["title"],
+        )
+        for run in runs
+    ]
+    header = ("THREAD", "RUN", "STATE", "PID", "HOST", "PROJECT", "FOR", "WHAT")
+    return output.out(output.table(header, rows, "No open runs."))

@@ -1,0 +1,49 @@
+"""`logs`: what a worker is doing."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+
+_JSON_LINES = 10_000
+
+
+@click.command()
+@arguments.item
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
+@arguments.as_json
+def logs(item: int, follow: bool, as_json: bool) -> None:
+    """Show what a thread's worker is doing, or did.
+
+    That is what it says, the tools that it calls, those that fail, and its stderr. With --json,
+    the last 10,000 lines are printed as one value, at the end.
+    """
+    kept: deque[str] = deque(maxlen=_JSON_LINES)
+    total = 0
+    for page in _pages(item, follow):
+        total += len(page["lines"])
+        if as_json:
+            kept += page["lines"]
+        elif page["lines"]:
+            output.out("\n".join(page["lines"]))
+    if as_json:
+        value = {"item": item, "run": page["run"], "ended": page["ended"], "lines": [*kept]}
+        output.out(json.dumps(value | {"omitted": total - len(kept)}))
+    elif not total and page["ended"]:
+        output.say(f"The worker left no log. `cruxd show {item}` says how it ended.")
+    elif not total:
+        output.say(f"Nothing yet. `cruxd logs {item} -f` waits for it.")
+
+
+def _pages(item: int, follow: bool) -> Iterator[dict[str, Any]]:
+    cursor = None
+    while True:
+        page = api.get(f"/api/items/{item}/logs", cursor=cursor, wait=20 * follow)
+        yield page
+        if page["ended"] or not (follow or page["more"]):
+            return
+        cursor = page["cursor"]

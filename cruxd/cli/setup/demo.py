@@ -1,0 +1,72 @@
+"""`demo`: a scripted agent goes through the real supervisor and server to each ending."""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from cruxd.cli.common import api, output
+from cruxd.cli.common.ondemand import stop_daemon
+from cruxd.cli.runs.commands import await_outcome
+
+# The agent reads which part to play from the end of its brief.
+_AGENT = r"""
+case $(tail -n 1) in
+*reports) printf '%s\n' "$1" ;;
+*crashes) echo "scripted agent: about to be killed" >&2; kill -9 $$ ;;
+*cut) printf '%.150s' "$1" ;;
+*) sleep 60 ;;
+esac
+"""
+_RESULT = {
+    "type": "result",
+    "subtype": "success",
+    "is_error": False,
+    "num_turns": 3,
+    "result": "*(Scripted agent.)* **Fixed the flaky login test.** It raced the session cache; "
+    "it now waits for the write.\n\n```\npytest tests/test_login.py\n```",
+}
+_PARTS = (
+    "A scripted agent that reports",
+    "A scripted agent that crashes",
+    "A scripted agent whose output is cut",
+    "A scripted agent that is cancelled",
+)
+
+
+@click.command()
+def demo() -> None:
+    """See the four endings, with no claude and no key."""
+    output.say("A scripted agent, not claude, under the real supervisor, in a temporary folder.\n")
+    with tempfile.TemporaryDirectory(prefix="cruxd-demo-") as home:
+        _isolate(Path(home))
+        try:
+            for part in _PARTS:
+                _play(part)
+        finally:
+            stop_daemon()
+    output.say('For a real one: cruxd supervise --new "your task"')
+
+
+def _isolate(home: Path) -> None:
+    for name in [name for name in os.environ if name.startswith("CRUX_")]:
+        del os.environ[name]
+    os.environ.update(XDG_CONFIG_HOME=str(home), XDG_STATE_HOME=str(home))
+    (home / "crux").mkdir(0o700)
+    command = ["sh", "-c", _AGENT, "scripted-agent", json.dumps(_RESULT)]
+    (home / "crux" / "config.toml").write_text(
+        f'[worker]\ncommand = {json.dumps(command)}\n[limits]\nstart_spacing = "0s"\n'
+        f'[host]\nname = "demo"\n[projects.demo]\nrepo = {json.dumps(str(home))}\n'
+    )
+
+
+def _play(part: str) -> None:
+    run = api.post("/api/runs", new=part, project="demo", in_place=True)
+    if part.endswith("cancelled"):
+        while not any(row["pid"] for row in api.get("/api/runs")):
+            time.sleep(0.02)
+        api.post(f"/api/items/{run['item']}/cancel", note="no longer needed", actor="you")
+    output.outcome(False, await_outcome(run["item"]))

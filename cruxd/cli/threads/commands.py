@@ -1,0 +1,223 @@
+"""The thread verbs."""
+
+from typing import Any
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.threads.needs import choose_need
+from cruxd.system import paths
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+_STATES = ("open", "all", "idle", "acknowledged", "working", "blocked", "done", "dropped")
+_KINDS = ("decide", "answer", "secret", "desk", "world")
+
+
+def _moved(as_json: bool, thread: dict[str, Any], more: str = "") -> None:
+    output.emit(as_json, thread, f"#{thread['id']} is {thread['state']}{more}.")
+
+
+def warn_if_unknown(project: str | None) -> None:
+    """Or a mistyped name would pass for a quiet project, or start a new one unnoticed."""
+    if project is None or arguments.in_run():
+        return
+    from cruxd.host.setup import projects
+
+    if project in projects.known(paths.state_dir()):
+        return
+    slugs = [row["slug"] for row in api.get("/api/projects")]
+    if project not in slugs:
+        others = f" There are: {one_line(', '.join(slugs), 300)}." * bool(slugs)
+        output.say(f"Warning: {project} is not yet a project.{others}")
+
+
+@click.command()
+@click.argument("text")
+@arguments.project
+@arguments.title
+@arguments.actor
+@arguments.as_json
+def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
+    """Start a new thread. TEXT may be -, for stdin."""
+    warn_if_unknown(project)
+    text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
+    thread = api.post("/api/items", text=text, project=project, **fields)
+    output.emit(as_json, thread, f"#{thread['id']} pushed to {project}.")
+
+
+@click.command("list")
+@arguments.only_project
+@click.option("--state", type=click.Choice(_STATES), default="open", show_default=True)
+@click.option("--search", metavar="WORDS", help="Each must start a word of the title or text.")
+@click.option(
+    "--before", type=arguments.ITEM, help="Only threads older than this one: the next page."
+)
+@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@arguments.as_json
+def list_threads(as_json: bool, **query: Any) -> None:
+    """List threads, newest first."""
+    if not (threads := api.get("/api/items", **query)):
+        warn_if_unknown(query["project"])
+    rows = [
+        (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])
+        for t in threads
+    ]
+    header = ("THREAD", "PROJECT", "STATE", "TITLE", "STATUS")
+    output.emit(as_json, threads, output.table(header, rows, "No threads."))
+    if len(threads) == query["limit"] and not as_json:
+        output.say(f"For more, add --before {threads[-1]['id']}.")
+
+
+@click.command()
+@arguments.item
+@arguments.as_json
+def show(item: int, as_json: bool) -> None:
+    """Print a thread, with all of its activities."""
+    thread = page = api.get(f"/api/items/{item}")
+    while page.pop("older"):
+        page = api.get(f"/api/items/{item}", before=thread["activities"][0]["id"])
+        thread["activities"][:0] = page["activities"]
+    if as_json:
+        return output.emit(True, thread, "")
+    facts = (f"#{item}", *(thread[key] for key in ("title", "project", "state", "status")))
+    output.markdown(" · ".join(filter(None, facts)), thread["text"], "magenta")
+    for post in thread["activities"]:
+        heading = f"{post['type']} · {post['actor']} · {output.ago(post['at'])}"
+        output.markdown(heading, post["text"], output.COLOURS.get(post["type"], "cyan"))
+    return None
+
+
+@click.command()
+@arguments.item
+@arguments.actor
+@arguments.title
+@arguments.status
+@arguments.reopen
+@arguments.as_json
+def accept(item: int, as_json: bool, **fields: Any) -> None:
+    """Take a thread on. It becomes `working`."""
+    _moved(as_json, api.post(f"/api/items/{item}/accept", **fields))
+
+
+@click.command()
+@click.argument("text")
+@click.option("--item", type=arguments.ITEM, envvar="CRUX_ITEM", help="Inside a run, the run's.")
+@arguments.project
+@arguments.actor
+@click.option("--type", default="note", show_default=True)
+@arguments.status
+@arguments.as_json
+def activity(
+    text: str, item: int | None, project: str | None, as_json: bool, **fields: Any
+) -> None:
+    """Post on a thread. It alerts nobody. TEXT may be -, for stdin."""
+    project = arguments.project_or_here(project) if item is None else None
+    warn_if_unknown(project)
+    text = arguments.text_or_stdin(text)
+    post = api.post("/api/activities", text=text, item=item, project=project, **fields)
+    filed = f"No --item was given, so this was filed on the project {post['project']}."
+    output.emit(as_json, post, f"Posted on #{post['item']}." if post["item"] else filed)
+
+
+@click.command()
+@click.argument("question")
+@click.option("--item", type=arguments.ITEM, envvar="CRUX_ITEM", required=True)
+@click.option("--kind", type=click.Choice(_KINDS), required=True)
+@arguments.actor
+@arguments.status
+@arguments.reopen
+@arguments.as_json
+def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
+    """Ask the owner for something, with a push."""
+    raised = api.post(
+        f"/api/items/{item}/needs", question=arguments.text_or_stdin(question), **fields
+    )
+    _moved(as_json, raised, " until the owner answers")
+
+
+@click.command()
+@arguments.only_project
+@arguments.as_json
+def needs(project: str | None, as_json: bool) -> None:
+    """List what is waiting for your answer."""
+    if not (found := api.get("/api/needs", project=project)):
+        warn_if_unknown(project)
+    rows = [
+        (f"#{n['item']}", n["need"], n["kind"], n["actor"], output.ago(n["at"]), n["question"])
+        for n in found
+    ]
+    header = ("THREAD", "NEED", "KIND", "FROM", "ASKED", "QUESTION")
+    output.emit(as_json, found, output.table(header, rows, "Nothing needs you."))
+
+
+@click.command()
+@arguments.item
+@click.argument("text", required=False)
+@click.option("--need", type=int, help="Which need, if the thread has several.")
+@click.option("--no-resume", is_flag=True, help="Do not continue the worker that asked.")
+@arguments.actor
+@arguments.as_json
+def answer(item: int, text: str | None, no_resume: bool, as_json: bool, **fields: Any) -> None:
+    """Answer a thread's need. The worker that asked goes on with it.
+
+    For a secret, put it where it was asked for, and leave out TEXT.
+    """
+    text = None if text is None else arguments.text_or_stdin(text)
+    reply = send_answer(item, text, resume=not no_resume, **fields)
+    more = "; its worker will go on" * reply["resuming"]
+    if text and reply["kind"] == "secret":
+        more += "; a secret is only acknowledged, so your text was not sent"
+    _moved(as_json, reply, more)
+
+
+def send_answer(item: int, text: str | None, need: int | None = None, **fields: Any) -> Any:
+    """The text for a secret need may be the secret itself, so it never leaves this process."""
+    asked = api.get(f"/api/items/{item}", limit=1)["needs"]
+    chosen = choose_need(item, asked, need)
+    if chosen["kind"] == "secret":
+        text = "acknowledged"
+    elif text is None:
+        raise Refusal(f'Give your answer, as in `crux answer {item} "Yes."`.')
+    return api.post(f"/api/items/{item}/answer", text=text, need=chosen["need"], **fields)
+
+
+@click.command()
+@arguments.item
+@click.option("--project", required=True, metavar="SLUG", help="Where it belongs.")
+@click.option("--note", required=True, metavar="WHY")
+@arguments.actor
+@arguments.as_json
+def route(item: int, as_json: bool, **fields: Any) -> None:
+    """Move a thread to another project."""
+    thread = api.post(f"/api/items/{item}/route", **fields)
+    output.emit(as_json, thread, f"#{item} is now in {thread['project']}.")
+
+
+@click.command()
+@arguments.item
+@click.option("--note", metavar="WHY")
+@arguments.status
+@click.option("--drop", is_flag=True, help="Close it as dropped, not done.")
+@arguments.actor
+@arguments.as_json
+def done(item: int, as_json: bool, **fields: Any) -> None:
+    """Close a thread, and stop its worker."""
+    thread = api.post(f"/api/items/{item}/done", **fields)
+    if run := thread["run"]:
+        ended = api.get(f"/api/items/{item}/outcome", run=run, wait=15)["ending"]
+        return _moved(
+            as_json, thread, f", and its worker {'has stopped' if ended else 'will stop'}"
+        )
+    return _moved(as_json, thread)
+
+
+@click.command()
+@arguments.as_json
+def projects(as_json: bool) -> None:
+    """List the projects, with their lead's presence."""
+    found = api.get("/api/projects")
+    rows = [(p["slug"], p["open"], p["lead"], ", ".join(p["hosts"]) or None) for p in found]
+    output.emit(
+        as_json, found, output.table(("PROJECT", "OPEN", "LEAD", "HOSTS"), rows, "None yet.")
+    )

@@ -1,0 +1,62 @@
+"""`web`: a sign-in link for the page."""
+
+from urllib.parse import urlsplit
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.wire import remote_url
+from cruxd.system.errors import Refusal
+
+_LISTENER = "/api/web/listener"
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="On loopback; 7420 by default.")
+@click.option("--off", is_flag=True, help="Turn the listener off.")
+@click.option("--sign-out", is_flag=True, help="Sign every browser out.")
+@arguments.as_json
+def web(port: int | None, off: bool, sign_out: bool, as_json: bool) -> None:
+    """Serve the page, and print a one-time sign-in link.
+
+    The listener is on loopback, and stays on across restarts until --off.
+    """
+    if arguments.in_run():
+        raise Refusal("A run cannot sign in to the page, or change it. Only its owner can.")
+    if port is not None and (off or sign_out):
+        raise click.UsageError("--port goes with neither --off nor --sign-out.")
+    if remote_url() and (off or port is not None):
+        raise Refusal(
+            f"The page is served by {remote_url()}, so there is no listener to change here.\n"
+            "Set `server.listen` on that machine."
+        )
+    if off or sign_out:
+        return _withdraw(off, sign_out, as_json)
+
+    direct = remote_url() or _url(api.send("PUT", _LISTENER, on=True, port=port)["address"])
+    public = (api.get("/api/web")["public_url"] or "").rstrip("/")
+    link = api.post("/api/web/links")
+    url = (public or direct) + link["path"]
+    output.say(f"This link signs one browser in, within {link['expires_in'] // 60} minutes:")
+    output.emit(as_json, {"url": url, "server": direct, "expires_in": link["expires_in"]}, url)
+    if public and not remote_url():
+        output.say(f"Or, on this machine: {direct}{link['path']}")
+
+
+def _withdraw(off: bool, sign_out: bool, as_json: bool) -> None:
+    reply: dict[str, object] = {}
+    lines = []
+    if sign_out:
+        reply |= api.post("/api/web/sign-out")
+        lines.append(f"Browsers signed out: {reply['signed_out']}.")
+    if off:
+        reply |= api.send("PUT", _LISTENER, on=False)
+        lines.append("The page is off. `cruxd web` turns it on again.")
+    output.emit(as_json, reply, "\n".join(lines))
+
+
+def _url(address: str) -> str:
+    """A listener on every interface is reached, from here, on loopback."""
+    parts = urlsplit(f"http://{address}")
+    loopback = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(parts.hostname or "")
+    return f"http://{loopback}:{parts.port}" if loopback else parts.geturl()

@@ -1,0 +1,1 @@
+"""A thread's branch: its worktree, its diff and its merge."""

@@ -1,0 +1,38 @@
+"""Merges a thread's branch, once the project's `setup` and `test` pass on the merged result."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio.from_thread
+from anyio.to_thread import run_sync
+
+from cruxd.config import Config
+from cruxd.host.branches import project_commands, worktrees
+from cruxd.host.branches.merge import merge
+from cruxd.host.runs import launch
+from cruxd.protocol.branches.operations import MergeBranch
+from cruxd.system.text import one_line
+
+
+async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dict[str, Any]:
+    if details.by_lead:
+        config.require_lead_may(details.project, "merge")
+    project, branch = config.project(details.project), worktrees.branch_of(details.item)
+    steps = {"setup": project.setup, "test": project.test} if project.test else {}
+    work = partial(
+        merge,
+        launch.repo_of(state, config, details.project),
+        branch,
+        into=details.into,
+        worktree=launch.worktree_path(state, details.project, details.item),
+        scratch=state / "scratch",
+        check=lambda at: anyio.from_thread.run(
+            project_commands.first_failure, state, project, steps, at
+        ),
+        message=f"Merge {branch}: {one_line(details.title, 50)}",
+        expect=details.expect,
+    )
+    merged = await run_sync(work, abandon_on_cancel=True)
+    return asdict(merged) | {"tested": bool(steps) and merged.status in ("merged", "failed")}

@@ -1,0 +1,85 @@
+"""Gathers a change's evidence: the state of its worktree, and whether its commands pass."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio.from_thread
+from anyio.to_thread import run_sync
+
+from cruxd.config import Config, Project
+from cruxd.host.branches import merge, project_commands, worktrees
+from cruxd.host.branches.repository import Repository
+from cruxd.host.runs import launch
+from cruxd.protocol.changes.evidence import Look, Seen, TryGate
+from cruxd.system import git, paths
+from cruxd.system.errors import Refusal
+
+_SETTINGS = {"tests": "test", "deploy": "deploy", "live-test": "live_test"}
+
+
+async def look_at_change(state: Path, config: Config, details: Look) -> dict[str, Any]:
+    seen = await run_sync(_look, state, config, details, abandon_on_cancel=True)
+    return seen.model_dump()
+
+
+def _look(state: Path, config: Config, asked: Look) -> Seen:
+    repo, branch = launch.repo_of(state, config, asked.project), worktrees.branch_of(asked.item)
+    path = launch.worktree_path(state, asked.project, asked.item)
+    base = worktrees.ensure(repo, path, branch, None, ours=asked.has_branch) if asked.make else None
+    home = Repository(repo)
+    head, there, unsaved = home.tip(branch), home.owns(path), None
+    if there and git.head(path) != head:
+        unsaved = f"its worktree is not at the tip of {branch}"
+    elif there and git.is_dirty(path):
+        unsaved = "its worktree has uncommitted changes"
+    pushed, trouble = False, None
+    if asked.merged and asked.into:
+        try:
+            remote = config.project(asked.project).remote
+            pushed = merge.remote_has(repo, asked.merged, asked.into, remote)
+        except Refusal as refusal:
+            trouble = str(refusal)
+    return Seen(
+        branch=branch,
+        workdir=str(path),
+        base=base,
+        head=head,
+        has_worktree=there,
+        unsaved=unsaved,
+        pushed=pushed,
+        trouble=trouble,
+    )
+
+
+async def try_gate(state: Path, config: Config, details: TryGate) -> dict[str, str | None]:
+    project, repo = config.project(details.project), launch.repo_of(state, config, details.project)
+    if details.by_lead and details.gate in ("push", "deploy"):
+        config.require_lead_may(details.project, details.gate)
+    if details.gate == "push":
+        work = partial(_push, repo, project.remote, details)
+    else:
+        work = partial(_run_command, state, repo, project, details)
+    return {"failure": await run_sync(work, abandon_on_cancel=True)}
+
+
+def _push(repo: Path, remote: str, asked: TryGate) -> str | None:
+    assert asked.commit and asked.into
+    if not merge.remote_has(repo, asked.commit, asked.into, remote):
+        merge.push(repo, asked.into, remote)
+    if merge.remote_has(repo, asked.commit, asked.into, remote):
+        return None
+    return f"{asked.into} was pushed to {remote}, but it no longer has {asked.commit[:12]}."
+
+
+def _run_command(state: Path, repo: Path, project: Project, asked: TryGate) -> str | None:
+    """In a fresh checkout of the commit, so that nothing uncommitted or ignored can sway it."""
+    setting = _SETTINGS[asked.gate]
+    if not (command := getattr(project, setting)):
+        raise Refusal(
+            f"The {asked.gate} gate has no command. Set projects.{asked.project}.{setting} in "
+            f"{paths.config_file()}, or leave the gate out."
+        )
+    steps = {"setup": project.setup, setting: command}
+    with worktrees.detached(repo, asked.commit or asked.head, state / "scratch") as folder:
+        return anyio.from_thread.run(project_commands.first_failure, state, project, steps, folder)

@@ -1,0 +1,42 @@
+"""A lead's brief on disk: cruxd's to keep up to date, until the user edits it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cruxd.config import Config
+from cruxd.contract import lead_brief
+from cruxd.contract.brief import reader_flags
+from cruxd.protocol.wire import TEXT_LIMIT
+from cruxd.system import files
+
+
+def path_of(state: Path, slug: str) -> Path:
+    return state / "leads" / f"{slug}.md"
+
+
+def refresh(state: Path, config: Config, slug: str, repo: Path, *, native: bool) -> str:
+    """Returns the brief in force. The hidden copy is how an edit is told from an old version."""
+    path = path_of(state, slug)
+    ours = path.with_name(f".{path.name}.generated")
+    text = lead_brief.for_lead(slug, str(repo), config.project(slug).test, native=native)
+    if path.exists():
+        found = files.read_text(path, TEXT_LIMIT)
+        if found == text or not (ours.exists() and ours.read_bytes() == path.read_bytes()):
+            return found
+    path.parent.mkdir(0o700, exist_ok=True)
+    for file in (path, ours):
+        files.publish(file, text.encode(errors="replace"))
+    return text
+
+
+def lead_flags(state: Path, slug: str, commands: Sequence[str] = ()) -> list[str]:
+    """Beside its repo, a lead reads its brief and its workers' worktrees.
+
+    These are rules because `--add-dir` makes an interactive claude ask, at every start. A
+    character that means something in a rule is matched by a wildcard.
+    """
+    places = (path_of(state, slug), state / "worktrees" / slug)
+    own, trees = (re.sub(r"[^\w ./-]", "*", os.path.realpath(place)) for place in places)
+    return reader_flags("lead", commands, [f"Read(/{own})", f"Read(/{trees}/**)"])

@@ -1,0 +1,200 @@
+"""A run's folder, which tells its whole story and is also the outbox.
+
+    run.json      what was launched, fsynced before the launch
+    keeper.sh     the worker's parent; the command is in it
+    brief         the worker's stdin, beside its stdout and stderr
+    pids          the /proc/<pid>/stat lines of the keeper and the worker
+    exit          `running`, then the exit status; its mtime is the time of the exit
+    stop.json     why we stopped it, recorded before any signal
+    term          when it was sent TERM, on the monotonic clock
+    cgroup        under systemd, its scope; `memory` then has its out-of-memory count
+    report.md     the whole report, if it was too long for the thread
+    outcome.json  the verdict, fsynced before it is posted
+
+It lives in runs/open/ until the server has acknowledged the outcome, then in runs/delivered/.
+Whoever holds `flock` on the folder is its supervisor.
+"""
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from pydantic import BaseModel, ConfigDict
+
+from cruxd.contract.outcome import Cancel, Kind, Outcome, Stop
+from cruxd.system import files
+from cruxd.system.errors import Refusal
+from cruxd.system.linux.processes import Process, boot_id
+
+VERSION = 1
+NAME = "[0-9a-f]" * 12  # as a glob, and as a regular expression
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    version: int = VERSION
+    run: str
+    item: int | None
+    kind: Kind = "worker"
+    project: str | None = None
+    boot: str
+    at: float
+    awake_at: float  # the monotonic clock, which stands still while the machine sleeps
+    timeout: float = 0
+    linger: float = 0
+    session_id: str | None = None
+    transcripts: str | None = None  # claude's config folder, as the worker sees it
+    spent: float = 0
+    withheld: tuple[str, ...] = ()
+    workdir: str | None = None
+    branch: str | None = None  # with `base`, set only in a thread's own worktree
+    base: str | None = None
+
+    @classmethod
+    def now(cls, run: str, item: int | None, **fields: object) -> "Spec":
+        clocks = {"boot": boot_id(), "at": time.time(), "awake_at": time.monotonic()}
+        return cls.model_validate({"run": run, "item": item} | clocks | fields)
+
+
+class Stopped(BaseModel):
+    why: Stop
+    cancel: Cancel | None = None
+
+
+class Pids(NamedTuple):
+    keeper: Process
+    worker: Process
+
+
+class RunFolder:
+    def __init__(self, state: Path, run: str) -> None:
+        self.state = state
+        self.run = run
+        self.path = state / "runs" / "open" / run
+        self.final_path = state / "runs" / "delivered" / run
+        self._lock: int | None = None
+
+    def __enter__(self) -> "RunFolder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def lock(self, *, create: bool = False) -> bool:
+        """False if another supervisor has it. FileNotFoundError if it is not an open run."""
+        if create:
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            if self.final_path.exists():  # delivered a moment ago, so this one is an empty twin
+                self.path.rmdir()
+        fd = os.open(self.path, os.O_RDONLY)
+        # An unlinked folder was discarded by a recovery that came between the mkdir and the lock.
+        if files.try_lock(fd) and os.fstat(fd).st_nlink and self.path.exists():
+            self._lock = fd
+            return True
+        os.close(fd)
+        return False
+
+    def announce(self) -> None:
+        """Tells the daemon, which watches for this, to stand by for the lock."""
+        os.utime(self.path)
+
+    def file(self, name: str) -> Path:
+        """For readers other than the supervisor, who may come after the delivery."""
+        return (self.path if self.path.exists() else self.final_path) / name
+
+    def read(self, name: str) -> bytes:
+        """Empty if there is no such file."""
+        for folder in (self.path, self.final_path):
+            with suppress(FileNotFoundError), open(f"{folder}/{name}", "rb", buffering=0) as file:
+                return file.readall()
+        return b""
+
+    def begin(self, spec: Spec) -> None:
+        files.write(self.path / "run.json", spec.model_dump_json(indent=1).encode(), sync=True)
+        files.sync_dir(self.path)
+        files.sync_dir(self.path.parent)
+
+    def spec(self) -> Spec | None:
+        """None if it is missing or cut, which means that nothing was launched."""
+        try:
+            fields = json.loads(self.read("run.json"))
+        except ValueError:
+            return None
+        try:
+            if fields["version"] <= VERSION:
+                return Spec.model_validate(fields)
+            trouble = "is from a newer cruxd, and was left untouched.\nUpgrade cruxd."
+        except (KeyError, TypeError, ValueError):
+            trouble = "is damaged.\nMove its folder out of runs/open."
+        raise Refusal(f"{self.file('run.json')} {trouble}")
+
+    def pids(self, spec: Spec) -> Pids | None:
+        lines = self.read("pids").split(b"\n")[:-1]
+        return Pids(*(Process.from_stat(line, spec.boot) for line in lines)) if lines[1:] else None
+
+    def exit(self, spec: Spec) -> tuple[int | None, float]:
+        """The status and time of an exit that has happened. If none saw it, the latest time."""
+        if (word := self.read("exit").strip()).isdigit():
+            return int(word), self.file("exit").stat().st_mtime
+        return None, time.time() if spec.boot == boot_id() else psutil.boot_time()
+
+    def has_exited(self) -> bool:
+        pids = self.pids(spec) if (spec := self.spec()) else None
+        return pids is not None and not pids.worker.alive()
+
+    def stopped(self) -> Stopped | None:
+        data = self.read("stop.json")
+        return Stopped.model_validate_json(data) if data else None
+
+    def record_stop(self, stop: Stopped) -> None:
+        """The first record stands."""
+        with suppress(FileExistsError):
+            files.publish(self.path / "stop.json", stop.model_dump_json().encode(), exclusive=True)
+
+    def outcome(self) -> Outcome | None:
+        data = self.read("outcome.json")
+        return Outcome.model_validate_json(data) if data else None
+
+    def save_outcome(self, outcome: Outcome) -> Outcome:
+        """Returns the one that counts, which is the first."""
+        data = outcome.model_dump_json(indent=1, exclude_defaults=True).encode()
+        try:
+            files.publish(self.path / "outcome.json", data, exclusive=True)
+        except FileExistsError:
+            return self.outcome() or outcome
+        return outcome
+
+    def release_reserve(self) -> None:
+        """Gives back the space that was set aside for stdout."""
+        with suppress(FileNotFoundError):
+            os.truncate(stdout := self.path / "stdout", stdout.stat().st_size)
+
+    def mark_delivered(self) -> None:
+        self.release_reserve()
+        self.final_path.parent.mkdir(0o700, exist_ok=True)  # it may be deleted to make room
+        self.path.rename(self.final_path)
+
+    def discard(self) -> None:
+        (self.path / "run.json").unlink(missing_ok=True)  # first, in case we are killed halfway
+        shutil.rmtree(self.path)
+
+
+def prepare(state: Path) -> None:
+    for name in ("runs", "runs/open", "runs/delivered"):
+        (state / name).mkdir(0o700, exist_ok=True)
+
+
+def open_runs(state: Path) -> list[RunFolder]:
+    """Refuses if any is from a newer version."""
+    folders = [RunFolder(state, path.name) for path in state.glob(f"runs/open/{NAME}")]
+    for folder in folders:
+        folder.spec()
+    return folders

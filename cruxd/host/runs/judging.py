@@ -1,0 +1,118 @@
+"""Gathers the facts of a finished run from its folder, and saves the verdict on them."""
+
+import re
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from cruxd.agents.claude.resets import reset_time
+from cruxd.contract.outcome import REPORT_LIMIT, Outcome
+from cruxd.contract.result import Result
+from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge, refused_to_start
+from cruxd.host.branches.survey import survey
+from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.tombstones import Tombstones
+from cruxd.system import files
+from cruxd.system.errors import Refusal
+
+log = structlog.get_logger()
+
+
+def conclude(
+    folder: RunFolder,
+    spec: Spec,
+    result: Result | None,
+    tombstones: Tombstones,
+    *,
+    seconds: float | None = None,
+    not_launched: str | None = None,
+) -> Outcome:
+    """Blocks. `seconds` is given by one who saw the exit; `not_launched` says why it was not."""
+    exit_code, exited_at = folder.exit(spec)
+    stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
+    launched = not (not_launched or refused_to_start(result, stderr))
+    session_id = (result and result.session_id) or spec.session_id  # a resume may get a new one
+    details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
+    if seconds is None and exit_code is not None:
+        seconds = max(0, exited_at - spec.at)
+
+    def save(tombstone: Tombstone | None) -> Outcome:
+        facts = Facts(
+            result,
+            exit_code,
+            time.time() if not_launched else exited_at,
+            tombstone,
+            stopped.why if stopped else None,
+            launched,
+            oom=bool(re.search(rb"oom_kill [1-9]", folder.read("memory"))),
+        )
+        ending, cause = judge(facts)
+        fresh = tombstone and exited_at - tombstone.at < TOMBSTONE_LIFE
+        fields = {
+            "run": spec.run,
+            "item": spec.item,
+            "ending": ending,
+            "cause": cause,
+            "push": ending == "died" and spec.kind == "worker",
+            "cancel": (stopped and stopped.cancel)
+            or (tombstone.cancel if tombstone and fresh else None),
+            "error": not_launched if cause else None,
+            "stderr": stderr if cause and stderr else None,
+            "withheld": spec.withheld,
+            "exit_code": exit_code,
+            "seconds": seconds,
+            "session_id": session_id if launched and cause != "launch" else None,
+            "workdir": spec.workdir,
+            "worktree": spec.branch is not None,
+            "base": spec.base,
+        }
+        return folder.save_outcome(Outcome.model_validate(fields | details))
+
+    return tombstones.settle(spec.item, spec.run, save)
+
+
+def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) -> dict[str, Any]:
+    report, whole, path = result.report, result.report.encode(), None
+    if len(whole) > REPORT_LIMIT:
+        files.publish(folder.path / "report.md", whole)
+        report, path = whole[:REPORT_LIMIT].decode(errors="ignore"), folder.final_path / "report.md"
+    total, zone = result.total_cost_usd, datetime.now().astimezone().tzinfo
+    assert zone
+    resets_at = result.is_error and (result.resets_at or reset_time(result.error, exited_at, zone))
+    return {
+        "report": report if report.strip() else None,
+        "report_path": path and str(path),
+        "partial": result.partial,
+        "error": result.error[:4000] or None,
+        "denied": result.denied[:50],
+        "turns": result.turns,
+        "total_cost_usd": total,
+        # A total below what was spent means that claude began to count afresh.
+        "cost_usd": total and round(total - spec.spent if total >= spec.spent else total, 9),
+        "resets_at": resets_at or None,
+    }
+
+
+def _survey(spec: Spec) -> dict[str, Any]:
+    """The state of its checkout. A dirty worktree is snapshotted; the user's own never is."""
+    if not spec.workdir or spec.kind == "lead":
+        return {}
+    ref = spec.branch and f"refs/crux/{spec.item}/{spec.run}"
+    try:
+        found = survey(Path(spec.workdir), spec.base, ref)
+    except Refusal as refusal:  # a broken repo must not cost the run its outcome
+        log.warning("survey_failed", item=spec.item, run=spec.run, error=str(refusal))
+        found = None
+    fields = vars(found) if found else {}
+    return fields | {"branch": spec.branch or fields.get("branch")}
+
+
+def _end_of(path: Path, size: int = 2000) -> str:
+    try:
+        with path.open("rb") as file:
+            return files.last_words(file, size)
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,151 @@
+"""Turns an assignment into a launch. Commands, paths and permissions are all this host's own."""
+
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from cruxd.config import Config, Project
+from cruxd.contract import brief
+from cruxd.host.branches import worktrees
+from cruxd.host.leads import briefs
+from cruxd.host.runs import environment
+from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.keeper import Launch
+from cruxd.host.runs.stopping import MARKS
+from cruxd.host.setup import projects
+from cruxd.protocol.hosts.polling import Assignment
+from cruxd.system import git, paths
+from cruxd.system.errors import Refusal
+from cruxd.system.linux import systemd
+
+
+@dataclass(frozen=True)
+class Place:
+    workdir: Path
+    branch: str | None = None
+    base: str | None = None
+
+
+def worktree_path(state: Path, project: str, item: int) -> Path:
+    return state / "worktrees" / project / str(item)
+
+
+def repo_of(state: Path, config: Config, project: str) -> Path:
+    repo = projects.known(state, config.repos()).get(project)
+    if not repo:
+        raise Refusal(f"This host has no folder for {project}. Run `cruxd init` in its repo.")
+    if not repo.is_dir():
+        raise Refusal(
+            f"The folder of {project}, {repo}, is gone.\n"
+            f"Restore it, or set projects.{project}.repo in {paths.config_file()}."
+        )
+    return repo
+
+
+def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> Place:
+    if job.in_place:
+        before = job.resume_run and RunFolder(state, job.resume_run).spec()
+        if before and before.workdir and os.path.isdir(before.workdir):
+            return Place(Path(before.workdir))  # claude files a conversation under its folder
+        return Place(here or repo_of(state, config, job.project))
+    repo = repo_of(state, config, job.project)
+    if job.item is None or not (job.has_worktree or git.nearest_checkout(repo)):
+        return Place(repo)
+    path, branch = worktree_path(state, job.project, job.item), worktrees.branch_of(job.item)
+    base = worktrees.ensure(repo, path, branch, job.options.base, ours=job.has_worktree)
+    return Place(path, branch, base)
+
+
+def _command(job: Assignment, project: Project, session: str) -> list[str]:
+    model, budget = job.options.model or project.model, job.options.budget_usd or project.budget_usd
+    return [
+        os.path.expanduser(project.command[0]),
+        *project.command[1:],
+        *("-p", "--output-format", project.output_format),
+        *(["--verbose"] if project.output_format == "stream-json" else []),
+        *("--resume" if job.resume else "--session-id", session),
+        *(["--model", model] if model else []),
+        *(["--max-budget-usd", f"{budget:g}"] if budget else []),
+    ]
+
+
+def _permissions(state: Path, job: Assignment, project: Project) -> list[str]:
+    if job.kind == "lead":
+        return briefs.lead_flags(state, job.project)
+    if job.item is None:  # it is in the user's own checkout
+        return brief.reader_flags(job.kind)
+    return brief.permission_flags(job.kind, project.permission_mode, project.allow, project.test)
+
+
+def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str:
+    """In full, unless the conversation is known to have heard it as it now stands."""
+    text = briefs.refresh(state, config, job.project, repo, native=True)
+    path = briefs.path_of(state, job.project)
+    if not (job.resume and job.resume_run):
+        return text
+    before = RunFolder(state, job.resume_run)
+    spec, outcome = before.spec(), before.outcome()
+    if spec and outcome and outcome.ending == "reported" and path.stat().st_ctime < spec.at:
+        return f"Your brief, {path}, still holds."  # to read again, once compaction has taken it
+    return f"This is your brief as it now stands. It replaces any earlier one.\n\n{text}"
+
+
+def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
+    before = job.resume_run and RunFolder(state, job.resume_run).spec()
+    return bool(before and before.workdir != str(repo_of(state, config, job.project)))
+
+
+def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
+    if job.kind == "lead":
+        return f"{_lead_brief(state, config, job, place.workdir)}\n\n{job.brief}"
+    if job.kind in brief.EDITORS and job.item is not None:
+        return brief.wrap(job.brief, job.item, worktree=place.branch is not None)
+    return job.brief
+
+
+def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
+    """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
+    project = config.project(job.project)
+    inherit = environment.of_caller if here else environment.of_daemon
+    env = inherit(os.environ, project) | MARKS.variable(job.run)
+    env |= {"CRUX_RUN": job.run, "CRUX_RUN_TOKEN": job.token}
+    env |= {} if job.item is None else {"CRUX_ITEM": str(job.item)}
+    env["PATH"] = f"{state / 'bin'}:{env.get('PATH', os.defpath)}"
+
+    if job.kind == "lead" and _has_moved(state, config, job):  # its conversation cannot follow
+        job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
+    session = job.resume or str(uuid.uuid4())
+    command = _command(job, project, session) + _permissions(state, job, project)
+    if "/" not in command[0] and not shutil.which(command[0], path=env["PATH"]):
+        raise Refusal(
+            f"{command[0]} is not on the worker's PATH. Install Claude Code, or set "
+            f"worker.command in {paths.config_file()}."
+        )
+    place = _place(state, config, job, here)
+    setup = None
+    if project.setup and place.branch:
+        passed = worktrees.setup_marker(place.workdir)
+        setup = None if passed.exists() else (project.setup, str(passed))
+    scope = None
+    if systemd.is_service():
+        scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []
+
+    text = _brief(state, config, job, place)  # before the spec's time, as it may write a lead's
+    spec = Spec.now(
+        job.run,
+        job.item,
+        kind=job.kind,
+        project=job.project,
+        timeout=project.timeout if job.options.timeout is None else job.options.timeout,
+        linger=project.linger,
+        session_id=session,
+        transcripts=env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude",
+        spent=job.spent,
+        withheld=environment.withheld(os.environ, env),
+        workdir=str(place.workdir),
+        branch=place.branch,
+        base=place.base,
+    )
+    return spec, Launch(command, env, str(place.workdir), text, setup, scope)

@@ -1,0 +1,98 @@
+"""Words a run's events and stderr as lines, a bounded page at a time."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync
+
+from cruxd.agents.claude.progress import describe
+from cruxd.config import Config
+from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.protocol.runs.logs import Place, ReadLogs
+from cruxd.system.errors import Refusal
+from cruxd.system.text import clean
+
+_LONGEST_LINE = 2 << 20
+_PAGE_BYTES = 8 << 20
+_PAGE_LINES = 500
+_TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
+
+Wording = Callable[[bytes], list[str]]
+
+
+class Read(NamedTuple):
+    lines: list[str]
+    offset: int
+    more: bool
+
+
+async def logs(state: Path, config: Config, details: ReadLogs) -> dict[str, object]:
+    deadline, place = time.monotonic() + details.hold, details.place
+    while True:
+        page = await run_sync(_page, RunFolder(state, place.run), place, details)
+        if page["lines"] or page["more"] or page["ended"] or time.monotonic() >= deadline:
+            return page
+        place = Place.of(str(page["cursor"]))
+        await anyio.sleep(0.2)  # only while someone looks; a transcript has no folder to watch yet
+
+
+def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> dict[str, object]:
+    if not (spec := folder.spec()):
+        if asked.ended:
+            raise Refusal(f"Its host has no folder for run {place.run}; `cruxd gc` removes them.")
+        return place.page([], ended=False)
+    over = asked.ended or folder.file("outcome.json").exists()  # asked first, to miss no last line
+    if b" --output-format stream-json " in folder.read("keeper.sh"):
+        events = _read(folder.file("stdout"), place.events, describe, over)
+    else:  # stdout is silent until the end
+        word = partial(_describe_since, spec.at) if asked.resumed else describe
+        events = _read(_transcript(spec), place.events, word, over)
+    stderr = _read(folder.file("stderr"), place.stderr, _as_stderr, over)
+    more = events.more or stderr.more
+    reached = Place(run=place.run, events=events.offset, stderr=stderr.offset)
+    return reached.page(events.lines + stderr.lines, ended=over and not more, more=more)
+
+
+def _transcript(spec: Spec) -> Path | None:
+    if not spec.transcripts:
+        return None
+    return next(Path(spec.transcripts).glob(f"projects/*/{spec.session_id}.jsonl"), None)
+
+
+def _describe_since(start: float, line: bytes) -> list[str]:
+    """A resumed conversation's transcript begins with its earlier runs."""
+    since = datetime.fromtimestamp(start, UTC).isoformat(timespec="milliseconds").encode()
+    return describe(line) if max(_TIMESTAMP.findall(line), default=since) >= since else []
+
+
+def _as_stderr(line: bytes) -> list[str]:
+    # Of a progress bar that redraws itself, the last state.
+    last = line.rstrip().rpartition(b"\r")[2]
+    text = clean(last[:1000].decode(errors="replace")) + "…" * (len(last) > 1000)
+    return [f"stderr: {text}"] if text else []
+
+
+def _read(path: Path | None, offset: int, word: Wording, over: bool) -> Read:
+    """Of a line that is too long to hold, only the start is worded."""
+    lines: list[str] = []
+    if not path:
+        return Read(lines, offset, False)
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(offset - 1, 0))
+        at_start, end = not offset or file.read(1) == b"\n", offset + _PAGE_BYTES
+        while piece := file.readline(_LONGEST_LINE):
+            whole = piece.endswith(b"\n")
+            if not (whole or over or len(piece) == _LONGEST_LINE):
+                break  # it is still being written
+            lines += word(piece) if at_start else []
+            offset, at_start = offset + len(piece), whole
+            if len(lines) >= _PAGE_LINES or offset >= end:
+                return Read(lines, offset, True)
+    return Read(lines, offset, False)

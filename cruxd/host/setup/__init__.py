@@ -1,0 +1,1 @@
+"""Setting up a machine and its projects, and checking that they work."""

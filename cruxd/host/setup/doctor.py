@@ -1,0 +1,127 @@
+"""Finds out what a worker of this host would really get, by trying it in a worker's environment."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from cruxd.config import Config, Project
+from cruxd.host.runs import environment
+from cruxd.host.setup import projects
+from cruxd.system import paths
+from cruxd.system.text import one_line
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "note", "warn", "fail"]
+    detail: str
+    fix: str | None = None
+
+
+def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> Iterator[Check]:
+    """For `[worker]`, and then for each project whatever differs from that."""
+    agents: dict[str, list[Check]] = {}
+
+    def checks(project: Project, folder: Path) -> list[Check]:
+        env = environment.of_daemon(daemon_env, project)
+        if (key := repr((project.command, env))) not in agents:
+            agents[key] = [*_agent(project, env, state)]
+        return [
+            *agents[key],
+            *_variables(project, env, daemon_env),
+            _permissions(project, env),
+            _git_identity(env, folder),
+        ]
+
+    usual = checks(config.project(""), Path("/"))
+    yield from usual
+    for slug, repo in sorted(projects.known(state, config.repos()).items()):
+        if repo.is_dir():
+            own = [check for check in checks(config.project(slug), repo) if check not in usual]
+        else:
+            fix = f"Restore it, or set projects.{slug}.repo."
+            own = [Check("folder", "warn", f"{repo} is gone", fix)]
+        yield from (check._replace(name=f"{slug}: {check.name}") for check in own)
+
+
+def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool, str]:
+    """Whether it passed, and what it said."""
+    try:
+        done = subprocess.run(
+            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        return False, str(error)
+    return done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace")
+
+
+def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:
+    name, *arguments = project.command
+    fix = f"Install Claude Code, or set worker.command in {paths.config_file()}."
+    if not (path := shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))):
+        yield Check("binary", "fail", f"{name} is not on the daemon's PATH, or cannot be run", fix)
+        return
+    passed, said = _try([path, *arguments, "--version"], env, folder)
+    if not passed:
+        yield Check("binary", "fail", f"`{path} --version` failed: {one_line(said)}", fix)
+        return
+    yield Check("binary", "ok", f"{path}, {one_line(said, 60)}")
+    try:
+        status = json.loads(_try([path, *arguments, "auth", "status"], env, folder)[1])
+    except ValueError:
+        status = None
+    yield _login(status, env)
+
+
+def _login(status: Any, env: Mapping[str, str]) -> Check:
+    match status:
+        case {"loggedIn": False}:
+            fix = "Run `claude auth login`, or name ANTHROPIC_API_KEY in worker.pass_env."
+            return Check("login", "fail", "a worker would not be logged in", fix)
+        case {"apiProvider": str(provider)} if provider != "firstParty":
+            return Check("login", "ok", f"bills {provider}")
+        case {"apiKeySource": str(source)}:
+            return Check("login", "ok", f"bills the API, with the key from {source}")
+        case {"authMethod": "claude.ai", "subscriptionType": str(plan)}:
+            return Check("login", "ok", f"bills your subscription ({plan})")
+        # claude calls both of these tokens the same.
+        case {"authMethod": "oauth_token"} if "ANTHROPIC_AUTH_TOKEN" in env:
+            return Check("login", "ok", "bills whoever issued ANTHROPIC_AUTH_TOKEN")
+        case {"authMethod": "oauth_token"} if "CLAUDE_CODE_OAUTH_TOKEN" in env:
+            return Check("login", "ok", "bills the subscription behind CLAUDE_CODE_OAUTH_TOKEN")
+    fix = "Run it yourself, to see who pays."
+    return Check("login", "warn", "`claude auth status` did not say who pays", fix)
+
+
+def _variables(
+    project: Project, env: Mapping[str, str], daemon_env: Mapping[str, str]
+) -> Iterator[Check]:
+    if withheld := environment.withheld({**os.environ, **daemon_env}, env):
+        fix = "To have a key pay for runs, name it in worker.pass_env."
+        yield Check("keys", "note", f"withheld from spawned workers: {', '.join(withheld)}", fix)
+    if missing := [name for name in project.pass_env if name not in env]:
+        fix = "Where they are set, run `cruxd daemon --restart`, or `cruxd service install` again."
+        yield Check("pass_env", "warn", f"the daemon has no {', '.join(missing)} to pass on", fix)
+
+
+def _permissions(project: Project, env: Mapping[str, str]) -> Check:
+    if project.permission_mode != "bypassPermissions":
+        allowed = ["crux verbs", "git add", "git commit", project.test, *project.allow]
+        detail = f"{project.permission_mode}; allowed: {', '.join(filter(None, allowed))}"
+        return Check("permissions", "ok", detail)
+    if os.getuid() == 0 and "IS_SANDBOX" not in env:
+        fix = "Run cruxd as another user, or change worker.permission_mode."
+        return Check("permissions", "fail", "claude refuses bypassPermissions as root", fix)
+    return Check("permissions", "warn", "bypassPermissions: a worker may run anything that you may")
+
+
+def _git_identity(env: Mapping[str, str], folder: Path) -> Check:
+    passed, said = _try(["git", "var", "GIT_COMMITTER_IDENT"], env, folder)
+    if passed:
+        return Check("git", "ok", f"commits as {said.rpartition('>')[0]}>")
+    fix = "Install git, and set user.name and user.email with `git config --global`."
+    return Check("git", "warn", "a worker could not commit: git has no identity", fix)

@@ -1,9 +1,0 @@
-"""What a client can learn about its own token."""
-
-from cruxd.protocol.base import EVERYONE, Operation
-
-
-class WhoAmI(Operation):
-    """The caller's `role`, and the `actor`, `project` and `item` that its token is bound to."""
-
-    route, roles = "GET /api/whoami", EVERYONE

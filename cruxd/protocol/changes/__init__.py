@@ -1,0 +1,1 @@
+"""Changes: threads that pass gates, with their crew and the coordinator."""

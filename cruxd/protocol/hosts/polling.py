@@ -1,0 +1,122 @@
+"""What a host and the server say to each other."""
+
+from typing import Any
+
+from pydantic import Field
+
+from cruxd.contract.outcome import Cancel, Kind, Outcome
+from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
+from cruxd.protocol.hosts import routes
+from cruxd.protocol.runs.operations import Options, Start
+
+
+class Limits(Value):
+    """A host's `[limits]`. Zero turns one off."""
+
+    max_workers: Number
+    starts_per_hour: Number
+    start_spacing: float
+    failure_streak: Number
+    unattended_usd_per_day: float
+    resume_after_quota: bool
+
+
+class Offer(Value):
+    """What a host can take on."""
+
+    name: Line
+    projects: dict[Slug, str | None] = Field(description="Each with its git checkout, if any.")
+    limits: Limits
+    trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
+
+
+class Assignment(Value):
+    """A run, as handed to a host. It names a project and carries text, and never a command."""
+
+    run: Id
+    kind: Kind
+    item: Number | None
+    project: Slug
+    brief: str
+    token: str
+    options: Options
+    in_place: bool
+    has_worktree: bool = False
+    resume: Word | None = None  # the session to continue
+    resume_run: Id | None = None  # its last run, whose folder says where it took place
+    spent: float = 0  # what that conversation has cost so far
+
+
+class Errand(Value):
+    """A question that only a host can answer, such as a worker's logs or a thread's diff."""
+
+    id: Id
+    task: str
+    details: dict[str, Any]
+
+
+class Held(Value):
+    """A run that is on this host, by the server's record."""
+
+    run: Id
+    item: Number | None
+    cancel: Cancel | None
+
+
+class Work(Value):
+    turn: int
+    start: tuple[Assignment, ...] = ()
+    stop: tuple[Held, ...] = ()
+    missing: tuple[Held, ...] = ()  # not among those that the host said it holds
+    errands: tuple[Errand, ...] = ()
+
+
+class TakeWork(Operation):
+    """A host's long poll: say what it holds, and wait for something to do."""
+
+    route, replayable = routes.TAKE_WORK, False
+    host: Id
+    turn: int = Field(description="From the last reply. A stale poll changes nothing.")
+    offer: Offer
+    holding: tuple[Id, ...] = Field(description="Its runs and its errands.")
+    stopping: tuple[Id, ...] = ()
+    wait: Wait = 0
+
+
+class Supervise(Start):
+    """Open a run that the caller supervises, outside the queue."""
+
+    route, replayable = routes.SUPERVISE, False
+    run: Id
+    host: Id
+    host_name: Line
+    checkout: str | None = Field(default=None, description="The git checkout that it will work in.")
+
+
+class Started(Operation):
+    """Say that a run's worker is alive."""
+
+    route = routes.STARTED
+    run: Id
+    pid: Number
+    session_id: Word
+    workdir: str
+    branch: str | None = None
+    base: str | None = None
+
+
+class Deliver(Operation):
+    """Post a run's outcome. Only the first counts, so it is safe to repeat."""
+
+    route = routes.DELIVER
+    run: Id
+    outcome: Outcome
+
+
+class Reply(Operation):
+    """Answer an errand."""
+
+    route = routes.REPLY
+    errand: Id
+    answer: Any = None
+    refusal: str | None = None

@@ -1,0 +1,98 @@
+"""Queueing runs, waiting for them and stopping them."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cruxd.protocol.base import (
+    LEADS,
+    Id,
+    Line,
+    Number,
+    Operation,
+    Signed,
+    Slug,
+    Text,
+    Value,
+    Wait,
+    Word,
+)
+from cruxd.protocol.runs import routes
+
+
+class Options(Value):
+    """What the asker may choose about a run. All else is in the host's configuration."""
+
+    model: Word | None = None
+    budget_usd: Annotated[float, Field(gt=0)] | None = None
+    timeout: Annotated[float, Field(ge=0, description="Seconds; 0 for none.")] | None = None
+    base: Word | None = Field(
+        default=None, description="The commit that a new worktree starts from."
+    )
+
+
+class Start(Signed):
+    item: Number | None = None
+    new: Text | None = Field(
+        default=None, description="The text of a new thread, in place of `item`."
+    )
+    project: Slug | None = Field(default=None, description="The project of a new thread.")
+    brief: Text | None = Field(default=None, description="The task. By default, the thread's text.")
+    title: Line | None = None
+    status: Line | None = None
+    reopen: bool = False
+    resume: bool = Field(default=False, description="Continue the thread's last conversation.")
+    in_place: bool = Field(
+        default=False, description="Work in the project's checkout, not a worktree."
+    )
+    options: Options = Field(default_factory=Options)
+
+
+class Spawn(Start):
+    """Queue a worker on a thread. Its report arrives on that thread."""
+
+    route, roles, tool = routes.SPAWN, LEADS, "spawn"
+    after: Number | None = Field(default=None, description="Wait for this thread to report, first.")
+
+
+class Ps(Operation):
+    """List the open runs, and why each queued one waits."""
+
+    route, roles, tool = routes.PS, LEADS, "ps"
+    item: Number | None = Field(default=None, description="Only this thread's.")
+
+
+class Await(Operation):
+    """The outcome of a thread's latest run, or of the given one. `ending` is null until then."""
+
+    route, roles = routes.AWAIT, LEADS
+    item: Number
+    run: Id | None = None
+    wait: Wait = 0
+
+
+class CancelRun(Signed):
+    """Stop a thread's open run. The thread stays open."""
+
+    route, roles, tool = routes.CANCEL_RUN, LEADS, "cancel"
+    item: Number
+    note: Text
+    abandon: bool = Field(
+        default=False, description="End it on the server alone: its host is gone."
+    )
+
+
+class Pause(Operation):
+    """Close the start gate by hand, or open it, on one host or on all."""
+
+    route = routes.PAUSE
+    paused: bool
+    host: Line | None = None
+    wait: Wait = 0  # for a host that is just starting
+
+
+class Reconcile(Operation):
+    """Flag the workers that have been silent for too long."""
+
+    route = routes.RECONCILE
+    dry_run: bool = False

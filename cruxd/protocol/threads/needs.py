@@ -1,0 +1,17 @@
+"""Which need an answer is for. A client decides it too, to know whether to send the text."""
+
+from typing import Any
+
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+
+def choose_need(item: int, open_needs: list[dict[str, Any]], wanted: int | None) -> dict[str, Any]:
+    matching = [need for need in open_needs if wanted in (None, need["need"])]
+    if not matching:
+        which = "open need" if wanted is None else f"open need {wanted}"
+        raise Refusal(f"#{item} has no {which}. `crux needs` lists them.", "not_found")
+    if len(matching) > 1:
+        choices = "; ".join(f"{n['need']}: {one_line(n['question'], 40)}" for n in matching)
+        raise Refusal(f"#{item} has several open needs. Choose one with --need.\n{choices}")
+    return matching[0]

@@ -1,0 +1,97 @@
+"""Has a thread's host merge its branch, and records the merge on the thread."""
+
+from typing import Any
+
+from cruxd.protocol.branches.operations import Merge, MergeBranch
+from cruxd.protocol.changes.facts import COORDINATOR, Evidence
+from cruxd.protocol.hosts.polling import Reply
+from cruxd.server.changes import changes, claims, evidence, ledger, roster
+from cruxd.server.changes.policy import gates, wording
+from cruxd.server.hosts import hosts
+from cruxd.server.hosts.queries import GET_ERRAND
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.threads import Thread
+from cruxd.system.errors import Refusal
+
+
+async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending[Any] | Refusal:
+    thread, expect = await threads.load(tx, op.item, caller), None
+    asked = await tx.first(GET_ERRAND, id=op.errand)
+    if thread.change and not asked:
+        change = await changes.load(tx, op.item)
+        changes.require(change, "merge", "merged")
+        expect = change.head  # the evidence is for this commit, and so is the merge
+    if not (thread.branch and thread.host):
+        raise Refusal(f"#{op.item} has no branch to merge: no run of it has had a worktree.")
+    if thread.run and not asked:
+        raise Refusal(
+            f"#{op.item} has an open run, which may yet change its branch.\n"
+            f"`cruxd wait {op.item}` follows it, and `cruxd cancel {op.item}` ends it."
+        )
+    details = MergeBranch(
+        item=op.item,
+        project=thread.project,
+        title=thread.title or thread.line,
+        into=op.into,
+        expect=expect,
+        actor=caller.byline(op),
+        by_lead=await roster.is_lead_not_user(tx, caller, op, "merge"),
+    )
+    answer = await hosts.ask(tx, op.errand, thread.host, "merge_branch", **details.model_dump())
+    about = {"item": op.item, "errand": op.errand, "branch": thread.branch}
+    if isinstance(answer, Pending):
+        return Pending(about | {"status": None}, answer.recheck)
+    return answer if isinstance(answer, Refusal) else {**about, **answer}
+
+
+async def _take_answer(tx: Tx, errand: Row, reply: Reply) -> None:
+    asked = MergeBranch.model_validate_json(errand["details"])
+    thread = await threads.load(tx, asked.item)
+    if thread.change:
+        await changes.touch(tx, thread.id)  # a refusal may mean that its branch has moved
+    if not reply.refusal:
+        await record(tx, thread, reply.answer, asked.actor)
+
+
+async def record(tx: Tx, thread: Thread, answer: Row, actor: str) -> None:
+    """`already` counts, as the host may have been killed between the merge and its answer."""
+    merged = answer["status"] in ("merged", "already")
+    if merged and thread.merged != answer["head"]:
+        thread.merged = answer["head"]
+        commit = f" as {answer['commit'][:12]}" if answer["commit"] else ""
+        text = f"{thread.branch} is merged into {answer['into']}{commit}."
+        await threads.post(tx, thread, "merged", actor, text)
+        await threads.save(tx, thread)
+    if thread.change:
+        found = Evidence(
+            gate="merge",
+            head=answer["head"],
+            passed=merged,
+            at=tx.now,
+            detail="" if merged else answer["detail"],
+            commit=(answer["commit"] or answer["head"]) if merged else None,
+            into=answer["into"],
+        )
+        await _record_on_change(tx, thread.id, found)
+
+
+async def _record_on_change(tx: Tx, item: int, found: Evidence) -> None:
+    """A conflict goes back to the claim, once for a commit, however often the merge is tried."""
+    before = gates.latest(await changes.load(tx, item), "merge")
+    if before and (before.passed, before.into) == (found.passed, found.into):
+        return
+    await evidence.record(tx, item, found)
+    change = await changes.load(tx, item)
+    if not found.passed and change.claim and change.claim.looping:
+        agent, text = change.claim.agent, wording.next_step(change)
+        await claims.tell(tx, change, agent, COORDINATOR, text)
+        key = f"step/{item}/{change.progress}"
+        await ledger.enter(tx, key, item, "Message", "merge", f"to {agent}: {text}")
+
+
+hosts.FOLLOW_UPS["merge_branch"] = _take_answer
+
+
+HANDLERS: list[Handler] = [merge]

@@ -1,0 +1,174 @@
+"""Asks hosts for evidence, and records what they answer. No other caller can write any."""
+
+from typing import Any
+
+from cruxd.protocol.base import new_id
+from cruxd.protocol.changes.evidence import HostGate, Look, Seen, TryGate
+from cruxd.protocol.changes.facts import COORDINATOR, Change, Evidence
+from cruxd.protocol.hosts.polling import Reply
+from cruxd.server.changes import changes
+from cruxd.server.changes.changes import Stored
+from cruxd.server.changes.policy import gates, wording
+from cruxd.server.changes.queries import ADD_EVIDENCE, ASK_LOOK, SET_TROUBLE, TAKE_LOOK
+from cruxd.server.hosts import hosts
+from cruxd.server.hosts.queries import FORGET_ERRAND, GET_ERRAND
+from cruxd.server.hub import digest
+from cruxd.server.leads import members
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.system.errors import Refusal
+
+_LOOK_LIFE = 600
+_GATE_LIFE = 30 * 86400  # so that a host which comes back still runs it
+_LOOKS_PER_REMOTE_CHECK = 10
+
+
+async def record(tx: Tx, item: int, evidence: Evidence) -> None:
+    """A pass that is known already is not news: a look and a push may both see the same one."""
+    known = gates.latest(await changes.load(tx, item), evidence.gate)
+    if known and known.passed and known == evidence.model_copy(update={"at": known.at}):
+        return
+    await tx.run(ADD_EVIDENCE, item=item, record=evidence.model_dump_json())
+    await changes.advance(tx, item)
+    result = "passed" if evidence.passed else "did not pass"
+    text = f"**{evidence.gate}** {result} at `{(evidence.commit or evidence.head)[:12]}`."
+    text += f"\n\n{wording.quoted(evidence.detail)}" if evidence.detail else ""
+    thread = await threads.load(tx, item)
+    await threads.post(tx, thread, "evidence", COORDINATOR, text, topic=changes.QUIET)
+
+
+async def gather(tx: Tx, change: Stored, tick: float) -> None:
+    """Sends what is due: a look at the worktree, and the command of a gate that is the host's."""
+    # An outside agent or the user may commit at any time, so it looks every tick, unasked.
+    patience = 0.9 * tick if change.look_seen == change.look_asked else _LOOK_LIFE
+    due = change.look_asked < change.look_due or tx.now - change.looked_at >= patience
+    # A run's ending brings a look. Only the worktree that it has just made is news before then.
+    wanted = not change.run or (change.branch and not change.has_worktree)
+    if due and wanted and (host := await host_of(tx, change)):
+        look = await _look(tx, change, awaited=False)
+        await hosts.send_errand(tx, new_id(), host, "look_at_change", look, _LOOK_LIFE)
+
+    gate = gates.current(change)
+    if gate and gate.waits_on == "host" and change.host:
+        errand = digest(f"{change.item} {gate.name} {change.head}")[:32]
+        waiting = change.run or change.stale or change.trouble
+        if not waiting and not await tx.first(GET_ERRAND, id=errand):
+            asked = trial(change, "tests" if gate.name == "tests" else "live-test").model_dump()
+            await hosts.send_errand(tx, errand, change.host, "try_gate", asked, _GATE_LIFE)
+
+
+async def _needs_worktree(tx: Tx, change: Stored) -> bool:
+    agent = change.claim and not change.has_worktree and await members.find(tx, change.claim.agent)
+    return bool(agent and not agent["native"])
+
+
+async def host_of(tx: Tx, change: Stored) -> str | None:
+    """The host that has its worktree, or that can make the one that it needs."""
+    if change.host or not await _needs_worktree(tx, change):
+        return change.host
+    fleet = (await hosts.everyone(tx)).values()
+    able = (h for h in fleet if h.offer and change.project in h.offer.projects)
+    return next((host.id for host in able if not host.unreachable), None)
+
+
+async def _look(tx: Tx, change: Stored, *, awaited: bool) -> dict[str, Any]:
+    number = (await tx.one(ASK_LOOK, item=change.item))["look_asked"]
+    gate = gates.current(change)
+    prompted = awaited or change.stale or number % _LOOKS_PER_REMOTE_CHECK == 0
+    merge = gates.latest(change, "merge") if gate and gate.name == "push" and prompted else None
+    return Look(
+        item=change.item,
+        project=change.project,
+        number=number,
+        awaited=awaited,
+        has_branch=bool(change.branch),
+        make=await _needs_worktree(tx, change),
+        merged=merge.commit if merge else None,
+        into=merge.into if merge else None,
+    ).model_dump()
+
+
+async def look_now(tx: Tx, change: Stored, errand: str) -> Any:
+    """As `hosts.ask`. None if there is nothing to look at."""
+    if not (host := await host_of(tx, change)):
+        return None
+    asked = await tx.first(GET_ERRAND, id=errand)
+    look = {} if asked else await _look(tx, change, awaited=True)
+    return await hosts.ask(tx, errand, host, "look_at_change", **look)
+
+
+def trial(
+    change: Change, gate: HostGate, *, awaited: bool = False, by_lead: bool = False
+) -> TryGate:
+    if not change.head:
+        raise Refusal(f"{wording.name(change)} has no commit yet.")
+    merge = gates.latest(change, "merge") if gate != "tests" else None
+    return TryGate(
+        item=change.item,
+        project=change.project,
+        gate=gate,
+        head=change.head,
+        commit=merge.commit if merge else None,
+        into=merge.into if merge else None,
+        awaited=awaited,
+        by_lead=by_lead,
+    )
+
+
+async def _set_trouble(tx: Tx, change: Change, trouble: str | None) -> None:
+    if trouble != change.trouble:
+        await tx.run(SET_TROUBLE, item=change.item, trouble=trouble)
+        tx.ring(changes.TOPIC)
+
+
+async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
+    asked = Look.model_validate_json(errand["details"])
+    if not asked.awaited:
+        await tx.run(FORGET_ERRAND, id=reply.errand)
+    before = await changes.load(tx, asked.item)
+    seen = None if reply.refusal else Seen.model_validate(reply.answer)
+    merge = gates.latest(before, "merge")
+    # Tidying a merged branch away must not void its evidence.
+    tidied = seen and merge and merge.passed and not seen.has_worktree
+    known = before if not seen or (tidied and seen.head in (None, before.head)) else seen
+    facts = {key: getattr(known, key) for key in ("head", "has_worktree", "unsaved")}
+    if not await tx.first(TAKE_LOOK, item=asked.item, look=asked.number, **facts):
+        return  # a later look has answered first
+    thread = await threads.load(tx, asked.item)
+    if seen and seen.base and not thread.branch:
+        thread.host, thread.workdir = errand["host"], seen.workdir
+        thread.branch, thread.base = seen.branch, seen.base
+        await threads.save(tx, thread)
+    if known.head not in (before.head, before.head or thread.base):  # its base is no progress
+        await changes.advance(tx, asked.item)
+    if seen and seen.pushed and merge and merge.commit == asked.merged:
+        await record(tx, asked.item, _result(tx, trial(before, "push"), None))
+    await _set_trouble(tx, before, seen.trouble if seen else reply.refusal)
+    if any(getattr(before, key) != value for key, value in facts.items()):
+        thread = await threads.load(tx, asked.item)
+        await changes.restate(tx, thread, await changes.load(tx, asked.item))
+    elif before.stale:
+        tx.ring(changes.TOPIC)
+        tx.ring("events")
+
+
+async def _take_trial(tx: Tx, errand: Row, reply: Reply) -> None:
+    asked = TryGate.model_validate_json(errand["details"])
+    if not asked.awaited:
+        await tx.run(FORGET_ERRAND, id=reply.errand)
+    if not reply.refusal:
+        await record(tx, asked.item, _result(tx, asked, reply.answer["failure"]))
+    elif not asked.awaited:  # the next look clears this, and so has it tried again
+        await _set_trouble(tx, await changes.load(tx, asked.item), reply.refusal)
+    if asked.gate == "push":  # it carried whatever else was merged
+        for other in await changes.live(tx):
+            if other.project == asked.project and other.item != asked.item:
+                await changes.touch(tx, other.item)
+
+
+def _result(tx: Tx, asked: TryGate, failure: str | None) -> Evidence:
+    about = asked.model_dump(include={"gate", "head", "commit", "into"})
+    return Evidence(**about, passed=failure is None, detail=failure or "", at=tx.now)
+
+
+hosts.FOLLOW_UPS |= {"look_at_change": _take_look, "try_gate": _take_trial}

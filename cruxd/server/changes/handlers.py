@@ -1,0 +1,227 @@
+"""Changes: adding and editing them, their claims, their gates, and completing them."""
+
+import re
+from typing import Any
+
+from cruxd.config import load_gates
+from cruxd.protocol.base import LEADS
+from cruxd.protocol.changes.facts import COORDINATOR, Change, GateName, Member, Task
+from cruxd.protocol.changes.operations import (
+    AddChange,
+    ChangeRecord,
+    CheckTasks,
+    ClaimChange,
+    Complete,
+    EditChange,
+    Gather,
+    ReleaseChange,
+    ReviewChange,
+    RunGate,
+    ShowChange,
+)
+from cruxd.server.changes import changes, claims, evidence, reviews, roster
+from cruxd.server.changes.policy import gates, wording
+from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
+from cruxd.server.hosts import hosts
+from cruxd.server.hosts.queries import GET_ERRAND
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.leads import members
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.closing import close
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+_CHECKBOX = re.compile(r"^[ \t]*[-*] \[([ xX])\] +(\S.*)", re.MULTILINE)
+_MOST_TASKS = 200
+
+
+def _tasks(*tasks: Task) -> tuple[Task, ...]:
+    if len(tasks) > _MOST_TASKS:
+        raise Refusal(
+            f"A change may have up to {_MOST_TASKS} tasks. Split it into several.", "invalid"
+        )
+    return tasks
+
+
+async def add(tx: Tx, caller: Caller, op: AddChange) -> Row:
+    if taken := await changes.named(tx, op.slug):
+        raise Refusal(f"There is already a change {wording.name(taken)}. Choose another slug.")
+    project = caller.project or op.project
+    boxes = (Task(text=one_line(t, 200), done=x != " ") for x, t in _CHECKBOX.findall(op.text))
+    tasks = _tasks(*boxes, *(Task(text=text) for text in op.tasks))
+    title = one_line(_CHECKBOX.sub("", op.text), 200) or None
+    thread = await threads.create(
+        tx, project, op.text, caller.byline(op), title=title, filed=caller.is_lead(op)
+    )
+    await tx.run(
+        ADD_CHANGE,
+        item=thread.id,
+        slug=op.slug,
+        role=op.role,
+        ready=op.ready,
+        gates=changes.as_json(load_gates(project)),
+        tasks=changes.as_json(tasks),
+    )
+    tx.ring(changes.TOPIC)
+    return await changes.reply(tx, thread.id)
+
+
+async def show(tx: Tx, caller: Caller, op: ShowChange) -> Row:
+    change = await changes.find(tx, op.slug, caller, closed_too=True)
+    if caller.role in ("worker", "review"):
+        await threads.load(tx, change.item, caller)
+    history = {
+        "evidence": change.evidence,
+        "ledger": await tx.all(LEDGER_OF, item=change.item),
+    }
+    return ChangeRecord.model_validate(dict(changes.row(change)) | history).model_dump(mode="json")
+
+
+async def edit(tx: Tx, caller: Caller, op: EditChange) -> Row:
+    change = await changes.find(tx, op.slug, caller)
+    if op.reload_gates and not await roster.is_user(tx, caller, op):
+        raise Refusal("Only the user may alter a change's gates.", "forbidden")
+    await changes.edit(
+        tx,
+        change,
+        ready=change.ready if op.ready is None else op.ready,
+        role=op.role or change.role,
+        tasks=_tasks(*change.tasks, *(Task(text=text) for text in op.tasks)),
+        gates=load_gates(change.project) if op.reload_gates else change.gates,
+    )
+    if op.tasks or op.reload_gates:
+        await changes.advance(tx, change.item)
+    return await changes.reply(tx, change.item)
+
+
+async def check(tx: Tx, caller: Caller, op: CheckTasks) -> Row:
+    change = await changes.find(tx, op.slug, caller)
+    await threads.load(tx, change.item, caller)
+    if unknown := [n for n in op.numbers if not 1 <= n <= len(change.tasks)]:
+        raise Refusal(
+            f"{op.slug} has no task {unknown[0]}. See `crux change show {op.slug}`.", "not_found"
+        )
+    tasks = tuple(
+        Task(text=task.text, done=op.done) if number in op.numbers else task
+        for number, task in enumerate(change.tasks, 1)
+    )
+    if tasks != change.tasks:
+        await changes.edit(tx, change, tasks=tasks)
+        await changes.advance(tx, change.item)
+        await changes.touch(tx, change.item)
+    if change.claim and change.claim.agent == caller.byline(op):
+        await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
+    return await changes.reply(tx, change.item)
+
+
+async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> Row:
+    change, name = await changes.find(tx, op.slug, caller), caller.byline(op)
+    if caller.is_lead(op) or not (roster.is_crew_name(name) and re.fullmatch(r"\w[\w.-]*", name)):
+        raise Refusal(
+            f"{name} cannot hold a claim. Pass an agent's name as --actor, or use "
+            f"`crux swarm assign AGENT {op.slug}`.",
+            "invalid",
+        )
+    if change.claim and change.claim.agent != name:
+        raise Refusal(f"{change.claim.agent} holds {op.slug}. `crux board` shows what is free.")
+    if not change.claim:
+        newcomer = Member(name=name, project=change.project, native=False)
+        member = (await roster.members(tx)).get(name, newcomer)
+        if not change.ready or change.role not in (None, member.role):
+            why = f"is for the role {change.role}" if change.ready else "is not ready"
+            raise Refusal(f"{op.slug} {why}. The lead may assign it: `crux swarm assign`.")
+        await claims.take(tx, change, member, name)
+    await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
+    return await changes.reply(tx, change.item)
+
+
+async def release(tx: Tx, caller: Caller, op: ReleaseChange) -> Row:
+    change, actor = await changes.find(tx, op.slug, caller), caller.byline(op)
+    own = change.claim and change.claim.agent == actor
+    if not own:
+        await roster.require_authority(tx, caller, op, change.project)
+    why = "it gave the change up" if own else f"{actor} took it back"
+    await claims.release(tx, change, actor, why, sparing=caller.run)
+    return await changes.reply(tx, change.item)
+
+
+def _require_gate(change: Change, gate: GateName) -> None:
+    if not gates.setting(change, gate):
+        raise Refusal(
+            f"{change.slug} has no {gate} gate. Put it in the gate file, then run "
+            f"`cruxd change edit {change.slug} --reload-gates`."
+        )
+    changes.require(change, gate, f"taken to its {gate} gate")
+
+
+async def review(tx: Tx, caller: Caller, op: ReviewChange) -> Row:
+    change = await changes.find(tx, op.slug, caller)
+    await roster.require_authority(tx, caller, op, change.project)
+    if change.run:
+        raise Refusal(f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.")
+    _require_gate(change, "review")
+    if not change.has_work:
+        raise Refusal(f"{op.slug} has nothing committed to review.")
+    await reviews.start(tx, change, unattended=not caller.is_human(op))
+    return await changes.reply(tx, change.item)
+
+
+async def gather(tx: Tx, caller: Caller, op: Gather) -> Row | Pending[Any] | Refusal:
+    change = await changes.find(tx, op.slug, caller)
+    if caller.role not in LEADS:
+        await threads.load(tx, change.item, caller)
+    answer = await evidence.look_now(tx, change, op.errand)
+    return answer if isinstance(answer, Pending | Refusal) else await changes.reply(tx, change.item)
+
+
+async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending[Any] | Refusal:
+    change = await changes.find(tx, op.slug, caller)
+    if not await tx.first(GET_ERRAND, id=op.errand):
+        _require_gate(change, op.gate)
+    by_lead = await roster.is_lead_not_user(tx, caller, op, f"run the {op.gate} gate")
+    asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
+    assert change.host
+    answer = await hosts.ask(tx, op.errand, change.host, "try_gate", **asked.model_dump())
+    about = {"slug": op.slug, "gate": op.gate, "errand": op.errand}
+    if isinstance(answer, Pending):
+        return Pending(about | {"passed": None}, answer.recheck)
+    if isinstance(answer, Refusal):
+        return answer
+    commit = asked.commit or asked.head
+    return about | {"passed": not answer["failure"], "detail": answer["failure"], "commit": commit}
+
+
+async def complete(tx: Tx, caller: Caller, op: Complete) -> Row | Pending[Any] | Refusal:
+    change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.byline(op)
+    thread = await threads.load(tx, change.item, caller)
+    if thread.state != "done":
+        answer = await evidence.look_now(tx, change, op.errand)
+        if isinstance(answer, Pending | Refusal):
+            return answer
+        try:
+            changes.require(change, None, "completed")
+        except Refusal as refusal:
+            return refusal
+        notice = f"{wording.name(change)} is complete: it has passed every gate."
+        await close(tx, thread, actor, note=op.note or notice, status=op.status, drop=False)
+        # A lead gets the closing event, unless that is its own.
+        if caller.is_lead(op):
+            await members.message(
+                tx, {"project": change.project, "name": actor}, COORDINATOR, notice
+            )
+    return thread.summary() | {"slug": op.slug, "run": thread.run}
+
+
+HANDLERS: list[Handler] = [
+    add,
+    show,
+    edit,
+    check,
+    claim,
+    release,
+    review,
+    gather,
+    run_gate,
+    complete,
+]

@@ -1,0 +1,32 @@
+"""The queries in queries.sql, and the values that their rows become."""
+
+from cruxd.server.store import Row, SqlFile
+
+_SQL = SqlFile.beside(__file__)
+
+ADD_CHANGE = _SQL.statement("add_change")
+SELECT_CHANGES = _SQL.query("select_changes", Row)
+EDIT_CHANGE = _SQL.statement("edit_change")
+SET_LIVE = _SQL.statement("set_live")
+ADVANCE_CHANGE = _SQL.statement("advance_change")
+TOUCH_CHANGE = _SQL.statement("touch_change")
+ASK_LOOK = _SQL.query("ask_look", Row)
+TAKE_LOOK = _SQL.query("take_look", Row)
+SET_TROUBLE = _SQL.statement("set_trouble")
+SET_REVIEWING = _SQL.statement("set_reviewing")
+ADD_EVIDENCE = _SQL.statement("add_evidence")
+SELECT_EVIDENCE = _SQL.query("select_evidence", Row)
+ADD_CLAIM = _SQL.statement("add_claim")
+RELEASE_CLAIM = _SQL.statement("release_claim")
+CLAIM_HEARTBEAT = _SQL.statement("claim_heartbeat")
+STOP_LOOP = _SQL.statement("stop_loop")
+MARK_TOLD = _SQL.statement("mark_told")
+ROSTER = _SQL.query("roster", Row)
+ALL_GRANTS = _SQL.query("all_grants", Row)
+GIVE_GRANT = _SQL.statement("give_grant")
+REVOKE_GRANT = _SQL.statement("revoke_grant")
+LEDGER_ENTRY = _SQL.query("ledger_entry", Row)
+ADD_LEDGER_ENTRY = _SQL.statement("add_ledger_entry")
+LIVE_LEDGER = _SQL.query("live_ledger", Row)
+LEDGER_OF = _SQL.query("ledger_of", Row)
+WITHDRAW_NEEDS = _SQL.query("withdraw_needs", Row)

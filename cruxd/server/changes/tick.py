@@ -1,0 +1,95 @@
+"""The tick: hold the lease, build each project's view, and act on it, in one transaction."""
+
+from cruxd.protocol.changes.facts import COORDINATOR, Need
+from cruxd.server.changes import changes, claims, evidence, ledger, reviews, roster
+from cruxd.server.changes.policy import gates, rules
+from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
+from cruxd.server.changes.queries import MARK_TOLD, STOP_LOOP
+from cruxd.server.hub import Hub
+from cruxd.server.leads import members
+from cruxd.server.store import Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.queries import OPEN_NEEDS
+from cruxd.system.text import one_line
+
+LEASE_TICKS = 3
+
+
+async def duty(hub: Hub, tx: Tx) -> float:
+    policy = rules.Policy(**dict(hub.config().coordinator))
+    tx.watch(changes.TOPIC)  # ordinary runs and threads never ring it
+    if await hub.holds(tx, "coordinator", ttl=policy.tick * LEASE_TICKS):
+        await _coordinate(tx, policy)
+    return policy.tick
+
+
+async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
+    live, grants = await changes.live(tx), await roster.grants(tx)
+    granted = {project: grant for project, grant in grants.items() if grant.in_force(tx.now)}
+    for project in sorted({change.project for change in live} - set(granted)):
+        await _act(tx, project, "NoLead", rules.no_lead(project, grants.get(project)))
+
+    members, done = (
+        (await roster.members(tx), await ledger.of_live_changes(tx)) if live else ({}, {})
+    )
+    for project, grant in granted.items():
+        needs = await tx.all(OPEN_NEEDS, project=project)
+        view = rules.View(
+            now=tx.now,
+            policy=policy,
+            grant=grant,
+            changes=[change for change in live if change.project == project],
+            roster={name: agent for name, agent in members.items() if agent.project == project},
+            needs=[Need.model_validate(need) for need in needs],
+            ledger=done,
+        )
+        for rule, action in rules.decide(view):
+            await _act(tx, project, rule, action)
+
+    for change in live:  # evidence is the host's to gather, and takes no grant
+        await evidence.gather(tx, change, policy.tick)
+
+
+async def _act(tx: Tx, project: str, rule: str, action: Action) -> None:
+    if not await ledger.find(tx, action.key):
+        item, outcome = await _perform(tx, project, action)
+        await ledger.enter(tx, action.key, item, type(action).__name__, rule, outcome)
+
+
+async def _perform(tx: Tx, project: str, action: Action) -> tuple[int, str]:
+    """The thread that it concerned, and what came of it."""
+    if isinstance(action, Decision):
+        return await _raise(tx, project, action), action.question
+    item = action.item
+    assert item is not None
+    match action:
+        case Message(to=to, text=text):
+            await tx.run(MARK_TOLD, item=item, agent=to)
+            await members.message(tx, {"project": project, "name": to}, COORDINATOR, text)
+            return item, f"to {to}: {text}"
+        case Record(why=why):
+            change = await changes.load(tx, item)
+            quiet = not gates.needs_author(change)
+            await claims.release(tx, change, COORDINATOR, why, quiet=quiet)
+            return item, f"released the claim: {why}"
+        case Agent():
+            run = await reviews.start(tx, await changes.load(tx, item), unattended=True)
+            return item, f"started the reviewer {run}"
+        case Loop(verb="start", agent=name):
+            member = await roster.crew_member(tx, name)
+            await claims.take(tx, await changes.load(tx, item), member, COORDINATOR)
+            return item, f"started the loop of {name}"
+        case Loop(agent=name):
+            await tx.run(STOP_LOOP, item=item)
+            return item, f"stopped the loop of {name}"
+
+
+async def _raise(tx: Tx, project: str, decision: Decision) -> int:
+    if decision.item is None:
+        thread = await threads.create(tx, project, decision.question, COORDINATOR, title="no-lead")
+    else:
+        thread = await threads.load(tx, decision.item)
+    await threads.raise_need(tx, thread, "decide", decision.question, COORDINATOR)
+    thread.status = one_line(f"needs you: {decision.question}")
+    await threads.save(tx, thread)
+    return thread.id

@@ -1,0 +1,36 @@
+"""What each feature adds to the server. Nothing is registered anywhere else."""
+
+from cruxd.server.accounts import callers
+from cruxd.server.accounts import handlers as accounts
+from cruxd.server.branches import merging
+from cruxd.server.changes import crew
+from cruxd.server.changes import handlers as changes
+from cruxd.server.hosts import handlers as hosts
+from cruxd.server.hosts import polling
+from cruxd.server.hub import by_operation
+from cruxd.server.leads import handlers as leads
+from cruxd.server.runs import digest, logs
+from cruxd.server.runs import handlers as runs
+from cruxd.server.threads import handlers as threads
+from cruxd.server.threads import needs, tail
+from cruxd.server.web import handlers as web
+
+HANDLERS = by_operation(
+    [
+        *threads.HANDLERS,
+        *needs.HANDLERS,
+        *tail.HANDLERS,
+        *runs.HANDLERS,
+        *digest.HANDLERS,
+        *logs.HANDLERS,
+        *hosts.HANDLERS,
+        *polling.HANDLERS,
+        *merging.HANDLERS,
+        *leads.HANDLERS,
+        *changes.HANDLERS,
+        *crew.HANDLERS,
+        *accounts.HANDLERS,
+        *callers.HANDLERS,
+        *web.HANDLERS,
+    ]
+)

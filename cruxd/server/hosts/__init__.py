@@ -1,0 +1,1 @@
+"""Hosts: the machines that take work, and their start gates."""

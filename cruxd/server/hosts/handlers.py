@@ -1,0 +1,128 @@
+"""Shows the hosts to their users, who may pause, drain and forget them."""
+
+from typing import Any
+
+from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts
+from cruxd.protocol.runs.operations import Pause
+from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.hosts.hosts import Host
+from cruxd.server.hosts.queries import FORGET_HOST, LOAD_BY_HOST, WITHDRAW_OFFERS
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.runs.queries import OPEN_RUNS
+from cruxd.server.store import Row, Tx
+from cruxd.system.errors import Refusal
+
+_IDLE = {"runs": 0, "workers": 0}
+
+
+async def list_hosts(tx: Tx, caller: Caller, op: Hosts) -> list[Row] | Pending[Any]:
+    load = {row.pop("host"): row for row in await tx.all(LOAD_BY_HOST)}
+    rows = [
+        _describe(host, load.get(host.id, _IDLE), tx.now)
+        for host in (await hosts.everyone(tx)).values()
+        if op.host in (None, host.name, host.id)
+    ]
+    busy = [row["id"] for row in rows if row["runs"]]
+    for host in busy:
+        tx.watch(f"host:{host}")
+    return Pending(rows) if busy else rows
+
+
+def _describe(host: Host, load: Row, now: float) -> Row:
+    state, why = _condition(host, load, now)
+    return {
+        "id": host.id,
+        "name": host.name,
+        "state": state,
+        "why": why,
+        "paused": host.gate.paused,
+        "drained": host.gate.drained,
+        "projects": sorted(host.offer.projects) if host.offer else [],
+        "max_workers": host.offer.limits.max_workers if host.offer else None,
+        **load,
+        "seen_at": now - host.silent_for,
+    }
+
+
+def _condition(host: Host, load: Row, now: float) -> tuple[str, str | None]:
+    if not host.offer:
+        return "foreground", "its daemon has never asked for work"
+    if host.unreachable:
+        return "unreachable", None
+    if host.gate.drained:
+        return "draining" if load["runs"] else "drained", None
+    if host.offer.trouble:
+        return "held", host.offer.trouble
+    if not host.gate.closed and 0 < host.offer.limits.max_workers <= load["workers"]:
+        return "full", None
+    if hold := start_gate.hold(host.gate, host.offer.limits, now):
+        return "held", hold.why
+    return "ready", None
+
+
+async def _named(tx: Tx, name: str | None) -> list[Host] | Pending[Any]:
+    """Every host, if there is no name. Pending, for one that is just starting, if there is none."""
+    tx.watch("hosts")
+    fleet = (await hosts.everyone(tx)).values()
+    names = ", ".join(host.name for host in fleet) or "none yet"
+    return [host for host in fleet if name in (None, host.name, host.id)] or Pending(
+        Refusal(f"No such host has connected. The hosts are: {names}.", "not_found")
+    )
+
+
+async def _set_gate(tx: Tx, host: Host, state: start_gate.Gate) -> None:
+    host.gate = state
+    await hosts.save(tx, host)
+    tx.ring(f"host:{host.id}")
+    tx.ring("hosts")
+
+
+async def pause(tx: Tx, caller: Caller, op: Pause) -> Row | Pending[Any]:
+    if isinstance(chosen := await _named(tx, op.host), Pending):
+        return chosen
+    for host in chosen:
+        state = host.gate if op.paused else host.gate.opened()
+        await _set_gate(tx, host, state.changed(paused=op.paused))
+    return {
+        "paused": op.paused,
+        "hosts": [host.name for host in chosen],
+        "drained": [host.name for host in chosen if host.gate.drained],
+    }
+
+
+async def drain(tx: Tx, caller: Caller, op: Drain) -> Row | Pending[Any]:
+    if isinstance(chosen := await _named(tx, op.host), Pending):
+        return chosen
+    for host in chosen:
+        await _set_gate(tx, host, host.gate.changed(drained=op.drained))
+    return {"drained": op.drained, "hosts": [host.name for host in chosen]}
+
+
+async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Row | Pending[Any]:
+    if isinstance(chosen := await _named(tx, op.host), Pending):
+        return chosen
+    # A machine that was set up afresh has its old name and a new id. Only the old one is gone.
+    if not (gone := [host for host in chosen if host.unreachable]):
+        raise Refusal(
+            f"{op.host} was heard from in the last {hosts.UNREACHABLE_AFTER} s. "
+            "Stop its daemon first, or drain it."
+        )
+    bound = [
+        run
+        for run in await tx.all(OPEN_RUNS, started=False, item=None)
+        if any(host.id in (run["host"], run["pinned"]) for host in gone)
+    ]
+    if bound:
+        which = ", ".join(f"#{run['item']}" if run["item"] else run["actor"] for run in bound)
+        raise Refusal(
+            f"{op.host} has open runs: {which}.\n"
+            "End each with `cruxd cancel ITEM --abandon --note WHY`."
+        )
+    for host in gone:
+        await tx.run(WITHDRAW_OFFERS, host=host.id)
+        await tx.run(FORGET_HOST, id=host.id)
+    tx.ring("hosts")
+    return {"forgotten": [host.id for host in gone]}
+
+
+HANDLERS: list[Handler] = [list_hosts, pause, drain, forget]

@@ -1,0 +1,35 @@
+"""Asks whether claude answers at all, before a closed gate risks a queued task on finding out.
+
+A run that died is not started again, so without this a login that is lost for a night would
+cost one task at every trial.
+"""
+
+from cruxd.protocol.runs.operations import Options
+from cruxd.server.hosts import start_gate
+from cruxd.server.hosts.hosts import Host
+from cruxd.server.runs import queue
+from cruxd.server.runs.queries import GET_RUN
+from cruxd.server.store import Row, Tx
+
+_BRIEF = "This only checks that you can be reached. Use no tool, and reply with the word OK."
+
+
+async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
+    """The run to start now: this one, or a probe with its project's command and environment."""
+    if not start_gate.wants_probe(host.gate):
+        return run
+    last = await tx.one(GET_RUN, id=host.gate.probe) if host.gate.probe else None
+    if last and last["state"] == "queued":  # it was handed out, and never received
+        return last
+    probe = await queue.enqueue(
+        tx,
+        run["project"],
+        _BRIEF,
+        Options(timeout=start_gate.QUICK),
+        kind="review",  # which may only read
+        actor="probe",
+        unattended=True,
+        host=host.id,
+    )
+    host.gate = host.gate.changed(probe=probe["id"])
+    return probe

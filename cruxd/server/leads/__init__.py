@@ -1,0 +1,1 @@
+"""Leads: the standing agents that direct a project."""

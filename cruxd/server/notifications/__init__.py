@@ -1,0 +1,1 @@
+"""Notifications: the pushes that reach the owner's phone."""

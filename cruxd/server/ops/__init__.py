@@ -1,7 +1,0 @@
-"""The handlers of the operations in `protocol`. Importing this package registers them all."""
-
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,0 +1,134 @@
+"""Ends a run on the server: one transaction for its note, its push and all that follows from it."""
+
+from cruxd.contract import notes
+from cruxd.contract.outcome import Cancel, Outcome
+from cruxd.server.changes import changes, turns
+from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.leads import members
+from cruxd.server.runs import queue
+from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.queries import CLOSE_NEEDS
+from cruxd.server.threads.threads import Thread
+from cruxd.system.text import one_line
+
+_QUOTA_RESUMES = 3
+
+
+async def stop(tx: Tx, run: Row, cancel: Cancel, *, abandon: bool = False) -> None:
+    """A queued or abandoned run ends here. Any other is left to its host, which knows the truth."""
+    await tx.run(ASK_TO_STOP, id=run["id"], cancel=cancel.model_dump_json())
+    tx.ring(f"host:{run['host']}")
+    if run["state"] == "queued" or abandon:
+        outcome = Outcome(
+            run=run["id"], ending="cancelled", cancel=cancel, session_id=run["session_id"]
+        )
+        await end(tx, run, outcome, abandoned=bool(run["held"]))
+
+
+async def end(tx: Tx, run: Row, outcome: Outcome, *, abandoned: bool = False) -> None:
+    thread = await threads.load(tx, run["item"]) if run["item"] else None
+    host = await hosts.load(tx, run["host"]) if run["host"] else None
+    cancel = outcome.cancel or (run["cancel"] and Cancel.model_validate_json(run["cancel"]))
+    outcome = outcome.model_copy(
+        update={
+            "run": run["id"],
+            "item": run["item"],
+            "cancel": cancel,
+            "blocked": bool(thread and thread.open_needs),
+            "push": outcome.ending == "died" and run["kind"] == "worker",
+            "host": host and host.name,
+        }
+    )
+    await tx.run(
+        END_RUN,
+        id=run["id"],
+        held=abandoned,
+        ending=outcome.ending,
+        session_id=outcome.session_id,
+        cost_usd=outcome.cost_usd,
+        total_cost_usd=outcome.total_cost_usd,
+        outcome=outcome.model_dump_json(exclude={"report"}, exclude_defaults=True),
+        report=outcome.report,
+    )
+    for topic in (f"ended:{run['item']}", f"host:{run['host']}", "events"):
+        tx.ring(topic)
+
+    in_incident = False
+    if host and not run["foreground"]:
+        in_incident = await _tell_gate(tx, host, outcome, thread)
+    if run["kind"] in ("lead", "crew"):
+        await members.turn_ended(tx, run, outcome, in_incident=in_incident)
+    if not thread:
+        return
+    await _tell_thread(tx, thread, run, outcome)
+    if outcome.push and not in_incident:
+        await threads.alert(tx, thread, notes.headline(outcome))
+
+    if cancel:  # whoever stopped this run does not want it going on by itself
+        await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
+        thread.answers_due = 0
+    await queue.carry_on(tx, thread)
+    wanted = host and host.offer and host.offer.limits.resume_after_quota and in_incident
+    free = run["kind"] == "worker" and not (cancel or thread.closed or thread.run)
+    if outcome.cause == "quota" and wanted and free and run["resumes"] < _QUOTA_RESUMES:
+        await queue.go_on(
+            tx,
+            thread,
+            run | {"session_id": outcome.session_id},
+            f"A usage limit interrupted you. Go on from where you were with:\n\n{run['brief']}",
+            unattended=bool(run["unattended"]),
+            resumes=run["resumes"] + 1,
+        )
+    await threads.save(tx, thread)
+    if thread.change:
+        await turns.ended(tx, run, outcome)
+
+
+async def _tell_gate(tx: Tx, host: hosts.Host, outcome: Outcome, thread: Thread | None) -> bool:
+    """Whether the ending is part of an incident, whose one push stands in for its own."""
+    if not host.offer:
+        return False
+    before, host.gate = host.gate, start_gate.ended(host.gate, host.offer.limits, outcome, tx.now)
+    if host.gate != before:
+        await hosts.save(tx, host)
+    if host.gate.incident and not before.incident:
+        line = f"On {host.name}: {start_gate.announcement(host.gate, tx.now)}"
+        await threads.alert(tx, thread or "cruxd", line)
+    return bool(host.gate.incident) and start_gate.counts_against(outcome)
+
+
+async def _tell_thread(tx: Tx, thread: Thread, run: Row, outcome: Outcome) -> None:
+    actor = run["actor"] if outcome.ending == "reported" else "supervisor"
+    if outcome.ending == "cancelled" and outcome.cancel:
+        actor = outcome.cancel.actor  # so that a lead is not woken by its own cancel
+    topic, note = "activities", notes.note(outcome)
+    if run["kind"] in ("crew", "review"):
+        # These go on by themselves. So the note advises no `spawn`, and wakes no lead.
+        topic, note = changes.QUIET, notes.note(outcome.model_copy(update={"item": None}))
+    await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run["id"])
+    thread.run = None
+    thread.move("rest")
+    if not thread.closed:
+        waiting = "; waiting on an answer" if thread.open_needs else ""
+        thread.status = one_line(notes.headline(outcome), 170) + waiting
+    if outcome.worktree:
+        keep_worktree(thread, run, outcome.workdir, outcome.branch, outcome.base)
+
+
+def keep_worktree(
+    thread: Thread, run: Row, workdir: str | None, branch: str | None, base: str | None
+) -> None:
+    if branch and run["project"] == thread.project:
+        thread.host, thread.workdir, thread.branch, thread.base = run["host"], workdir, branch, base
+
+
+async def add_late_note(tx: Tx, run: Row, outcome: Outcome) -> None:
+    """The host of an abandoned run came back. The ending stands, and the words are not lost."""
+    await tx.run(LET_GO_OF_RUN, id=run["id"], cost_usd=outcome.cost_usd)
+    tx.ring(f"host:{run['host']}")
+    if outcome.report and run["item"]:
+        text = f"**A late report, from a run that was abandoned.**\n\n{notes.note(outcome)}"
+        thread = await threads.load(tx, run["item"])
+        await threads.post(tx, thread, "note", run["actor"], text, run=run["id"])

@@ -1,0 +1,200 @@
+"""Opening runs, listing them, waiting for them and stopping them."""
+
+from typing import Any
+
+from cruxd.contract import notes
+from cruxd.contract.outcome import Cancel
+from cruxd.protocol.base import Signed
+from cruxd.protocol.hosts.polling import Supervise
+from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
+from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.hosts.queries import HOST_SEEN
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.runs import dispatch, endings, queue, reconciler
+from cruxd.server.runs.queries import (
+    GET_RUN,
+    LAST_CONVERSATION,
+    LATEST_RUN,
+    OPEN_RUNS,
+    RUN_IN_CHECKOUT,
+    WAITING_RUNS,
+)
+from cruxd.server.runs.wait_reasons import Obstacles
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.threads import Thread
+from cruxd.system.errors import Refusal
+
+
+def count_spawn(thread: Thread, caller: Caller, op: Signed) -> None:
+    """Keeps an agent that spawns on every report from doing so for ever."""
+    thread.spawns = 0 if caller.is_human(op) else thread.spawns + 1
+    if thread.spawns > queue.SPAWNS_UNHEARD:
+        raise Refusal(
+            f"Agents have started {queue.SPAWNS_UNHEARD} runs on #{thread.id} since a human last "
+            f"spoke there.\nAsk for a decision with `crux need --item {thread.id} --kind decide`."
+        )
+
+
+async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
+    project = caller.project or op.project
+    if op.item is not None and op.new is None:
+        return await threads.load(tx, op.item, caller)
+    if op.item is None and op.new and project:
+        return await threads.create(
+            tx, project, op.new, caller.byline(op), title=op.title, filed=caller.is_lead(op)
+        )
+    raise Refusal("Give either `item`, or `new` with its `project`.", "invalid")
+
+
+async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) -> Row:
+    actor = caller.byline(op)
+    if op.reopen:
+        await threads.reopen(tx, thread, actor)
+    thread.move("accept")
+    if thread.run:
+        raise Refusal(
+            f"#{thread.id} already has an open run, {thread.run}.\n"
+            f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it."
+        )
+    count_spawn(thread, caller, op)
+    last = None
+    if op.resume:
+        last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+        if not last:
+            raise Refusal(f"#{thread.id} has no conversation to resume. Leave out --resume.")
+    run = await queue.enqueue(
+        tx,
+        thread,
+        op.brief
+        or (f"Go on from where you were with this:\n\n{thread.text}" if last else thread.text),
+        op.options,
+        unattended=not caller.is_human(op),
+        in_place=op.in_place,
+        resume=last,
+        **more,
+    )
+    thread.title, thread.status = op.title or thread.title, op.status or thread.status
+    await threads.save(tx, thread)
+    text = op.brief or ("resuming" if last else "spawned a worker")
+    await threads.post(tx, thread, "spawned", actor, text, run=run["id"])
+    return run
+
+
+async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Row:
+    thread = await _thread_for(tx, caller, op)
+    if op.after is not None:
+        await _refuse_cycle(tx, thread.id, op.after)
+    run = await _open(tx, caller, op, thread, after=op.after)
+    if op.after is not None:
+        before = await threads.load(tx, op.after, caller)
+        await queue.carry_on(tx, before)  # it may have reported already
+    return {"item": thread.id, "run": run["id"], "project": thread.project}
+
+
+async def _refuse_cycle(tx: Tx, item: int, after: int) -> None:
+    waits = {run["item"]: run["after_item"] for run in await tx.all(WAITING_RUNS)}
+    chain = [item, after]
+    while chain[-1] != item and waits.get(chain[-1]):
+        chain.append(waits[chain[-1]])
+    if chain[-1] == item:
+        cycle = " after ".join(f"#{link}" for link in chain)
+        raise Refusal(f"That would be a cycle, in which nothing could start: {cycle}.")
+
+
+async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
+    """Replies with the assignment, or with the thread's open run, for the caller to follow."""
+    run = await tx.first(GET_RUN, id=op.run)  # there if this is a repeat
+    if not run:
+        thread = await _thread_for(tx, caller, op)
+        if thread.run and not thread.closed:
+            return {"item": thread.id, "run": thread.run, "assignment": None}
+        run = await _open(tx, caller, op, thread, foreground=op.run)
+    if run["state"] == "ended" or not run["foreground"]:
+        return {"item": run["item"], "run": run["id"], "assignment": None}
+    if run["pinned"] not in (None, op.host):
+        raise Refusal(
+            f"The worktree or conversation of #{run['item']} is on another host.\n"
+            f"`cruxd spawn {run['item']}` runs it there."
+        )
+    checkout = (run["checkout"] or op.checkout) if run["in_place"] else None
+    user = checkout and await tx.first(RUN_IN_CHECKOUT, host=op.host, checkout=checkout)
+    if user and user["item"] != run["item"]:
+        raise Refusal(
+            f"The worker of #{user['item']} is using {checkout}, and two runs never share a "
+            "checkout.\nPass --worktree, or wait for it."
+        )
+    seen = await tx.one(HOST_SEEN, id=op.host, name=op.host_name, offer=None)
+    assignment = await dispatch.hand_out(tx, run, op.host, checkout)
+    tx.ring(f"host:{op.host}")  # its daemon stands by, in case this supervisor is killed
+    host = hosts.Host.of(seen, tx.now)
+    held = host.gate.closed and host.offer
+    hold = held and start_gate.hold(host.gate, held.limits, tx.now)
+    return {
+        "item": run["item"],
+        "run": run["id"],
+        "assignment": assignment.model_dump(mode="json"),
+        "warning": f"The start gate is closed: {hold.why}." if hold else None,
+    }
+
+
+async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
+    # Why one run waits depends on the started runs, and on none of the other queued ones.
+    runs = await tx.all(OPEN_RUNS, started=op.item is not None, item=op.item)
+    fleet = await hosts.everyone(tx)
+    running = [run for run in runs if run["state"] != "queued"]
+    capped = set()
+    if any(run["unattended"] and run["state"] == "queued" for run in runs):
+        capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
+    rows, obstacles = [], Obstacles(fleet, running, capped, tx.now)
+    for run in runs:
+        if caller.project not in (None, run["project"]) or op.item not in (None, run["item"]):
+            continue
+        host, state, why = fleet.get(run["host"]), run["state"], None
+        if not host:
+            why = obstacles.of(run)
+        elif host.unreachable or run["cancel"]:
+            state = "unreachable" if host.unreachable else "stopping"
+        rows.append(
+            {
+                key: run[key]
+                for key in ("item", "project", "kind", "actor", "pid", "title", "status")
+            }
+            | {"run": run["id"], "state": state, "host": host and host.name, "why": why}
+            | {"seconds": tx.now - (run["started_at"] or run["created_at"])}
+        )
+    return rows
+
+
+async def wait(tx: Tx, caller: Caller, op: Await) -> Row | Pending[Any]:
+    tx.watch(f"ended:{op.item}")
+    run = await tx.first(LATEST_RUN, item=op.item, id=op.run)
+    if not run or caller.project:
+        await threads.load(tx, op.item, caller)
+    if not run:
+        raise Refusal(
+            f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
+        )
+    if run["state"] != "ended":
+        # Pinned to this run: its ending may queue the thread's next one in the same commit.
+        same_run = op.model_copy(update={"run": run["id"]})
+        return Pending({"item": op.item, "run": run["id"], "ending": None}, then=same_run)
+    return notes.with_note(queue.outcome_of(run))
+
+
+async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    if not thread.run:
+        raise Refusal(
+            f"#{op.item} has no open run to cancel. `crux show {op.item}` shows its last."
+        )
+    run = await tx.one(GET_RUN, id=thread.run)
+    await endings.stop(tx, run, Cancel(actor=caller.byline(op), note=op.note), abandon=op.abandon)
+    return {"item": op.item, "run": run["id"]}
+
+
+async def reconcile(tx: Tx, caller: Caller, op: Reconcile) -> list[Row]:
+    return await reconciler.reconcile(tx, dry_run=op.dry_run)
+
+
+HANDLERS: list[Handler] = [spawn, supervise, ps, wait, cancel, reconcile]

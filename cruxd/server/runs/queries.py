@@ -1,0 +1,30 @@
+"""The queries in queries.sql, and the values that their rows become."""
+
+from cruxd.server.store import Row, SqlFile
+
+_SQL = SqlFile.beside(__file__)
+
+ADD_RUN = _SQL.query("add_run", Row)
+GET_RUN = _SQL.query("get_run", Row)
+LATEST_RUN = _SQL.query("latest_run", Row)
+LAST_CONVERSATION = _SQL.query("last_conversation", Row)
+OPEN_RUNS = _SQL.query("open_runs", Row)
+WAITING_RUNS = _SQL.query("waiting_runs", Row)
+HELD_RUNS = _SQL.query("held_runs", Row)
+RUN_IN_CHECKOUT = _SQL.query("run_in_checkout", Row)
+NEXT_RUN = _SQL.query("next_run", Row)
+UP_FOR_GRABS = _SQL.query("up_for_grabs", Row)
+HAND_OUT_RUN = _SQL.statement("hand_out_run")
+TAKE_BACK_RUN = _SQL.query("take_back_run", Row)
+RUN_STARTED = _SQL.query("run_started", Row)
+ASK_TO_STOP = _SQL.statement("ask_to_stop")
+END_RUN = _SQL.statement("end_run")
+LET_GO_OF_RUN = _SQL.statement("let_go_of_run")
+RUNS_WAITING_FOR = _SQL.query("runs_waiting_for", Row)
+RELEASE_RUN = _SQL.statement("release_run")
+RUN_HEARD = _SQL.statement("run_heard")
+FLAG_RUN = _SQL.statement("flag_run")
+UNATTENDED_SPEND = _SQL.query("unattended_spend", Row)
+THREADS_WITH_NEWS = _SQL.query("threads_with_news", Row)
+SPEND_BY_PROJECT = _SQL.query("spend_by_project", Row)
+OPEN_AMONG = _SQL.query("open_among", Row)

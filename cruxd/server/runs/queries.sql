@@ -1,0 +1,158 @@
+-- name: add_run
+INSERT INTO runs (
+    id, account, project, item, kind, actor, state, priority, unattended, foreground, after_item,
+    resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief
+) VALUES (
+    :id, :account, :project, :item, :kind, :actor, 'queued', :priority, :unattended, :foreground,
+    :after_item, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
+    :brief
+) RETURNING *;
+
+-- name: get_run
+SELECT * FROM runs WHERE id = :id AND account = :account;
+
+-- name: latest_run
+SELECT * FROM runs WHERE item = :item AND account = :account
+    AND id = :id -- if id
+ORDER BY seq DESC LIMIT 1;
+
+-- name: last_conversation
+SELECT * FROM runs
+WHERE item = :item AND project = :project AND kind = 'worker' AND session_id IS NOT NULL
+ORDER BY seq DESC LIMIT 1;
+
+-- name: open_runs
+SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host, pinned, in_place,
+    checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
+    coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state
+FROM runs LEFT JOIN items ON items.id = runs.item
+WHERE runs.account = :account AND runs.state <> 'ended'
+    AND (runs.state <> 'queued' OR runs.item = :item) -- if started
+ORDER BY seq;
+
+-- name: waiting_runs
+-- The `+ 0` keeps SQLite off the indexes that hold all of an account's runs.
+SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account + 0 = :account;
+
+-- name: held_runs
+SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;
+
+-- name: run_in_checkout
+SELECT item FROM runs
+WHERE account = :account AND host = :host AND checkout = :checkout AND held;
+
+-- name: next_run
+-- The head of each project's queue; of those, the one whose project has had the least lately.
+SELECT head.*, coalesce(head.checkout, offers.checkout) AS would_use
+FROM projects
+LEFT JOIN offers ON offers.account = :account AND offers.host = :host AND offers.project = slug
+JOIN runs head ON head.seq = (
+    SELECT seq FROM runs queued
+    WHERE queued.account = :account AND queued.project = slug AND state = 'queued'
+        AND after_item IS NULL
+        AND (pinned = :host OR (pinned IS NULL AND offers.project IS NOT NULL))
+        AND priority = 0 -- if leads_only
+        AND NOT unattended -- if capped
+        AND (kind = 'lead' OR NOT in_place OR NOT EXISTS (
+            SELECT 1 FROM runs WHERE account = :account AND host = :host AND held
+                AND checkout = coalesce(queued.checkout, offers.checkout)
+        ))
+    ORDER BY priority, seq LIMIT 1
+)
+WHERE projects.account = :account
+ORDER BY head.priority,
+    (SELECT count(*) FROM runs WHERE account = :account AND project = slug AND held),
+    (SELECT coalesce(max(started_at), 0) FROM runs WHERE account = :account AND project = slug),
+    head.seq
+LIMIT 1;
+
+-- name: up_for_grabs
+-- For each of a host's projects: is a lead's turn, and is any other run, queued for any host?
+SELECT project,
+    EXISTS (
+        SELECT 1 FROM runs WHERE account = :account AND project = offers.project
+            AND state = 'queued' AND priority = 0 AND pinned IS NULL AND after_item IS NULL
+    ) AS turns,
+    EXISTS (
+        SELECT 1 FROM runs WHERE account = :account AND project = offers.project
+            AND state = 'queued' AND priority > 0 AND pinned IS NULL AND after_item IS NULL
+    ) AS queue
+FROM offers WHERE account = :account AND host = :host;
+
+-- name: hand_out_run
+UPDATE runs SET state = :state, host = :host, held = TRUE, checkout = :checkout,
+    token_hash = :token_hash, session_id = :session_id, total_cost_usd = :spent,
+    started_at = :now, heard_at = :now
+WHERE id = :id AND state <> 'ended';
+
+-- name: take_back_run
+UPDATE runs SET state = 'queued', host = NULL, held = FALSE, token_hash = NULL, started_at = NULL,
+    checkout = CASE WHEN pinned IS NOT NULL THEN checkout END
+WHERE id = :id AND state = 'starting' RETURNING *;
+
+-- name: run_started
+UPDATE runs SET state = 'running', pid = :pid, session_id = :session_id
+WHERE id = :id AND account = :account AND state IN ('starting', 'running')
+RETURNING item, project, host;
+
+-- name: ask_to_stop
+UPDATE runs SET cancel = :cancel WHERE id = :id AND cancel IS NULL;
+
+-- name: end_run
+UPDATE runs SET state = 'ended', held = :held, token_hash = NULL, after_item = NULL,
+    ended_at = :now, ending = :ending, session_id = :session_id, cost_usd = :cost_usd,
+    total_cost_usd = coalesce(:total_cost_usd, total_cost_usd), outcome = :outcome, report = :report
+WHERE id = :id AND state <> 'ended';
+
+-- name: let_go_of_run
+UPDATE runs SET held = FALSE, cost_usd = :cost_usd WHERE id = :id;
+
+-- name: runs_waiting_for
+SELECT id, project, options FROM runs WHERE after_item = :item;
+
+-- name: release_run
+UPDATE runs SET after_item = NULL, options = :options, pinned = coalesce(pinned, :host)
+WHERE id = :id;
+
+-- name: run_heard
+UPDATE runs SET heard_at = :now, flagged = FALSE WHERE id = :id;
+
+-- name: flag_run
+UPDATE runs SET flagged = TRUE WHERE id = :id;
+
+-- name: unattended_spend
+SELECT coalesce(sum(cost_usd), 0) AS usd FROM runs
+WHERE account = :account AND ended_at >= :since AND unattended;
+
+-- name: threads_with_news
+-- Each thread that has news, with the last of its runs that reached a host.
+SELECT items.id AS item, items.project, coalesce(title, line) AS title, items.state, status,
+    branch, workdir, merged, runs.ended_at, runs.outcome, substr(runs.report, 1, 2000) AS report,
+    (SELECT max(at) FROM events WHERE item = items.id AND type = 'merged') AS merged_at,
+    (SELECT sum(cost_usd) FROM runs WHERE item = items.id AND ended_at >= :since) AS cost_usd
+FROM items LEFT JOIN runs ON runs.seq = (
+    SELECT seq FROM runs
+    WHERE item = items.id AND state = 'ended' AND kind <> 'review' AND host IS NOT NULL
+    ORDER BY seq DESC LIMIT 1
+)
+WHERE items.id IN (
+    SELECT item FROM runs WHERE account = :account AND ended_at >= :since
+    UNION SELECT item FROM runs WHERE account = :account AND state <> 'ended'
+    UNION SELECT item FROM needs WHERE account = :account AND state = 'open'
+    UNION SELECT id FROM items WHERE account = :account AND updated_at >= :since
+        AND state IN ('done', 'dropped') AND branch IS NOT NULL
+)
+ORDER BY items.id;
+
+-- name: spend_by_project
+SELECT project, count(*) AS runs, count(*) - count(cost_usd) AS unpriced,
+    coalesce(sum(cost_usd), 0) AS usd,
+    coalesce(sum(CASE WHEN unattended THEN cost_usd END), 0) AS unattended_usd
+FROM runs WHERE account = :account AND ended_at >= :since AND host IS NOT NULL
+GROUP BY project ORDER BY project;
+
+-- name: open_among
+SELECT items.id FROM json_each(:items) CROSS JOIN items
+WHERE items.id = CAST(key AS BIGINT) AND account = :account AND (
+    state NOT IN ('done', 'dropped') OR EXISTS (SELECT 1 FROM runs WHERE item = items.id AND held)
+) ORDER BY 1;

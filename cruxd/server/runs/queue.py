@@ -1,0 +1,136 @@
+"""Puts runs on the queue: new ones, conversations that go on, and runs that waited for another."""
+
+from cruxd.contract.outcome import Kind, Outcome
+from cruxd.protocol.base import new_id
+from cruxd.protocol.runs.operations import Options
+from cruxd.server.runs.queries import (
+    ADD_RUN,
+    GET_RUN,
+    LAST_CONVERSATION,
+    LATEST_RUN,
+    RELEASE_RUN,
+    RUNS_WAITING_FOR,
+)
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.queries import CLOSE_NEEDS, NEEDS_OF
+from cruxd.server.threads.threads import Thread
+
+QUEUED, RUNNING = "queued", "worker running"  # status lines, unless the asker gave one
+LEAD_FIRST, RESUMED_NEXT, IN_TURN = 0, 1, 2
+SPAWNS_UNHEARD = 3  # by agents on one thread, before a human must speak
+
+
+async def enqueue(
+    tx: Tx,
+    on: Thread | str,
+    brief: str,
+    options: Options,
+    *,
+    kind: Kind = "worker",
+    actor: str | None = None,
+    unattended: bool = False,
+    in_place: bool = False,
+    resume: Row | None = None,
+    resumes: int = 0,
+    host: str | None = None,
+    after: int | None = None,
+    inbox_to: int | None = None,
+    foreground: str | None = None,
+) -> Row:
+    """Queues a run on a thread, which the caller then saves, or on a project given by its slug.
+
+    `resume` is the run whose conversation goes on, in the same place. `foreground` is the id
+    that a foreground supervisor has chosen.
+    """
+    thread = on if isinstance(on, Thread) else None
+    checkout = None
+    if resume:
+        host, in_place, checkout = resume["host"], bool(resume["in_place"]), resume["checkout"]
+    if thread and thread.branch:
+        host, in_place, checkout = thread.host, False, None
+    run = await tx.one(
+        ADD_RUN,
+        id=foreground or new_id(),
+        project=thread.project if thread else on,
+        item=thread and thread.id,
+        kind=kind,
+        actor=actor or f"{kind}-{thread and thread.id}",
+        priority=LEAD_FIRST if kind == "lead" else RESUMED_NEXT if resumes else IN_TURN,
+        unattended=unattended,
+        foreground=bool(foreground),
+        after_item=after,
+        resume_run=resume and resume["id"],
+        resumes=resumes,
+        inbox_to=inbox_to,
+        in_place=in_place,
+        checkout=checkout,
+        options=options.model_dump_json(exclude_none=True),
+        pinned=host,
+        brief=brief,
+    )
+    if thread:
+        thread.move("accept")
+        thread.run, thread.status = run["id"], QUEUED
+    announce(tx, run)
+    return run
+
+
+def announce(tx: Tx, run: Row) -> None:
+    """Wakes the hosts that might take a queued run."""
+    queue = "turns" if run["kind"] == "lead" else "queue"
+    tx.ring(f"host:{run['pinned']}" if run["pinned"] else f"{queue}:{run['project']}")
+
+
+def outcome_of(run: Row) -> Outcome:
+    return Outcome.model_validate_json(run["outcome"]).model_copy(update={"report": run["report"]})
+
+
+async def go_on(
+    tx: Tx, thread: Thread, run: Row, news: str, *, unattended: bool, resumes: int = 0
+) -> None:
+    """Continues a run's conversation, or starts its task again if it left none."""
+    options, routed = Options.model_validate_json(run["options"]), run["project"] != thread.project
+    resumable = run["session_id"] is not None and not routed  # it lives in the old repo's folder
+    await enqueue(
+        tx,
+        thread,
+        news if resumable else f"{run['brief']}\n\n{news}",
+        options.model_copy(update={"base": None}) if routed else options,
+        unattended=unattended,
+        in_place=bool(run["in_place"]),
+        resume=run if resumable else None,
+        resumes=resumes,
+    )
+
+
+async def carry_on(tx: Tx, thread: Thread) -> None:
+    """Starts what was waiting for this thread to have no open run. The caller saves it."""
+    if thread.run:
+        return
+    if thread.answers_due and not thread.closed:
+        needs = await tx.all(NEEDS_OF, item=thread.id, state="resuming")
+        await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
+        news = "\n\n".join(
+            f"You asked: {need['question']}\n\n{need['answered_by']} answered: {need['answer']}"
+            for need in needs
+        )
+        asker = await tx.one(GET_RUN, id=needs[-1]["run"])
+        latest = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+        await go_on(tx, thread, latest or asker, news, unattended=thread.spawns > 0)
+        await threads.post(tx, thread, "spawned", "supervisor", "resuming", run=thread.run)
+    elif thread.dependants and not thread.open_needs:
+        await _release_dependants(tx, thread)
+
+
+async def _release_dependants(tx: Tx, thread: Thread) -> None:
+    last = await tx.first(LATEST_RUN, item=thread.id, id=None)
+    if not last or last["ending"] != "reported" or thread.state == "dropped":
+        return
+    result = outcome_of(last)
+    for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
+        options, host = Options.model_validate_json(run["options"]), None
+        if run["project"] == last["project"] and (base := result.snapshot or result.head):
+            options, host = options.model_copy(update={"base": base}), last["host"]
+        await tx.run(RELEASE_RUN, id=run["id"], options=options.model_dump_json(), host=host)
+        announce(tx, await tx.one(GET_RUN, id=run["id"]))

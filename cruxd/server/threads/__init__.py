@@ -1,0 +1,1 @@
+"""Threads: their states, posts, needs and the tail."""

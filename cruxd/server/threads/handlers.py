@@ -1,0 +1,163 @@
+"""The thread verbs."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from cruxd.contract.outcome import Cancel, Ending
+from cruxd.protocol.base import LEADS, Signed
+from cruxd.protocol.changes.operations import Complete
+from cruxd.protocol.threads.operations import Accept, Activity, Done, List, Push, Route, Show
+from cruxd.server.changes import handlers as change_handlers
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.runs import endings, queue, reconciler
+from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, RUN_HEARD
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import search, thread_limits, threads
+from cruxd.server.threads.closing import close
+from cruxd.server.threads.queries import (
+    ADD_PROJECT,
+    EVENTS_OF_THREAD,
+    LIST_THREADS,
+    NEEDS_OF,
+    PROJECT_SLUGS,
+)
+from cruxd.server.threads.threads import Thread
+from cruxd.system.errors import Refusal
+
+# cruxd's own words. A post that took one of these types could pass for an ending.
+_RESERVED = {
+    *get_args(Ending),
+    *("pushed", "accepted", "spawned", "silent", "need", "answer", "message"),
+    *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim"),
+}
+
+
+async def hear(tx: Tx, thread: Thread, caller: Caller, op: Signed) -> None:
+    """Notes who has spoken on a thread: a human, or its own worker."""
+    if caller.is_human(op):
+        thread.spawns = 0
+        await thread_limits.human_spoke(tx, thread.project)
+    if caller.run and caller.run == thread.run:
+        await tx.run(RUN_HEARD, id=caller.run)
+        reconciler.take_back_status(thread)
+
+
+async def push(tx: Tx, caller: Caller, op: Push) -> Row:
+    thread = await threads.create(
+        tx, op.project, op.text, caller.byline(op), title=op.title, filed=caller.is_lead(op)
+    )
+    return thread.summary()
+
+
+async def list_threads(tx: Tx, caller: Caller, op: List) -> list[Row]:
+    return await tx.all(
+        LIST_THREADS,
+        project=caller.project or op.project,
+        state=None if op.state in ("open", "all") else op.state,
+        only_open=op.state == "open",
+        **await search.filters(tx, op.search),
+        before=op.before,
+        limit=op.limit,
+    )
+
+
+async def show(tx: Tx, caller: Caller, op: Show) -> dict[str, Any]:
+    thread = await threads.load(tx, op.item, caller)
+    latest = await tx.all(EVENTS_OF_THREAD, item=op.item, before=op.before, limit=op.limit + 1)
+    needs = await tx.all(NEEDS_OF, item=op.item, state="open")
+    details = ("text", "run", "workdir", "branch", "created_at", "updated_at")
+    return thread.summary() | {
+        **{key: getattr(thread, key) for key in details},
+        "needs": [
+            {"need": need["id"], **{key: need[key] for key in ("kind", "actor", "question", "at")}}
+            for need in needs
+        ],
+        "activities": latest[: op.limit][::-1],
+        "older": len(latest) > op.limit,
+    }
+
+
+async def accept(tx: Tx, caller: Caller, op: Accept) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    if op.reopen:
+        await threads.reopen(tx, thread, caller.byline(op))
+    thread.move("accept")
+    thread.title, thread.status = op.title or thread.title, op.status or "accepted"
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    await threads.post(tx, thread, "accepted", caller.byline(op), thread.status)
+    return thread.summary()
+
+
+async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
+    if op.type.lower() in _RESERVED:
+        raise Refusal(f"Only cruxd posts activities of type {op.type}. Use --type note.", "invalid")
+    item = caller.item if op.item is None else op.item
+    on: Thread | str
+    if item is not None:
+        on = await threads.load(tx, item, caller)
+        if op.status and (caller.role in LEADS or not on.closed):
+            on.status = op.status
+        await hear(tx, on, caller, op)
+        await threads.save(tx, on)
+    elif (project := caller.project or op.project) and not op.status:
+        on = project
+        await tx.run(ADD_PROJECT, slug=project)
+    else:
+        raise Refusal(
+            "Name a thread with --item, or, if there is no status line, a project.", "invalid"
+        )
+    event = await threads.post(tx, on, op.type, caller.byline(op), op.text, run=caller.run)
+    return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
+
+
+async def route(tx: Tx, caller: Caller, op: Route) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    slugs = [row["slug"] for row in await tx.all(PROJECT_SLUGS)]
+    if op.project not in slugs:
+        raise Refusal(
+            f"There is no project {op.project}. There are: {', '.join(slugs)}.", "not_found"
+        )
+    if op.project == thread.project:
+        return thread.summary()
+    if thread.change:
+        raise Refusal(
+            f"#{op.item} is a change, with the gates of {thread.project}, so it cannot move.\n"
+            f"Drop it, and run `crux change add --project {op.project}`."
+        )
+    if caller.is_lead(op):
+        await thread_limits.count(tx, op.project)
+    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    if run and run["state"] == "queued":  # it would start in the wrong repo
+        await endings.stop(tx, run, Cancel(actor=caller.byline(op), note=f"moved to {op.project}"))
+        thread = await threads.load(tx, op.item)
+    text = f"moved from {thread.project} to {op.project}: {op.note}"
+    if thread.branch:  # it is a branch of the old project's repo
+        text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
+        thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
+    thread.project, thread.filed = op.project, thread.filed or caller.is_lead(op)
+    last = await tx.first(LAST_CONVERSATION, item=thread.id, project=op.project)
+    if last and last["outcome"] and (left := queue.outcome_of(last)).worktree:  # it is coming back
+        endings.keep_worktree(thread, last, left.workdir, left.branch, left.base)
+    thread.move("route")
+    if not (thread.closed or thread.run):
+        thread.status = f"routed to {op.project}"
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    await threads.post(tx, thread, "routed", caller.byline(op), text, topic="items")
+    return thread.summary()
+
+
+async def done(tx: Tx, caller: Caller, op: Done) -> Any:
+    thread = await threads.load(tx, op.item, caller)
+    if thread.change and not op.drop and thread.state != "done":
+        same = Complete(slug=thread.change, note=op.note, status=op.status, actor=op.actor)
+        reply = await change_handlers.complete(tx, caller, same)
+        return (
+            replace(reply, then=same, patience=same.wait) if isinstance(reply, Pending) else reply
+        )
+    await close(tx, thread, caller.byline(op), note=op.note, status=op.status, drop=op.drop)
+    return thread.summary() | {"run": thread.run}
+
+
+HANDLERS: list[Handler] = [push, list_threads, show, accept, activity, route, done]

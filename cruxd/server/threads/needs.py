@@ -1,0 +1,74 @@
+"""Needs: questions that alert the owner, and the answers that set work going again."""
+
+from cruxd.protocol.base import LEADS
+from cruxd.protocol.threads.needs import choose_need
+from cruxd.protocol.threads.operations import Answer, Need, Needs
+from cruxd.server.hub import Caller, Handler
+from cruxd.server.leads import members
+from cruxd.server.runs import queue
+from cruxd.server.runs.handlers import count_spawn
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF, OPEN_NEEDS
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+_ACKNOWLEDGED = (
+    "The secret has been dealt with. It is not stored here: look where you asked for it."
+)
+
+
+async def need(tx: Tx, caller: Caller, op: Need) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    if op.reopen and caller.role in LEADS:
+        await threads.reopen(tx, thread, caller.byline(op))
+    raised = await threads.raise_need(
+        tx, thread, op.kind, op.question, caller.byline(op), caller.run
+    )
+    thread.status = op.status or one_line(f"needs you: {op.question}")
+    await hear(tx, thread, caller, op)
+    await threads.save(tx, thread)
+    return thread.summary() | {"item": thread.id, "need": raised["id"]}
+
+
+async def needs(tx: Tx, caller: Caller, op: Needs) -> list[Row]:
+    return await tx.all(OPEN_NEEDS, project=caller.project or op.project)
+
+
+async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
+    thread = await threads.load(tx, op.item, caller)
+    actor = caller.byline(op)
+    open_needs = await tx.all(NEEDS_OF, item=op.item, state="open")
+    asked = choose_need(op.item, [need | {"need": need["id"]} for need in open_needs], op.need)
+    if asked["actor"] == actor and not caller.is_human(op):
+        raise Refusal(
+            f"You raised this need on #{op.item}, so it is the owner's to answer.", "forbidden"
+        )
+    text = _ACKNOWLEDGED if asked["kind"] == "secret" else op.text
+    resuming = op.resume and asked["run_kind"] == "worker"
+    await tx.run(
+        ANSWER_NEED,
+        id=asked["id"],
+        state="resuming" if resuming else "closed",
+        answer=text,
+        actor=actor,
+    )
+    await threads.post(tx, thread, "answer", actor, text, topic="decisions")
+    if op.resume and asked["run_kind"] == "crew" and (to := await members.find(tx, asked["actor"])):
+        await members.message(tx, to, actor, f"You asked: {asked['question']}\n\nAnswer: {text}")
+
+    thread.open_needs -= 1
+    thread.answers_due += resuming
+    thread.move("answer")
+    if not thread.open_needs:
+        thread.status = "answered"
+    await hear(tx, thread, caller, op)
+    if resuming:
+        count_spawn(thread, caller, op)
+    await queue.carry_on(tx, thread)
+    await threads.save(tx, thread)
+    return thread.summary() | {"need": asked["id"], "kind": asked["kind"], "resuming": resuming}
+
+
+HANDLERS: list[Handler] = [need, needs, answer]

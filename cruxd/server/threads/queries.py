@@ -1,0 +1,32 @@
+"""The queries in queries.sql, and the values that their rows become."""
+
+from cruxd.server.store import Row, SqlFile
+
+_SQL = SqlFile.beside(__file__)
+
+ADD_PROJECT = _SQL.statement("add_project")
+ALL_PROJECTS = _SQL.query("all_projects", Row)
+COUNT_OPEN = _SQL.statement("count_open")
+PROJECT_SLUGS = _SQL.query("project_slugs", Row)
+ADD_THREAD = _SQL.query("add_thread", Row)
+GET_THREAD = _SQL.query("get_thread", Row)
+SAVE_THREAD = _SQL.statement("save_thread")
+LIST_THREADS = _SQL.query("list_threads", Row)
+ADD_NEED = _SQL.query("add_need", Row)
+NEEDS_OF = _SQL.query("needs_of", Row)
+OPEN_NEEDS = _SQL.query("open_needs", Row)
+ANSWER_NEED = _SQL.statement("answer_need")
+CLOSE_NEEDS = _SQL.statement("close_needs")
+COUNT_FILED_THREAD = _SQL.query("count_filed_thread", Row)
+FORGET_FILED_THREADS = _SQL.statement("forget_filed_threads")
+ADD_WORDS = _SQL.statement("add_words")
+FORGET_OTHER_WORDS = _SQL.statement("forget_other_words")
+RARE_WORD = _SQL.query("rare_word", Row)
+ADD_EVENT = _SQL.query("add_event", Row)
+EVENTS_OF_THREAD = _SQL.query("events_of_thread", Row)
+EVENTS_AFTER = _SQL.query("events_after", Row)
+MESSAGES_AFTER = _SQL.query("messages_after", Row)
+LATEST_EVENT = _SQL.query("latest_event", Row)
+FIRST_EVENT_OF_OPEN_THREADS = _SQL.query("first_event_of_open_threads", Row)
+MARK_PRESENT = _SQL.statement("mark_present")
+PRESENCE = _SQL.query("presence", Row)

@@ -1,0 +1,23 @@
+"""Bounds the threads that leads file while no human speaks.
+
+A thread allows its lead only so many spawns. Without this a lead could still go on for ever, by
+opening a new thread for each report, or by routing one back and forth with another lead.
+"""
+
+from cruxd.server.store import Tx
+from cruxd.server.threads.queries import COUNT_FILED_THREAD, FORGET_FILED_THREADS
+from cruxd.system.errors import Refusal
+
+UNHEARD = 20
+
+
+async def count(tx: Tx, project: str) -> None:
+    if (await tx.one(COUNT_FILED_THREAD, project=project))["unheard"] > UNHEARD:
+        raise Refusal(
+            f"Leads have filed {UNHEARD} threads in {project} since a human last spoke there.\n"
+            "Ask for a decision on an open thread, with `crux need --item ITEM --kind decide`."
+        )
+
+
+async def human_spoke(tx: Tx, project: str) -> None:
+    await tx.run(FORGET_FILED_THREADS, project=project)

@@ -1,0 +1,187 @@
+"""A thread within a transaction: loading it, moving it, posting on it and alerting its owner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cruxd.protocol.base import LEADS
+from cruxd.protocol.threads.operations import State
+from cruxd.server.changes.queries import SET_LIVE
+from cruxd.server.hub import Caller
+from cruxd.server.notifications.queries import ADD_NOTIFICATION
+from cruxd.server.store import Row, Tx
+from cruxd.server.threads import search, states, thread_limits
+from cruxd.server.threads.queries import (
+    ADD_EVENT,
+    ADD_NEED,
+    ADD_THREAD,
+    COUNT_OPEN,
+    GET_THREAD,
+    SAVE_THREAD,
+)
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+
+@dataclass
+class Thread:
+    """A row of `items`, to change and then `save`."""
+
+    id: int
+    account: int
+    project: str
+    state: State
+    title: str | None
+    status: str | None
+    line: str
+    filed: bool
+    spawns: int
+    host: str | None
+    workdir: str | None
+    branch: str | None
+    base: str | None
+    merged: str | None
+    created_at: float
+    updated_at: float
+    text: str
+    run: str | None = None  # its open run
+    open_needs: int = 0
+    answers_due: int = 0  # that the worker who asked has yet to hear
+    dependants: int = 0  # runs queued `--after` it
+    change: str | None = None  # its slug, if it is a change
+
+    def __post_init__(self) -> None:
+        self.counted_in, self.indexed_title = self.open_in, self.title  # as it was last saved
+
+    @property
+    def open_in(self) -> str | None:
+        return None if self.closed else self.project
+
+    @property
+    def closed(self) -> bool:
+        return self.state in states.CLOSED
+
+    def move(self, move: states.Move) -> None:
+        state = states.after(
+            self.state, move, needs=self.open_needs > 0, filed=self.filed, run=bool(self.run)
+        )
+        if state is None:
+            raise Refusal(
+                f"#{self.id} is {self.state}, so nothing was done.\n"
+                'Push a follow-up with `crux push "…"`, or pass --reopen.'
+            )
+        self.state = state
+
+    def summary(self) -> dict[str, Any]:
+        keys = ("id", "project", "state", "title", "status")
+        return {key: getattr(self, key) for key in keys}
+
+
+async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
+    """Given a caller, it refuses a thread that is not theirs to touch."""
+    if caller and caller.role not in LEADS and item != caller.item:
+        own = f"its own thread, #{caller.item}" if caller.item else "no thread"
+        raise Refusal(f"This run's token is good for {own}, and not for #{item}.", "forbidden")
+    row = await tx.first(GET_THREAD, id=item)
+    if not row:
+        raise Refusal(f"There is no thread #{item}. `crux list` shows the open ones.", "not_found")
+    if caller and caller.role == "lead" and row["project"] != caller.project:
+        raise Refusal(
+            f"#{item} belongs to {row['project']}, and you lead {caller.project}.", "forbidden"
+        )
+    return Thread(**row)
+
+
+async def save(tx: Tx, thread: Thread) -> None:
+    await tx.run(SAVE_THREAD, **vars(thread) | {"filed": bool(thread.filed)})
+    if thread.open_in != thread.counted_in:
+        for project, more in ((thread.counted_in, -1), (thread.open_in, 1)):
+            if project:
+                await tx.run(COUNT_OPEN, slug=project, more=more)
+    if thread.title != thread.indexed_title:
+        await search.index(tx, thread.id, thread.title, thread.text, again=True)
+    thread.counted_in, thread.indexed_title = thread.open_in, thread.title
+
+
+async def create(
+    tx: Tx, project: str, text: str, actor: str, *, title: str | None = None, filed: bool = False
+) -> Thread:
+    await tx.run(COUNT_OPEN, slug=project, more=1)
+    await (thread_limits.count if filed else thread_limits.human_spoke)(tx, project)
+    state = "acknowledged" if filed else "idle"
+    line = one_line(text, 200)
+    row = await tx.one(
+        ADD_THREAD, project=project, state=state, title=title, line=line, filed=filed, text=text
+    )
+    thread = Thread(**row)
+    await search.index(tx, thread.id, title, text)
+    await post(tx, thread, "pushed", actor, text, topic="items")
+    return thread
+
+
+async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
+    if thread.closed:
+        thread.move("reopen")
+        thread.status = None
+        await set_live(tx, thread)
+        await post(tx, thread, "reopened", actor, "reopened", topic="items")
+
+
+async def set_live(tx: Tx, thread: Thread) -> None:
+    """The coordinator's own index of open changes follows the thread."""
+    if thread.change:
+        await tx.run(SET_LIVE, item=thread.id, live=not thread.closed)
+        tx.ring("coordinator")
+
+
+async def post(
+    tx: Tx,
+    on: Thread | str,
+    type: str,
+    actor: str,
+    text: str,
+    *,
+    topic: str = "activities",
+    run: str | None = None,
+    recipient: str | None = None,
+) -> int:
+    """Records an event on a thread, or on a project given by its slug."""
+    project, item = (on, None) if isinstance(on, str) else (on.project, on.id)
+    event = await tx.one(
+        ADD_EVENT,
+        project=project,
+        item=item,
+        topic=topic,
+        type=type,
+        actor=actor,
+        recipient=recipient,
+        run=run,
+        text=text,
+    )
+    tx.ring("events")
+    tx.ring(f"events:{project}")
+    return int(event["id"])
+
+
+async def alert(tx: Tx, about: Thread | str, line: str) -> None:
+    """Commits a push with whatever caused it. It carries a title and one line, never a report."""
+    title, item = (
+        (about, None)
+        if isinstance(about, str)
+        else (f"#{about.id} {about.title or about.line}", about.id)
+    )
+    await tx.run(ADD_NOTIFICATION, item=item, title=one_line(title, 80), body=one_line(line, 240))
+    tx.ring("pushes")
+
+
+async def raise_need(
+    tx: Tx, thread: Thread, kind: str, question: str, actor: str, run: str | None = None
+) -> Row:
+    """The caller saves the thread."""
+    thread.move("need")
+    thread.open_needs += 1
+    need = await tx.one(
+        ADD_NEED, item=thread.id, kind=kind, actor=actor, run=run, question=question
+    )
+    await post(tx, thread, "need", actor, f"**Needs you ({kind}):** {question}", run=run)
+    await alert(tx, thread, f"needs you ({kind}): {question}")
+    return need

@@ -1,0 +1,116 @@
+"""The user units: writing them with real paths, and asking systemd to act on them."""
+
+import os
+import pwd
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cruxd.system import files, paths
+from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+
+    @property
+    def file(self) -> Path:
+        return paths.config_home() / "systemd" / "user" / f"{self.name}.service"
+
+    @property
+    def environment_file(self) -> Path:
+        return paths.config_dir() / f"{self.name}.env"
+
+    def serves(self, state: Path) -> bool:
+        """Whether it is installed, and for this state folder rather than another."""
+        if not self.file.exists():
+            return False
+        if not self.environment_file.exists():  # copied by hand
+            return state == Path.home() / ".local/state/crux"
+        return (
+            _assignment("XDG_STATE_HOME", str(state.parent)) in self.environment_file.read_bytes()
+        )
+
+    def text(self, command: Sequence[str]) -> bytes:
+        # A wheel has the templates inside the package, and a checkout has them beside it.
+        folder = (
+            _PACKAGE / "units" if (_PACKAGE / "units").is_dir() else _PACKAGE.parent / "systemd"
+        )
+        values = {
+            "ExecStart": _command_line(command),
+            "EnvironmentFile": _pattern(self.environment_file),
+        }
+        template = (folder / self.file.name).read_text()
+        filled = re.sub(
+            r"(?m)^(ExecStart|EnvironmentFile)=.*", lambda m: f"{m[1]}={values[m[1]]}", template
+        )
+        return os.fsencode(filled)
+
+    def write(self, text: bytes, environment: Mapping[str, str], state: Path) -> None:
+        folders = {"XDG_STATE_HOME": str(state.parent), "XDG_CONFIG_HOME": str(paths.config_home())}
+        lines = (_assignment(*pair) for pair in sorted({**environment, **folders}.items()))
+        for path, data in ((self.environment_file, b"".join(lines)), (self.file, text)):
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            files.publish(path, data)
+
+    def ask(self, verb: str) -> bool:
+        """False if that failed, or systemd cannot be asked."""
+        try:
+            systemctl(verb, self.file.name)
+        except Refusal:
+            return False
+        return True
+
+
+DAEMON, SERVER = Unit("cruxd"), Unit("cruxd-server")
+
+
+def systemctl(*arguments: str) -> None:
+    # cron sets no XDG_RUNTIME_DIR, which is how systemctl finds the user's manager.
+    env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
+    command = ["systemctl", "--user", *arguments]
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, check=False)
+        failure = done.returncode and (os.fsdecode(done.stderr) or "it failed")
+    except OSError as error:
+        failure = str(error)
+    if failure:
+        raise Refusal(f"systemctl --user {arguments[0]}: {one_line(failure, 200)}")
+
+
+def user() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name
+
+
+def lingers() -> bool:
+    """Whether the user's manager starts at boot and outlasts their last logout."""
+    return Path("/var/lib/systemd/linger", user()).exists()
+
+
+def _command_line(command: Sequence[str]) -> str:
+    for word in command:
+        if re.search(r"""["'\\]""", word) or not word.isprintable():
+            raise Refusal(
+                f"systemd cannot run {word!r}, which holds a quote, a backslash or a control "
+                "character.\nInstall cruxd in a folder with a plainer name."
+            )
+    # The colon turns off the expansion of $NAME.
+    return ":" + " ".join(f'"{word}"' for word in command).replace("%", "%%")
+
+
+def _pattern(path: Path) -> str:
+    """systemd takes this path without quotes, and as a glob."""
+    if not str(path).isprintable():
+        raise Refusal(f"systemd cannot read {str(path)!r}. Set XDG_CONFIG_HOME to a plainer path.")
+    return re.sub(r"[][*?\\]", r"\\\g<0>", str(path)).replace("%", "%%")
+
+
+def _assignment(name: str, value: str) -> bytes:
+    escaped = re.sub(r'["\\`$]', r"\\\g<0>", value)
+    return os.fsencode(f'{name}="{escaped}"\n')
