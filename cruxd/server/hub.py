@@ -5,13 +5,19 @@ import json
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, get_type_hints
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 from cruxd.config import Config
 from cruxd.protocol.base import USERS, Operation, Replying, Role, Signed
 from cruxd.protocol.wire import R_co
-from cruxd.server.accounts.queries import HOLD_LEASE, KEEP_REPLY, KEPT_REPLY, TOKEN_BEARER
+from cruxd.server.accounts.queries import (
+    HOLD_LEASE,
+    KEEP_REPLY,
+    KEPT_REPLY,
+    NAME_OF_AGENT,
+    TOKEN_BEARER,
+)
 from cruxd.server.store import Database, Tx
 from cruxd.system.errors import Refusal
 
@@ -21,24 +27,51 @@ FIRST_ACCOUNT = 1
 R = TypeVar("R")
 
 
+# Only "human" lifts the bounds on unattended work. A new source of requests, such as a schedule
+# or a forge, gets a kind of its own here and is then bounded like any agent.
+Kind = Literal["human", "lead", "crew", "worker", "reviewer", "outside", "unidentified"]
+_KIND_OF_AGENT_TOKEN: dict[Role, Kind] = {
+    "lead": "lead",
+    "crew": "crew",
+    "worker": "worker",
+    "review": "reviewer",
+}
+
+
 @dataclass(frozen=True)
 class Caller:
+    """Whoever asked for an operation.
+
+    The fields up to `run` come from the token. The hub fills in `name` and `kind` before each
+    handler runs, so a handler never has to work out who it is serving.
+    """
+
     account: int
     role: Role
-    actor: str | None = None  # an agent's token fixes its byline
+    actor: str | None = None  # An agent's token is bound to one name.
     project: str | None = None
     item: int | None = None
     run: str | None = None
+    name: str = ""  # The caller's posts are signed with this.
+    kind: Kind = "unidentified"
 
-    def byline(self, op: Signed) -> str:
-        return self.actor or op.actor or "user"
 
-    def is_lead(self, op: Signed) -> bool:
-        """A lead under tmux comes through the user's own socket, and is known only by name."""
-        return self.role == "lead" or self.byline(op).startswith("lead-")
+async def _identify(tx: Tx, caller: Caller, op: Operation) -> Caller:
+    """Decides who the caller is. No other code does.
 
-    def is_human(self, op: Signed) -> bool:
-        return self.role in USERS and not self.is_lead(op)
+    An agent that cruxd started has a token that says what it is. A lead under tmux and an outside
+    agent use the owner's own socket or token, so only the name that they sign with gives them away.
+    """
+    name = caller.actor or (op.actor if isinstance(op, Signed) else None) or "user"
+    if caller.role not in USERS:
+        kind = _KIND_OF_AGENT_TOKEN[caller.role]
+    elif name.startswith("lead-"):
+        kind = "lead"
+    elif name != "user" and await tx.first(NAME_OF_AGENT, name=name) is not None:
+        kind = "outside"
+    else:
+        kind = "human"
+    return replace(caller, name=name, kind=kind)
 
 
 OPERATOR = Caller(FIRST_ACCOUNT, "operator")
@@ -66,7 +99,8 @@ def new_token() -> str:
     return "crux_" + secrets.token_urlsafe(32)
 
 
-def digest(secret: str) -> str:
+def fingerprint(secret: str) -> str:
+    """What is stored in place of a secret, so that the database never holds the secret itself."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -85,7 +119,7 @@ class Hub:
 
     async def authenticate(self, token: str) -> Caller:
         bearer = await self.db.transact(
-            NO_ACCOUNT, lambda tx: tx.first(TOKEN_BEARER, hash=digest(token)), writes=False
+            NO_ACCOUNT, lambda tx: tx.first(TOKEN_BEARER, hash=fingerprint(token)), writes=False
         )
         if not bearer:
             raise Refusal(
@@ -110,12 +144,12 @@ class Hub:
             raise Refusal(f"A {caller.role}'s token does not allow {op.route}.", "forbidden")
         wait = getattr(op, "wait", None)
         key = key if op.writes() and op.replayable and wait is None else None
-        replay = key and digest(f"{caller.run} {op.route} {key}")
+        replay = key and fingerprint(f"{caller.run} {op.route} {key}")
 
         async def attempt(tx: Tx) -> Any:
             if replay and (before := await tx.first(KEPT_REPLY, key=replay)):
                 return json.loads(before["reply"])
-            reply = await self._handlers[type(op)](tx, caller, op)
+            reply = await self._handlers[type(op)](tx, await _identify(tx, caller, op), op)
             if replay and not isinstance(reply, Pending | Refusal):
                 await tx.run(KEEP_REPLY, key=replay, reply=json.dumps(reply))
             return reply

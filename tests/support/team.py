@@ -11,7 +11,7 @@ from cruxd.protocol.changes.operations import (
 from cruxd.protocol.hosts.polling import Reply, Started
 from cruxd.protocol.threads.operations import Tail
 from cruxd.server.changes import tick
-from cruxd.server.hub import digest
+from cruxd.server.hub import fingerprint
 from cruxd.server.leads import members
 
 BASE = "0" * 40
@@ -91,7 +91,7 @@ class Team:
             busy = await self.serve()
 
     def commit(self, item):
-        self.heads[item] = digest(f"{item} {self.heads.get(item)}")[:40]
+        self.heads[item] = fingerprint(f"{item} {self.heads.get(item)}")[:40]
         return self.heads[item]
 
     async def end(self, item, ending="reported", **fields):

@@ -27,7 +27,7 @@ from cruxd.server.accounts.queries import (
     SET_SILENCE,
     TOKEN_IDS,
 )
-from cruxd.server.hub import Caller, Handler, digest, new_token
+from cruxd.server.hub import Caller, Handler, fingerprint, new_token
 from cruxd.server.store import Row, Tx
 from cruxd.server.web import sessions
 from cruxd.system.errors import Refusal
@@ -67,13 +67,13 @@ async def issue_token(
     token = new_token()
     await tx.run(
         ADD_TOKEN,
-        hash=digest(token),
+        hash=fingerprint(token),
         owner=owner,
         role=role,
         actor=actor,
         project=project,
     )
-    return {"token": token, "token_id": digest(token)[:12]}
+    return {"token": token, "token_id": fingerprint(token)[:12]}
 
 
 async def accounts(tx: Tx, caller: Caller, op: Accounts) -> list[Row]:
@@ -99,7 +99,7 @@ async def add_token(tx: Tx, caller: Caller, op: AddToken) -> Row:
 
 
 async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
-    token_id = digest(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
+    token_id = fingerprint(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
     owner = await _named(tx, op.name)
     revoked = await tx.all(REVOKE_TOKENS, owner=owner, id=token_id)
     if op.token is not None and not revoked:

@@ -37,6 +37,13 @@ SELECT account, role, actor, project, NULL AS item, NULL AS run FROM tokens WHER
 UNION ALL
 SELECT account, kind, actor, project, item, id FROM runs WHERE token_hash = :hash;
 
+-- name: name_of_agent
+-- A name that has tailed a project stays an agent's, or its bounds would lapse between two tails.
+SELECT name FROM agents WHERE account = :account AND name = :name
+UNION ALL SELECT agent FROM claims WHERE account = :account AND agent = :name
+UNION ALL SELECT actor FROM presence WHERE account = :account AND actor = :name AND project <> ''
+LIMIT 1;
+
 -- name: kept_reply
 SELECT reply FROM replays WHERE account = :account AND key = :key;
 

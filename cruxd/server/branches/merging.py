@@ -36,8 +36,8 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending[Any] | Refus
         title=thread.title or thread.line,
         into=op.into,
         expect=expect,
-        actor=caller.byline(op),
-        by_lead=await roster.is_lead_not_user(tx, caller, op, "merge"),
+        actor=caller.name,
+        by_lead=roster.is_lead_not_user(caller, "merge"),
     )
     answer = await hosts.ask(tx, op.errand, thread.host, "merge_branch", **details.model_dump())
     about = {"item": op.item, "errand": op.errand, "branch": thread.branch}

@@ -1,7 +1,6 @@
 """The lead's tools, the roster, and the grants that say who may use them."""
 
 from cruxd.contract.outcome import Cancel
-from cruxd.protocol.base import Signed
 from cruxd.protocol.changes.facts import Need
 from cruxd.protocol.changes.operations import (
     AddAgent,
@@ -49,21 +48,21 @@ async def status(tx: Tx, caller: Caller, op: SwarmStatus) -> Row:
 
 async def assign(tx: Tx, caller: Caller, op: SwarmAssign) -> Row:
     change = await changes.find(tx, op.slug, caller)
-    sender = await roster.require_authority(tx, caller, op, change.project)
+    sender = await roster.require_authority(tx, caller, change.project)
     await claims.take(tx, change, await roster.crew_member(tx, op.agent), sender)
     return await changes.reply(tx, change.item)
 
 
 async def nudge(tx: Tx, caller: Caller, op: SwarmNudge) -> Row:
     member = await roster.crew_member(tx, op.agent)
-    sender = await roster.require_authority(tx, caller, op, member.project)
+    sender = await roster.require_authority(tx, caller, member.project)
     message = await members.message(tx, dict(member), sender, op.text)
     return member.model_dump(mode="json") | {"message": message}
 
 
 async def stop(tx: Tx, caller: Caller, op: SwarmStop) -> Row:
     member = await roster.crew_member(tx, op.agent)
-    sender = await roster.require_authority(tx, caller, op, member.project)
+    sender = await roster.require_authority(tx, caller, member.project)
     if change := member.claim and await changes.named(tx, member.claim):
         await tx.run(STOP_LOOP, item=change.item)
     await claims.halt(tx, member.name, Cancel(actor=sender, note=f"{member.name} was stopped"))
@@ -87,7 +86,7 @@ async def add_agent(tx: Tx, caller: Caller, op: AddAgent) -> Row:
 
 async def remove_agent(tx: Tx, caller: Caller, op: RemoveAgent) -> Row:
     member = await roster.crew_member(tx, op.agent)
-    sender = await roster.require_authority(tx, caller, op, member.project)
+    sender = await roster.require_authority(tx, caller, member.project)
     why = f"{member.name} was removed"
     if change := member.claim and await changes.named(tx, member.claim):
         await claims.release(tx, change, sender, why)
@@ -96,13 +95,13 @@ async def remove_agent(tx: Tx, caller: Caller, op: RemoveAgent) -> Row:
     return member.model_dump(mode="json")
 
 
-async def _require_user(tx: Tx, caller: Caller, op: Signed) -> None:
-    if not await roster.is_user(tx, caller, op):
+def _require_user(caller: Caller) -> None:
+    if caller.kind != "human":
         raise Refusal("Only the user may give or revoke a grant.", "forbidden")
 
 
 async def grant(tx: Tx, caller: Caller, op: GiveGrant) -> Row:
-    await _require_user(tx, caller, op)
+    _require_user(caller)
     agent = await members.find(tx, op.lead)
     if agent and agent["kind"] != "lead":
         raise Refusal(f"{op.lead} is not a lead. Try `cruxd grant lead-{agent['project']}`.")
@@ -121,7 +120,7 @@ async def grant(tx: Tx, caller: Caller, op: GiveGrant) -> Row:
     if asked := await ledger.find(tx, no_lead.key):
         thread, note = await threads.load(tx, asked["item"]), f"{op.lead} has a grant"
         if not thread.closed:
-            await close(tx, thread, caller.byline(op), note=note, status=note, drop=False)
+            await close(tx, thread, caller.name, note=note, status=note, drop=False)
     until = op.seconds and tx.now + op.seconds
     await tx.run(GIVE_GRANT, project=project, lead=op.lead, spawn="spawn" in op.scope, until=until)
     tx.ring(changes.TOPIC)
@@ -130,7 +129,7 @@ async def grant(tx: Tx, caller: Caller, op: GiveGrant) -> Row:
 
 
 async def revoke(tx: Tx, caller: Caller, op: RevokeGrant) -> list[Row]:
-    await _require_user(tx, caller, op)
+    _require_user(caller)
     ended = [
         grant
         for grant in (await roster.grants(tx)).values()

@@ -12,7 +12,7 @@ from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_EVIDENCE, ASK_LOOK, SET_TROUBLE, TAKE_LOOK
 from cruxd.server.hosts import hosts
 from cruxd.server.hosts.queries import FORGET_ERRAND, GET_ERRAND
-from cruxd.server.hub import digest
+from cruxd.server.hub import fingerprint
 from cruxd.server.leads import members
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
@@ -50,7 +50,7 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
 
     gate = gates.current(change)
     if gate and gate.waits_on == "host" and change.host:
-        errand = digest(f"{change.item} {gate.name} {change.head}")[:32]
+        errand = fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
         waiting = change.run or change.stale or change.trouble
         if not waiting and not await tx.first(GET_ERRAND, id=errand):
             asked = trial(change, "tests" if gate.name == "tests" else "live-test").model_dump()

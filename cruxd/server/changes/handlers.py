@@ -52,7 +52,7 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> Row:
     tasks = _tasks(*boxes, *(Task(text=text) for text in op.tasks))
     title = one_line(_CHECKBOX.sub("", op.text), 200) or None
     thread = await threads.create(
-        tx, project, op.text, caller.byline(op), title=title, filed=caller.is_lead(op)
+        tx, project, op.text, caller.name, title=title, filed=caller.kind == "lead"
     )
     await tx.run(
         ADD_CHANGE,
@@ -80,7 +80,7 @@ async def show(tx: Tx, caller: Caller, op: ShowChange) -> Row:
 
 async def edit(tx: Tx, caller: Caller, op: EditChange) -> Row:
     change = await changes.find(tx, op.slug, caller)
-    if op.reload_gates and not await roster.is_user(tx, caller, op):
+    if op.reload_gates and caller.kind != "human":
         raise Refusal("Only the user may alter a change's gates.", "forbidden")
     await changes.edit(
         tx,
@@ -110,14 +110,16 @@ async def check(tx: Tx, caller: Caller, op: CheckTasks) -> Row:
         await changes.edit(tx, change, tasks=tasks)
         await changes.advance(tx, change.item)
         await changes.touch(tx, change.item)
-    if change.claim and change.claim.agent == caller.byline(op):
+    if change.claim and change.claim.agent == caller.name:
         await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
     return await changes.reply(tx, change.item)
 
 
 async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> Row:
-    change, name = await changes.find(tx, op.slug, caller), caller.byline(op)
-    if caller.is_lead(op) or not (roster.is_crew_name(name) and re.fullmatch(r"\w[\w.-]*", name)):
+    change, name = await changes.find(tx, op.slug, caller), caller.name
+    if caller.kind == "lead" or not (
+        roster.is_crew_name(name) and re.fullmatch(r"\w[\w.-]*", name)
+    ):
         raise Refusal(
             f"{name} cannot hold a claim. Pass an agent's name as --actor, or use "
             f"`crux swarm assign AGENT {op.slug}`.",
@@ -137,10 +139,10 @@ async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> Row:
 
 
 async def release(tx: Tx, caller: Caller, op: ReleaseChange) -> Row:
-    change, actor = await changes.find(tx, op.slug, caller), caller.byline(op)
+    change, actor = await changes.find(tx, op.slug, caller), caller.name
     own = change.claim and change.claim.agent == actor
     if not own:
-        await roster.require_authority(tx, caller, op, change.project)
+        await roster.require_authority(tx, caller, change.project)
     why = "it gave the change up" if own else f"{actor} took it back"
     await claims.release(tx, change, actor, why, sparing=caller.run)
     return await changes.reply(tx, change.item)
@@ -157,13 +159,13 @@ def _require_gate(change: Change, gate: GateName) -> None:
 
 async def review(tx: Tx, caller: Caller, op: ReviewChange) -> Row:
     change = await changes.find(tx, op.slug, caller)
-    await roster.require_authority(tx, caller, op, change.project)
+    await roster.require_authority(tx, caller, change.project)
     if change.run:
         raise Refusal(f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.")
     _require_gate(change, "review")
     if not change.has_work:
         raise Refusal(f"{op.slug} has nothing committed to review.")
-    await reviews.start(tx, change, unattended=not caller.is_human(op))
+    await reviews.start(tx, change, unattended=caller.kind != "human")
     return await changes.reply(tx, change.item)
 
 
@@ -179,7 +181,7 @@ async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending[Any] | 
     change = await changes.find(tx, op.slug, caller)
     if not await tx.first(GET_ERRAND, id=op.errand):
         _require_gate(change, op.gate)
-    by_lead = await roster.is_lead_not_user(tx, caller, op, f"run the {op.gate} gate")
+    by_lead = roster.is_lead_not_user(caller, f"run the {op.gate} gate")
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
     assert change.host
     answer = await hosts.ask(tx, op.errand, change.host, "try_gate", **asked.model_dump())
@@ -193,7 +195,7 @@ async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending[Any] | 
 
 
 async def complete(tx: Tx, caller: Caller, op: Complete) -> Row | Pending[Any] | Refusal:
-    change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.byline(op)
+    change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.name
     thread = await threads.load(tx, change.item, caller)
     if thread.state != "done":
         answer = await evidence.look_now(tx, change, op.errand)
@@ -206,7 +208,7 @@ async def complete(tx: Tx, caller: Caller, op: Complete) -> Row | Pending[Any] |
         notice = f"{wording.name(change)} is complete: it has passed every gate."
         await close(tx, thread, actor, note=op.note or notice, status=op.status, drop=False)
         # A lead gets the closing event, unless that is its own.
-        if caller.is_lead(op):
+        if caller.kind == "lead":
             await members.message(
                 tx, {"project": change.project, "name": actor}, COORDINATOR, notice
             )

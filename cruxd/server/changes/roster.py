@@ -1,6 +1,5 @@
 """Who is there, and who may direct them: the roster and the grants."""
 
-from cruxd.protocol.base import Signed
 from cruxd.protocol.changes.facts import COORDINATOR, Grant, Member
 from cruxd.server.changes.queries import ALL_GRANTS, ROSTER
 from cruxd.server.hub import Caller
@@ -68,29 +67,24 @@ async def grants(tx: Tx) -> dict[str, Grant]:
     }
 
 
-async def is_user(tx: Tx, caller: Caller, op: Signed) -> bool:
-    """An outside agent comes through the user's own socket, and is known only by its name."""
-    return caller.is_human(op) and not (op.actor and op.actor in await members(tx))
-
-
-async def is_lead_not_user(tx: Tx, caller: Caller, op: Signed, act: str) -> bool:
+def is_lead_not_user(caller: Caller, act: str) -> bool:
     """For the acts that the host allows a lead or not, and that no other agent may ask for."""
-    if not (caller.is_lead(op) or await is_user(tx, caller, op)):
+    if caller.kind not in ("human", "lead"):
         raise Refusal(
             f"Only the user or the lead may {act}. They are asked when it is due.", "forbidden"
         )
-    return caller.is_lead(op)
+    return caller.kind == "lead"
 
 
-async def require_authority(tx: Tx, caller: Caller, op: Signed, project: str) -> str:
+async def require_authority(tx: Tx, caller: Caller, project: str) -> str:
     """The sender's name, if it is the user or the lead that holds the project's grant."""
-    sender, grant = caller.byline(op), (await grants(tx)).get(project)
+    sender, grant = caller.name, (await grants(tx)).get(project)
     if sender == COORDINATOR:
         raise Refusal(
             f"Only the coordinator signs as {COORDINATOR}. Choose another --actor.", "forbidden"
         )
     granted = grant and grant.in_force(tx.now) and grant.lead == sender
-    if granted or await is_user(tx, caller, op):
+    if granted or caller.kind == "human":
         return sender
     raise Refusal(
         f"{sender} has no grant for {project}, so it may not direct its agents.\n"

@@ -12,7 +12,7 @@ import structlog
 from anyio.to_thread import run_sync
 
 from cruxd.server.accounts.queries import GET_ACCOUNT
-from cruxd.server.hub import FIRST_ACCOUNT, Hub, digest
+from cruxd.server.hub import FIRST_ACCOUNT, Hub, fingerprint
 from cruxd.server.notifications.queries import (
     COUNT_FAILURE,
     NEWEST_UNSENT,
@@ -78,7 +78,7 @@ async def _owed(hub: Hub, tx: Tx) -> dict[str, Row | None] | None:
     if not await hub.holds(tx, "pushes", _LEASE):
         return None
     owed = {
-        url: await tx.first(NEXT_FOR_TARGET, target=f"%{digest(url)}%")
+        url: await tx.first(NEXT_FOR_TARGET, target=f"%{fingerprint(url)}%")
         for url in await targets(hub, tx)
     }
     waiting = [push["oldest"] for push in owed.values() if push]
@@ -99,7 +99,7 @@ async def _send(hub: Hub, account: int, url: str, push: Row) -> bool:
             return await tx.run(COUNT_FAILURE, id=push["id"])
         reached = json.loads((await tx.one(TARGETS_REACHED, id=push["id"]))["reached"])
         await tx.run(
-            SET_TARGETS_REACHED, id=push["id"], reached=json.dumps([*reached, digest(url)])
+            SET_TARGETS_REACHED, id=push["id"], reached=json.dumps([*reached, fingerprint(url)])
         )
 
     await hub.db.transact(account, record)

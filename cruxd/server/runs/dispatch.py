@@ -4,7 +4,7 @@ from cruxd.protocol.hosts.polling import Assignment, Offer
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.hosts import hosts, probes, start_gate
 from cruxd.server.hosts.hosts import Host
-from cruxd.server.hub import digest, new_token
+from cruxd.server.hub import fingerprint, new_token
 from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_RUN, UP_FOR_GRABS
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
@@ -71,7 +71,7 @@ async def hand_out(tx: Tx, run: Row, host: str, checkout: str | None) -> Assignm
         state="running" if run["foreground"] else "starting",
         host=host,
         checkout=checkout,
-        token_hash=digest(token),
+        token_hash=fingerprint(token),
         session_id=before.get("session_id"),
         spent=before.get("total_cost_usd"),
     )

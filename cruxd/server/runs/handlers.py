@@ -4,7 +4,6 @@ from typing import Any
 
 from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel
-from cruxd.protocol.base import Signed
 from cruxd.protocol.hosts.polling import Supervise
 from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
 from cruxd.server.hosts import hosts, start_gate
@@ -26,9 +25,9 @@ from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 
 
-def count_spawn(thread: Thread, caller: Caller, op: Signed) -> None:
+def count_spawn(thread: Thread, caller: Caller) -> None:
     """Keeps an agent that spawns on every report from doing so for ever."""
-    thread.spawns = 0 if caller.is_human(op) else thread.spawns + 1
+    thread.spawns = 0 if caller.kind == "human" else thread.spawns + 1
     if thread.spawns > queue.SPAWNS_UNHEARD:
         raise Refusal(
             f"Agents have started {queue.SPAWNS_UNHEARD} runs on #{thread.id} since a human last "
@@ -42,13 +41,13 @@ async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
         return await threads.load(tx, op.item, caller)
     if op.item is None and op.new and project:
         return await threads.create(
-            tx, project, op.new, caller.byline(op), title=op.title, filed=caller.is_lead(op)
+            tx, project, op.new, caller.name, title=op.title, filed=caller.kind == "lead"
         )
     raise Refusal("Give either `item`, or `new` with its `project`.", "invalid")
 
 
 async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) -> Row:
-    actor = caller.byline(op)
+    actor = caller.name
     if op.reopen:
         await threads.reopen(tx, thread, actor)
     thread.move("accept")
@@ -57,7 +56,7 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
             f"#{thread.id} already has an open run, {thread.run}.\n"
             f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it."
         )
-    count_spawn(thread, caller, op)
+    count_spawn(thread, caller)
     last = None
     if op.resume:
         last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
@@ -69,7 +68,7 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
         op.brief
         or (f"Go on from where you were with this:\n\n{thread.text}" if last else thread.text),
         op.options,
-        unattended=not caller.is_human(op),
+        unattended=caller.kind != "human",
         in_place=op.in_place,
         resume=last,
         **more,
@@ -189,7 +188,7 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Row:
             f"#{op.item} has no open run to cancel. `crux show {op.item}` shows its last."
         )
     run = await tx.one(GET_RUN, id=thread.run)
-    await endings.stop(tx, run, Cancel(actor=caller.byline(op), note=op.note), abandon=op.abandon)
+    await endings.stop(tx, run, Cancel(actor=caller.name, note=op.note), abandon=op.abandon)
     return {"item": op.item, "run": run["id"]}
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from cruxd.contract.outcome import Cancel, Ending
-from cruxd.protocol.base import LEADS, Signed
+from cruxd.protocol.base import LEADS
 from cruxd.protocol.changes.operations import Complete
 from cruxd.protocol.threads.operations import Accept, Activity, Done, List, Push, Route, Show
 from cruxd.server.changes import handlers as change_handlers
@@ -32,9 +32,9 @@ _RESERVED = {
 }
 
 
-async def hear(tx: Tx, thread: Thread, caller: Caller, op: Signed) -> None:
+async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
     """Notes who has spoken on a thread: a human, or its own worker."""
-    if caller.is_human(op):
+    if caller.kind == "human":
         thread.spawns = 0
         await thread_limits.human_spoke(tx, thread.project)
     if caller.run and caller.run == thread.run:
@@ -44,7 +44,7 @@ async def hear(tx: Tx, thread: Thread, caller: Caller, op: Signed) -> None:
 
 async def push(tx: Tx, caller: Caller, op: Push) -> Row:
     thread = await threads.create(
-        tx, op.project, op.text, caller.byline(op), title=op.title, filed=caller.is_lead(op)
+        tx, op.project, op.text, caller.name, title=op.title, filed=caller.kind == "lead"
     )
     return thread.summary()
 
@@ -80,12 +80,12 @@ async def show(tx: Tx, caller: Caller, op: Show) -> dict[str, Any]:
 async def accept(tx: Tx, caller: Caller, op: Accept) -> Row:
     thread = await threads.load(tx, op.item, caller)
     if op.reopen:
-        await threads.reopen(tx, thread, caller.byline(op))
+        await threads.reopen(tx, thread, caller.name)
     thread.move("accept")
     thread.title, thread.status = op.title or thread.title, op.status or "accepted"
-    await hear(tx, thread, caller, op)
+    await hear(tx, thread, caller)
     await threads.save(tx, thread)
-    await threads.post(tx, thread, "accepted", caller.byline(op), thread.status)
+    await threads.post(tx, thread, "accepted", caller.name, thread.status)
     return thread.summary()
 
 
@@ -98,7 +98,7 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
         on = await threads.load(tx, item, caller)
         if op.status and (caller.role in LEADS or not on.closed):
             on.status = op.status
-        await hear(tx, on, caller, op)
+        await hear(tx, on, caller)
         await threads.save(tx, on)
     elif (project := caller.project or op.project) and not op.status:
         on = project
@@ -107,7 +107,7 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
         raise Refusal(
             "Name a thread with --item, or, if there is no status line, a project.", "invalid"
         )
-    event = await threads.post(tx, on, op.type, caller.byline(op), op.text, run=caller.run)
+    event = await threads.post(tx, on, op.type, caller.name, op.text, run=caller.run)
     return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
 
 
@@ -125,26 +125,26 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
             f"#{op.item} is a change, with the gates of {thread.project}, so it cannot move.\n"
             f"Drop it, and run `crux change add --project {op.project}`."
         )
-    if caller.is_lead(op):
+    if caller.kind == "lead":
         await thread_limits.count(tx, op.project)
     run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
     if run and run["state"] == "queued":  # it would start in the wrong repo
-        await endings.stop(tx, run, Cancel(actor=caller.byline(op), note=f"moved to {op.project}"))
+        await endings.stop(tx, run, Cancel(actor=caller.name, note=f"moved to {op.project}"))
         thread = await threads.load(tx, op.item)
     text = f"moved from {thread.project} to {op.project}: {op.note}"
     if thread.branch:  # it is a branch of the old project's repo
         text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
         thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
-    thread.project, thread.filed = op.project, thread.filed or caller.is_lead(op)
+    thread.project, thread.filed = op.project, thread.filed or caller.kind == "lead"
     last = await tx.first(LAST_CONVERSATION, item=thread.id, project=op.project)
     if last and last["outcome"] and (left := queue.outcome_of(last)).worktree:  # it is coming back
         endings.keep_worktree(thread, last, left.workdir, left.branch, left.base)
     thread.move("route")
     if not (thread.closed or thread.run):
         thread.status = f"routed to {op.project}"
-    await hear(tx, thread, caller, op)
+    await hear(tx, thread, caller)
     await threads.save(tx, thread)
-    await threads.post(tx, thread, "routed", caller.byline(op), text, topic="items")
+    await threads.post(tx, thread, "routed", caller.name, text, topic="items")
     return thread.summary()
 
 
@@ -156,7 +156,7 @@ async def done(tx: Tx, caller: Caller, op: Done) -> Any:
         return (
             replace(reply, then=same, patience=same.wait) if isinstance(reply, Pending) else reply
         )
-    await close(tx, thread, caller.byline(op), note=op.note, status=op.status, drop=op.drop)
+    await close(tx, thread, caller.name, note=op.note, status=op.status, drop=op.drop)
     return thread.summary() | {"run": thread.run}
 
 

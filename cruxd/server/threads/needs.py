@@ -22,12 +22,10 @@ _ACKNOWLEDGED = (
 async def need(tx: Tx, caller: Caller, op: Need) -> Row:
     thread = await threads.load(tx, op.item, caller)
     if op.reopen and caller.role in LEADS:
-        await threads.reopen(tx, thread, caller.byline(op))
-    raised = await threads.raise_need(
-        tx, thread, op.kind, op.question, caller.byline(op), caller.run
-    )
+        await threads.reopen(tx, thread, caller.name)
+    raised = await threads.raise_need(tx, thread, op.kind, op.question, caller.name, caller.run)
     thread.status = op.status or one_line(f"needs you: {op.question}")
-    await hear(tx, thread, caller, op)
+    await hear(tx, thread, caller)
     await threads.save(tx, thread)
     return thread.summary() | {"item": thread.id, "need": raised["id"]}
 
@@ -38,10 +36,10 @@ async def needs(tx: Tx, caller: Caller, op: Needs) -> list[Row]:
 
 async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
     thread = await threads.load(tx, op.item, caller)
-    actor = caller.byline(op)
+    actor = caller.name
     open_needs = await tx.all(NEEDS_OF, item=op.item, state="open")
     asked = choose_need(op.item, [need | {"need": need["id"]} for need in open_needs], op.need)
-    if asked["actor"] == actor and not caller.is_human(op):
+    if asked["actor"] == actor and caller.kind != "human":
         raise Refusal(
             f"You raised this need on #{op.item}, so it is the owner's to answer.", "forbidden"
         )
@@ -63,9 +61,9 @@ async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
     thread.move("answer")
     if not thread.open_needs:
         thread.status = "answered"
-    await hear(tx, thread, caller, op)
+    await hear(tx, thread, caller)
     if resuming:
-        count_spawn(thread, caller, op)
+        count_spawn(thread, caller)
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
     return thread.summary() | {"need": asked["id"], "kind": asked["kind"], "resuming": resuming}

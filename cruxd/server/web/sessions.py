@@ -2,7 +2,7 @@
 
 import secrets
 
-from cruxd.server.hub import NO_ACCOUNT, Caller, Hub, digest
+from cruxd.server.hub import NO_ACCOUNT, Caller, Hub, fingerprint
 from cruxd.server.store import Tx
 from cruxd.server.web.queries import (
     ADD_LINK,
@@ -22,7 +22,7 @@ async def invite(tx: Tx) -> str:
     """The code of a new link. It is hex, since chat apps restyle or trim `_` and `-`."""
     code = secrets.token_hex(16)
     await tx.run(FORGET_EXPIRED_SESSIONS)
-    await tx.run(ADD_LINK, hash=digest(code), until=tx.now + LINK_LIFE)
+    await tx.run(ADD_LINK, hash=fingerprint(code), until=tx.now + LINK_LIFE)
     return code
 
 
@@ -32,7 +32,10 @@ async def begin(hub: Hub, code: str) -> str:
     used = await hub.db.transact(
         NO_ACCOUNT,
         lambda tx: tx.first(
-            USE_LINK, link=digest(code), session=digest(secret), until=tx.now + SESSION_LIFE
+            USE_LINK,
+            link=fingerprint(code),
+            session=fingerprint(secret),
+            until=tx.now + SESSION_LIFE,
         ),
     )
     if not used:
@@ -42,7 +45,7 @@ async def begin(hub: Hub, code: str) -> str:
 
 async def caller_of(hub: Hub, secret: str) -> Caller:
     session = await hub.db.transact(
-        NO_ACCOUNT, lambda tx: tx.first(GET_SESSION, hash=digest(secret)), writes=False
+        NO_ACCOUNT, lambda tx: tx.first(GET_SESSION, hash=fingerprint(secret)), writes=False
     )
     if not session:
         raise Refusal("This browser is not signed in.", "unauthenticated")
@@ -50,7 +53,7 @@ async def caller_of(hub: Hub, secret: str) -> Caller:
 
 
 async def end(hub: Hub, caller: Caller, secret: str) -> None:
-    await hub.db.transact(caller.account, lambda tx: tx.run(END_SESSION, hash=digest(secret)))
+    await hub.db.transact(caller.account, lambda tx: tx.run(END_SESSION, hash=fingerprint(secret)))
 
 
 async def end_all(tx: Tx, account: int) -> int:
