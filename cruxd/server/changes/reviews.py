@@ -8,7 +8,8 @@ from cruxd.server.changes.changes import Stored
 from cruxd.server.changes.policy import gates, reviews
 from cruxd.server.changes.queries import SET_REVIEWING
 from cruxd.server.runs import queue
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.rows import Run
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 
 _FINDINGS_LIMIT = 6000  # the thread has the whole review
@@ -24,7 +25,7 @@ async def start(tx: Tx, change: Change, *, unattended: bool) -> str:
     return str(run["id"])
 
 
-async def ended(tx: Tx, change: Stored, run: Row, outcome: Outcome) -> None:
+async def ended(tx: Tx, change: Stored, run: Run, outcome: Outcome) -> None:
     assert change.reviewing
     if outcome.cause in ("quota", "auth"):  # no round: the start gate holds the next try
         await changes.advance(tx, change.item)
@@ -35,7 +36,7 @@ async def ended(tx: Tx, change: Stored, run: Row, outcome: Outcome) -> None:
         verdict, findings = reviews.read(outcome.report or "")
         if outcome.head != change.reviewing or outcome.dirty:
             verdict, detail = "none", "The worktree changed while it was being reviewed."
-    model = Options.model_validate_json(run["options"]).model
+    model = run.options.model
     record = Evidence(
         gate="review",
         head=change.reviewing,

@@ -3,10 +3,11 @@
 from cruxd.contract.outcome import Outcome
 from cruxd.server.changes import changes, reviews
 from cruxd.server.changes.queries import CLAIM_HEARTBEAT, STOP_LOOP
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.rows import Run
+from cruxd.server.store import Tx
 
 
-async def ended(tx: Tx, run: Row, outcome: Outcome) -> None:
+async def ended(tx: Tx, run: Run, outcome: Outcome) -> None:
     await changes.touch(tx, run["item"])
     change = await changes.load(tx, run["item"])
     claim = change.claim

@@ -110,10 +110,10 @@ async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Row | Pending[Any]:
     bound = [
         run
         for run in await tx.all(OPEN_RUNS, started=False, item=None)
-        if any(host.id in (run["host"], run["pinned"]) for host in gone)
+        if any(host.id in (run.host, run.pinned) for host in gone)
     ]
     if bound:
-        which = ", ".join(f"#{run['item']}" if run["item"] else run["actor"] for run in bound)
+        which = ", ".join(f"#{run.item}" if run.item else run.actor for run in bound)
         raise Refusal(
             f"{op.host} has open runs: {which}.\n"
             "End each with `cruxd cancel ITEM --abandon --note WHY`."

@@ -74,7 +74,7 @@ async def over_cap(tx: Tx, offer: Offer) -> bool:
     """Whether runs that no human asked for have spent the day's allowance."""
     if not (cap := offer.limits.unattended_usd_per_day):
         return False
-    return bool((await tx.one(UNATTENDED_SPEND, since=midnight(tx.now)))["usd"] >= cap)
+    return await tx.one(UNATTENDED_SPEND, since=midnight(tx.now)) >= cap
 
 
 async def send_errand(

@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts.polling import Deliver, Errand, Held, Reply, Started, TakeWork, Work
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.hosts import Host
@@ -11,6 +10,7 @@ from cruxd.server.hosts.queries import ADD_OFFER, ERRANDS_OF_HOST, HOST_SEEN, WI
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs import dispatch, endings, queue
 from cruxd.server.runs.queries import GET_RUN, HELD_RUNS, LET_GO_OF_RUN, RUN_STARTED, TAKE_BACK_RUN
+from cruxd.server.runs.rows import HeldRun
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import ADD_PROJECT
@@ -29,12 +29,12 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Row | Pending[Any]:
 
     held = await tx.all(HELD_RUNS, host=host.id)
     holding = set(op.holding)
-    unheld = [run for run in held if run["id"] not in holding and run["state"] != "running"]
+    unheld = [run for run in held if run.id not in holding and run.state != "running"]
     for run in unheld:
         await _take_back(tx, host, run)
     held = [run for run in held if run not in unheld]
 
-    busy = sum(run["kind"] != "lead" for run in held)
+    busy = sum(run.kind != "lead" for run in held)
     start, recheck = await dispatch.fill(tx, host, op.offer, busy)
     if start or unheld:
         host.turn += 1
@@ -42,8 +42,8 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Row | Pending[Any]:
     work = Work(
         turn=host.turn,
         start=tuple(start),
-        stop=tuple(_held(run) for run in held if run["cancel"] and run["id"] not in op.stopping),
-        missing=tuple(_held(run) for run in held if run["id"] not in holding),
+        stop=tuple(_held(run) for run in held if run.cancel and run.id not in op.stopping),
+        missing=tuple(_held(run) for run in held if run.id not in holding),
         errands=tuple(
             Errand(id=row["id"], task=row["task"], details=json.loads(row["details"]))
             for row in await tx.all(ERRANDS_OF_HOST, host=host.id)
@@ -54,9 +54,8 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Row | Pending[Any]:
     return Pending(reply, recheck) if work == Work(turn=op.turn) else reply
 
 
-def _held(run: Row) -> Held:
-    cancel = Cancel.model_validate_json(run["cancel"]) if run["cancel"] else None
-    return Held(run=run["id"], item=run["item"], cancel=cancel)
+def _held(run: HeldRun) -> Held:
+    return Held(run=run.id, item=run.item, cancel=run.cancel)
 
 
 async def _register(tx: Tx, op: TakeWork, known: Host | None) -> Host:
@@ -71,21 +70,21 @@ async def _register(tx: Tx, op: TakeWork, known: Host | None) -> Host:
     return Host.of(row, tx.now)
 
 
-async def _take_back(tx: Tx, host: Host, held: Row) -> None:
+async def _take_back(tx: Tx, host: Host, held: HeldRun) -> None:
     """The host does not hold this run, and never said that it had started."""
-    run = await tx.first(TAKE_BACK_RUN, id=held["id"])
+    run = await tx.first(TAKE_BACK_RUN, id=held.id)
     if not run:  # it was abandoned
-        return await tx.run(LET_GO_OF_RUN, id=held["id"], cost_usd=None)
-    host.gate = start_gate.withdrawn(host.gate, run["id"])
-    if run["cancel"]:
-        return await endings.stop(tx, run, Cancel.model_validate_json(run["cancel"]))
+        return await tx.run(LET_GO_OF_RUN, id=held.id, cost_usd=None)
+    host.gate = start_gate.withdrawn(host.gate, run.id)
+    if run.cancel:
+        return await endings.stop(tx, run, run.cancel)
     return queue.announce(tx, run)
 
 
 async def started(tx: Tx, caller: Caller, op: Started) -> Row:
     run = await tx.first(RUN_STARTED, id=op.run, pid=op.pid, session_id=op.session_id)
-    if run and run["item"]:
-        thread = await threads.load(tx, run["item"])
+    if run and run.item:
+        thread = await threads.load(tx, run.item)
         endings.keep_worktree(thread, run, op.workdir, op.branch, op.base)
         if thread.status == queue.QUEUED:
             thread.status = queue.RUNNING
@@ -98,9 +97,9 @@ async def deliver(tx: Tx, caller: Caller, op: Deliver) -> Row:
     run = await tx.first(GET_RUN, id=op.run)
     if not run:
         raise Refusal(f"This server knows no run {op.run}.", "not_found")
-    if run["state"] != "ended":
+    if run.state != "ended":
         await endings.end(tx, run, op.outcome)
-    elif run["held"]:
+    elif run.held:
         await endings.add_late_note(tx, run, op.outcome)
     return {}
 

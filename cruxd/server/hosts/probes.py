@@ -9,21 +9,22 @@ from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.runs import queue
 from cruxd.server.runs.queries import GET_RUN
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.rows import Run
+from cruxd.server.store import Tx
 
 _BRIEF = "This only checks that you can be reached. Use no tool, and reply with the word OK."
 
 
-async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
+async def ahead_of(tx: Tx, host: Host, run: Run) -> Run:
     """The run to start now: this one, or a probe with its project's command and environment."""
     if not start_gate.wants_probe(host.gate):
         return run
     last = await tx.one(GET_RUN, id=host.gate.probe) if host.gate.probe else None
-    if last and last["state"] == "queued":  # it was handed out, and never received
+    if last and last.state == "queued":  # it was handed out, and never received
         return last
     probe = await queue.enqueue(
         tx,
-        run["project"],
+        run.project,
         _BRIEF,
         Options(timeout=start_gate.QUICK),
         kind="review",  # which may only read
@@ -31,5 +32,5 @@ async def ahead_of(tx: Tx, host: Host, run: Row) -> Row:
         unattended=True,
         host=host.id,
     )
-    host.gate = host.gate.changed(probe=probe["id"])
+    host.gate = host.gate.changed(probe=probe.id)
     return probe

@@ -12,6 +12,7 @@ from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.leads.queries import ENLIST_MEMBER, LAST_TURN, MEMBERS, SAVE_MEMBER
 from cruxd.server.runs import queue
+from cruxd.server.runs.rows import Run
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import (
@@ -124,7 +125,7 @@ async def _queue_turn(tx: Tx, agent: Row, events: list[Row]) -> None:
         await threads.save(tx, thread)
 
 
-def _can_resume(agent: Row, last: Row, thread: threads.Thread | None) -> bool:
+def _can_resume(agent: Row, last: Run, thread: threads.Thread | None) -> bool:
     """A conversation lives in the folder that it began in. After two failures, suspect it too."""
     same_place = last["item"] == (thread and thread.id) and agent["host"] in (None, last["host"])
     return bool(last["session_id"] and same_place and agent["failures"] < 2)
@@ -144,7 +145,7 @@ def _turn_brief(name: str, events: list[Row]) -> str:
     ) + "\n".join(lines)
 
 
-async def turn_ended(tx: Tx, run: Row, outcome: Outcome, *, in_incident: bool) -> None:
+async def turn_ended(tx: Tx, run: Run, outcome: Outcome, *, in_incident: bool) -> None:
     if not (agent := await find(tx, run["actor"])):
         return  # it was removed during its turn
     if run["kind"] == "crew":

@@ -1,5 +1,6 @@
 """The queries in queries.sql, and the values that their rows become."""
 
+from cruxd.server.runs.rows import Run
 from cruxd.server.store import Row, SqlFile
 
 _SQL = SqlFile.beside(__file__)
@@ -11,5 +12,5 @@ OPEN_THREADS = _SQL.query("open_threads", Row)
 MEMBERS = _SQL.query("members", Row)
 ENLIST_MEMBER = _SQL.statement("enlist_member")
 SAVE_MEMBER = _SQL.statement("save_member")
-LAST_TURN = _SQL.query("last_turn", Row)
+LAST_TURN = _SQL.query("last_turn", Run)
 REMOVE_MEMBER = _SQL.statement("remove_member")

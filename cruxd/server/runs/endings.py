@@ -1,5 +1,7 @@
 """Ends a run on the server: one transaction for its note, its push and all that follows from it."""
 
+from dataclasses import replace
+
 from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.server.changes import changes, turns
@@ -7,7 +9,11 @@ from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.runs import queue
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.rows import (
+    Placement,
+    Run,
+)
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import CLOSE_NEEDS
 from cruxd.server.threads.threads import Thread
@@ -16,34 +22,32 @@ from cruxd.system.text import one_line
 _QUOTA_RESUMES = 3
 
 
-async def stop(tx: Tx, run: Row, cancel: Cancel, *, abandon: bool = False) -> None:
+async def stop(tx: Tx, run: Run, cancel: Cancel, *, abandon: bool = False) -> None:
     """A queued or abandoned run ends here. Any other is left to its host, which knows the truth."""
-    await tx.run(ASK_TO_STOP, id=run["id"], cancel=cancel.model_dump_json())
-    tx.ring(f"host:{run['host']}")
-    if run["state"] == "queued" or abandon:
-        outcome = Outcome(
-            run=run["id"], ending="cancelled", cancel=cancel, session_id=run["session_id"]
-        )
-        await end(tx, run, outcome, abandoned=bool(run["held"]))
+    await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())
+    tx.ring(f"host:{run.host}")
+    if run.state == "queued" or abandon:
+        outcome = Outcome(run=run.id, ending="cancelled", cancel=cancel, session_id=run.session_id)
+        await end(tx, run, outcome, abandoned=run.held)
 
 
-async def end(tx: Tx, run: Row, outcome: Outcome, *, abandoned: bool = False) -> None:
-    thread = await threads.load(tx, run["item"]) if run["item"] else None
-    host = await hosts.load(tx, run["host"]) if run["host"] else None
-    cancel = outcome.cancel or (run["cancel"] and Cancel.model_validate_json(run["cancel"]))
+async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) -> None:
+    thread = await threads.load(tx, run.item) if run.item else None
+    host = await hosts.load(tx, run.host) if run.host else None
+    cancel = outcome.cancel or run.cancel
     outcome = outcome.model_copy(
         update={
-            "run": run["id"],
-            "item": run["item"],
+            "run": run.id,
+            "item": run.item,
             "cancel": cancel,
             "blocked": bool(thread and thread.open_needs),
-            "push": outcome.ending == "died" and run["kind"] == "worker",
+            "push": outcome.ending == "died" and run.kind == "worker",
             "host": host and host.name,
         }
     )
     await tx.run(
         END_RUN,
-        id=run["id"],
+        id=run.id,
         held=abandoned,
         ending=outcome.ending,
         session_id=outcome.session_id,
@@ -52,13 +56,13 @@ async def end(tx: Tx, run: Row, outcome: Outcome, *, abandoned: bool = False) ->
         outcome=outcome.model_dump_json(exclude={"report"}, exclude_defaults=True),
         report=outcome.report,
     )
-    for topic in (f"ended:{run['item']}", f"host:{run['host']}", "events"):
+    for topic in (f"ended:{run.item}", f"host:{run.host}", "events"):
         tx.ring(topic)
 
     in_incident = False
-    if host and not run["foreground"]:
+    if host and not run.foreground:
         in_incident = await _tell_gate(tx, host, outcome, thread)
-    if run["kind"] in ("lead", "crew"):
+    if run.kind in ("lead", "crew"):
         await members.turn_ended(tx, run, outcome, in_incident=in_incident)
     if not thread:
         return
@@ -71,15 +75,15 @@ async def end(tx: Tx, run: Row, outcome: Outcome, *, abandoned: bool = False) ->
         thread.answers_due = 0
     await queue.carry_on(tx, thread)
     wanted = host and host.offer and host.offer.limits.resume_after_quota and in_incident
-    free = run["kind"] == "worker" and not (cancel or thread.closed or thread.run)
-    if outcome.cause == "quota" and wanted and free and run["resumes"] < _QUOTA_RESUMES:
+    free = run.kind == "worker" and not (cancel or thread.closed or thread.run)
+    if outcome.cause == "quota" and wanted and free and run.resumes < _QUOTA_RESUMES:
         await queue.go_on(
             tx,
             thread,
-            run | {"session_id": outcome.session_id},
-            f"A usage limit interrupted you. Go on from where you were with:\n\n{run['brief']}",
-            unattended=bool(run["unattended"]),
-            resumes=run["resumes"] + 1,
+            replace(run, session_id=outcome.session_id),
+            f"A usage limit interrupted you. Go on from where you were with:\n\n{run.brief}",
+            unattended=run.unattended,
+            resumes=run.resumes + 1,
         )
     await threads.save(tx, thread)
     if thread.change:
@@ -99,15 +103,15 @@ async def _tell_gate(tx: Tx, host: hosts.Host, outcome: Outcome, thread: Thread 
     return bool(host.gate.incident) and start_gate.counts_against(outcome)
 
 
-async def _tell_thread(tx: Tx, thread: Thread, run: Row, outcome: Outcome) -> None:
-    actor = run["actor"] if outcome.ending == "reported" else "supervisor"
+async def _tell_thread(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> None:
+    actor = run.actor if outcome.ending == "reported" else "supervisor"
     if outcome.ending == "cancelled" and outcome.cancel:
         actor = outcome.cancel.actor  # so that a lead is not woken by its own cancel
     topic, note = "activities", notes.note(outcome)
-    if run["kind"] in ("crew", "review"):
+    if run.kind in ("crew", "review"):
         # These go on by themselves. So the note advises no `spawn`, and wakes no lead.
         topic, note = changes.QUIET, notes.note(outcome.model_copy(update={"item": None}))
-    await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run["id"])
+    await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run.id)
     thread.run = None
     thread.move("rest")
     if not thread.closed:
@@ -118,17 +122,17 @@ async def _tell_thread(tx: Tx, thread: Thread, run: Row, outcome: Outcome) -> No
 
 
 def keep_worktree(
-    thread: Thread, run: Row, workdir: str | None, branch: str | None, base: str | None
+    thread: Thread, run: Run | Placement, workdir: str | None, branch: str | None, base: str | None
 ) -> None:
-    if branch and run["project"] == thread.project:
-        thread.host, thread.workdir, thread.branch, thread.base = run["host"], workdir, branch, base
+    if branch and run.project == thread.project:
+        thread.host, thread.workdir, thread.branch, thread.base = run.host, workdir, branch, base
 
 
-async def add_late_note(tx: Tx, run: Row, outcome: Outcome) -> None:
+async def add_late_note(tx: Tx, run: Run, outcome: Outcome) -> None:
     """The host of an abandoned run came back. The ending stands, and the words are not lost."""
-    await tx.run(LET_GO_OF_RUN, id=run["id"], cost_usd=outcome.cost_usd)
-    tx.ring(f"host:{run['host']}")
-    if outcome.report and run["item"]:
+    await tx.run(LET_GO_OF_RUN, id=run.id, cost_usd=outcome.cost_usd)
+    tx.ring(f"host:{run.host}")
+    if outcome.report and run.item:
         text = f"**A late report, from a run that was abandoned.**\n\n{notes.note(outcome)}"
-        thread = await threads.load(tx, run["item"])
-        await threads.post(tx, thread, "note", run["actor"], text, run=run["id"])
+        thread = await threads.load(tx, run.item)
+        await threads.post(tx, thread, "note", run.actor, text, run=run.id)

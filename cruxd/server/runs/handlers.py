@@ -18,7 +18,8 @@ from cruxd.server.runs.queries import (
     RUN_IN_CHECKOUT,
     WAITING_RUNS,
 )
-from cruxd.server.runs.wait_reasons import Obstacles
+from cruxd.server.runs.rows import Run
+from cruxd.server.runs.wait_reasons import WaitReasons
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
@@ -46,7 +47,7 @@ async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
     raise Refusal("Give either `item`, or `new` with its `project`.", "invalid")
 
 
-async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) -> Row:
+async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) -> Run:
     actor = caller.name
     if op.reopen:
         await threads.reopen(tx, thread, actor)
@@ -76,7 +77,7 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
     thread.title, thread.status = op.title or thread.title, op.status or thread.status
     await threads.save(tx, thread)
     text = op.brief or ("resuming" if last else "spawned a worker")
-    await threads.post(tx, thread, "spawned", actor, text, run=run["id"])
+    await threads.post(tx, thread, "spawned", actor, text, run=run.id)
     return run
 
 
@@ -88,11 +89,11 @@ async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Row:
     if op.after is not None:
         before = await threads.load(tx, op.after, caller)
         await queue.carry_on(tx, before)  # it may have reported already
-    return {"item": thread.id, "run": run["id"], "project": thread.project}
+    return {"item": thread.id, "run": run.id, "project": thread.project}
 
 
 async def _refuse_cycle(tx: Tx, item: int, after: int) -> None:
-    waits = {run["item"]: run["after_item"] for run in await tx.all(WAITING_RUNS)}
+    waits = {run.item: run.after_item for run in await tx.all(WAITING_RUNS)}
     chain = [item, after]
     while chain[-1] != item and waits.get(chain[-1]):
         chain.append(waits[chain[-1]])
@@ -109,18 +110,18 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
         if thread.run and not thread.closed:
             return {"item": thread.id, "run": thread.run, "assignment": None}
         run = await _open(tx, caller, op, thread, foreground=op.run)
-    if run["state"] == "ended" or not run["foreground"]:
-        return {"item": run["item"], "run": run["id"], "assignment": None}
-    if run["pinned"] not in (None, op.host):
+    if run.state == "ended" or not run.foreground:
+        return {"item": run.item, "run": run.id, "assignment": None}
+    if run.pinned not in (None, op.host):
         raise Refusal(
-            f"The worktree or conversation of #{run['item']} is on another host.\n"
-            f"`cruxd spawn {run['item']}` runs it there."
+            f"The worktree or conversation of #{run.item} is on another host.\n"
+            f"`cruxd spawn {run.item}` runs it there."
         )
-    checkout = (run["checkout"] or op.checkout) if run["in_place"] else None
-    user = checkout and await tx.first(RUN_IN_CHECKOUT, host=op.host, checkout=checkout)
-    if user and user["item"] != run["item"]:
+    checkout = (run.checkout or op.checkout) if run.in_place else None
+    user = await tx.first(RUN_IN_CHECKOUT, host=op.host, checkout=checkout) if checkout else None
+    if user and user.item != run.item:
         raise Refusal(
-            f"The worker of #{user['item']} is using {checkout}, and two runs never share a "
+            f"The worker of #{user.item} is using {checkout}, and two runs never share a "
             "checkout.\nPass --worktree, or wait for it."
         )
     seen = await tx.one(HOST_SEEN, id=op.host, name=op.host_name, offer=None)
@@ -130,8 +131,8 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
     held = host.gate.closed and host.offer
     hold = held and start_gate.hold(host.gate, held.limits, tx.now)
     return {
-        "item": run["item"],
-        "run": run["id"],
+        "item": run.item,
+        "run": run.id,
         "assignment": assignment.model_dump(mode="json"),
         "warning": f"The start gate is closed: {hold.why}." if hold else None,
     }
@@ -141,26 +142,27 @@ async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
     # Why one run waits depends on the started runs, and on none of the other queued ones.
     runs = await tx.all(OPEN_RUNS, started=op.item is not None, item=op.item)
     fleet = await hosts.everyone(tx)
-    running = [run for run in runs if run["state"] != "queued"]
+    running = [run for run in runs if run.state != "queued"]
     capped = set()
-    if any(run["unattended"] and run["state"] == "queued" for run in runs):
+    if any(run.unattended and run.state == "queued" for run in runs):
         capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
-    rows, obstacles = [], Obstacles(fleet, running, capped, tx.now)
+    rows, reasons = [], WaitReasons(fleet, running, capped, tx.now)
     for run in runs:
-        if caller.project not in (None, run["project"]) or op.item not in (None, run["item"]):
+        if caller.project not in (None, run.project) or op.item not in (None, run.item):
             continue
-        host, state, why = fleet.get(run["host"]), run["state"], None
+        host, why = fleet.get(run.host or ""), None
+        state: str = run.state
         if not host:
-            why = obstacles.of(run)
-        elif host.unreachable or run["cancel"]:
+            why = reasons.of(run)
+        elif host.unreachable or run.cancel:
             state = "unreachable" if host.unreachable else "stopping"
         rows.append(
             {
-                key: run[key]
+                key: getattr(run, key)
                 for key in ("item", "project", "kind", "actor", "pid", "title", "status")
             }
-            | {"run": run["id"], "state": state, "host": host and host.name, "why": why}
-            | {"seconds": tx.now - (run["started_at"] or run["created_at"])}
+            | {"run": run.id, "state": state, "host": host and host.name, "why": why}
+            | {"seconds": tx.now - (run.started_at or run.created_at)}
         )
     return rows
 
@@ -174,10 +176,10 @@ async def wait(tx: Tx, caller: Caller, op: Await) -> Row | Pending[Any]:
         raise Refusal(
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
-    if run["state"] != "ended":
+    if run.state != "ended":
         # Pinned to this run: its ending may queue the thread's next one in the same commit.
-        same_run = op.model_copy(update={"run": run["id"]})
-        return Pending({"item": op.item, "run": run["id"], "ending": None}, then=same_run)
+        same_run = op.model_copy(update={"run": run.id})
+        return Pending({"item": op.item, "run": run.id, "ending": None}, then=same_run)
     return notes.with_note(queue.outcome_of(run))
 
 
@@ -189,7 +191,7 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Row:
         )
     run = await tx.one(GET_RUN, id=thread.run)
     await endings.stop(tx, run, Cancel(actor=caller.name, note=op.note), abandon=op.abandon)
-    return {"item": op.item, "run": run["id"]}
+    return {"item": op.item, "run": run.id}
 
 
 async def reconcile(tx: Tx, caller: Caller, op: Reconcile) -> list[Row]:

@@ -19,10 +19,10 @@ async def logs(tx: Tx, caller: Caller, op: Logs) -> Any:
         raise Refusal(
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
-    place, ended = place or Place(run=run["id"]), run["state"] == "ended"
-    if run["host"]:
-        details = ReadLogs(place=place, hold=op.hold, resumed=bool(run["resume_run"]), ended=ended)
-        return await hosts.ask(tx, op.errand, run["host"], "logs", **details.model_dump())
+    place, ended = place or Place(run=run.id), run.state == "ended"
+    if run.host:
+        details = ReadLogs(place=place, hold=op.hold, resumed=bool(run.resume_run), ended=ended)
+        return await hosts.ask(tx, op.errand, run.host, "logs", **details.model_dump())
     nothing = place.page([], ended=ended)
     if ended or not op.hold:
         return nothing

@@ -1,30 +1,42 @@
-"""The queries in queries.sql, and the values that their rows become."""
+"""The queries in queries.sql, each with the type of its rows."""
 
-from cruxd.server.store import Row, SqlFile
+from cruxd.server.runs.rows import (
+    Backlog,
+    Dependant,
+    Dependency,
+    HeldRun,
+    NextRun,
+    OpenRun,
+    Placement,
+    ProjectSpend,
+    Run,
+    ThreadNews,
+)
+from cruxd.server.store import SqlFile
 
 _SQL = SqlFile.beside(__file__)
 
-ADD_RUN = _SQL.query("add_run", Row)
-GET_RUN = _SQL.query("get_run", Row)
-LATEST_RUN = _SQL.query("latest_run", Row)
-LAST_CONVERSATION = _SQL.query("last_conversation", Row)
-OPEN_RUNS = _SQL.query("open_runs", Row)
-WAITING_RUNS = _SQL.query("waiting_runs", Row)
-HELD_RUNS = _SQL.query("held_runs", Row)
-RUN_IN_CHECKOUT = _SQL.query("run_in_checkout", Row)
-NEXT_RUN = _SQL.query("next_run", Row)
-UP_FOR_GRABS = _SQL.query("up_for_grabs", Row)
+ADD_RUN = _SQL.query("add_run", Run)
+GET_RUN = _SQL.query("get_run", Run)
+LATEST_RUN = _SQL.query("latest_run", Run)
+LAST_CONVERSATION = _SQL.query("last_conversation", Run)
+OPEN_RUNS = _SQL.query("open_runs", OpenRun)
+WAITING_RUNS = _SQL.query("waiting_runs", Dependency)
+HELD_RUNS = _SQL.query("held_runs", HeldRun)
+RUN_IN_CHECKOUT = _SQL.query("run_in_checkout", Placement)
+NEXT_RUN = _SQL.query("next_run", NextRun)
+UP_FOR_GRABS = _SQL.query("up_for_grabs", Backlog)
 HAND_OUT_RUN = _SQL.statement("hand_out_run")
-TAKE_BACK_RUN = _SQL.query("take_back_run", Row)
-RUN_STARTED = _SQL.query("run_started", Row)
+TAKE_BACK_RUN = _SQL.query("take_back_run", Run)
+RUN_STARTED = _SQL.query("run_started", Placement)
 ASK_TO_STOP = _SQL.statement("ask_to_stop")
 END_RUN = _SQL.statement("end_run")
 LET_GO_OF_RUN = _SQL.statement("let_go_of_run")
-RUNS_WAITING_FOR = _SQL.query("runs_waiting_for", Row)
+RUNS_WAITING_FOR = _SQL.query("runs_waiting_for", Dependant)
 RELEASE_RUN = _SQL.statement("release_run")
 RUN_HEARD = _SQL.statement("run_heard")
 FLAG_RUN = _SQL.statement("flag_run")
-UNATTENDED_SPEND = _SQL.query("unattended_spend", Row)
-THREADS_WITH_NEWS = _SQL.query("threads_with_news", Row)
-SPEND_BY_PROJECT = _SQL.query("spend_by_project", Row)
-OPEN_AMONG = _SQL.query("open_among", Row)
+UNATTENDED_SPEND = _SQL.query("unattended_spend", float)
+THREADS_WITH_NEWS = _SQL.query("threads_with_news", ThreadNews)
+SPEND_BY_PROJECT = _SQL.query("spend_by_project", ProjectSpend)
+OPEN_AMONG = _SQL.query("open_among", int)

@@ -38,7 +38,7 @@ SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account + 0 =
 SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;
 
 -- name: run_in_checkout
-SELECT item FROM runs
+SELECT item, project, host FROM runs
 WHERE account = :account AND host = :host AND checkout = :checkout AND held;
 
 -- name: next_run

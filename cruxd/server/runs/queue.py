@@ -11,7 +11,8 @@ from cruxd.server.runs.queries import (
     RELEASE_RUN,
     RUNS_WAITING_FOR,
 )
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.rows import Run
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import CLOSE_NEEDS, NEEDS_OF
 from cruxd.server.threads.threads import Thread
@@ -31,13 +32,13 @@ async def enqueue(
     actor: str | None = None,
     unattended: bool = False,
     in_place: bool = False,
-    resume: Row | None = None,
+    resume: Run | None = None,
     resumes: int = 0,
     host: str | None = None,
     after: int | None = None,
     inbox_to: int | None = None,
     foreground: str | None = None,
-) -> Row:
+) -> Run:
     """Queues a run on a thread, which the caller then saves, or on a project given by its slug.
 
     `resume` is the run whose conversation goes on, in the same place. `foreground` is the id
@@ -46,7 +47,7 @@ async def enqueue(
     thread = on if isinstance(on, Thread) else None
     checkout = None
     if resume:
-        host, in_place, checkout = resume["host"], bool(resume["in_place"]), resume["checkout"]
+        host, in_place, checkout = resume.host, resume.in_place, resume.checkout
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
     run = await tx.one(
@@ -60,7 +61,7 @@ async def enqueue(
         unattended=unattended,
         foreground=bool(foreground),
         after_item=after,
-        resume_run=resume and resume["id"],
+        resume_run=resume and resume.id,
         resumes=resumes,
         inbox_to=inbox_to,
         in_place=in_place,
@@ -71,34 +72,36 @@ async def enqueue(
     )
     if thread:
         thread.move("accept")
-        thread.run, thread.status = run["id"], QUEUED
+        thread.run, thread.status = run.id, QUEUED
     announce(tx, run)
     return run
 
 
-def announce(tx: Tx, run: Row) -> None:
+def announce(tx: Tx, run: Run) -> None:
     """Wakes the hosts that might take a queued run."""
-    queue = "turns" if run["kind"] == "lead" else "queue"
-    tx.ring(f"host:{run['pinned']}" if run["pinned"] else f"{queue}:{run['project']}")
+    queue = "turns" if run.kind == "lead" else "queue"
+    tx.ring(f"host:{run.pinned}" if run.pinned else f"{queue}:{run.project}")
 
 
-def outcome_of(run: Row) -> Outcome:
-    return Outcome.model_validate_json(run["outcome"]).model_copy(update={"report": run["report"]})
+def outcome_of(run: Run) -> Outcome:
+    """The whole outcome of a run that has ended."""
+    assert run.outcome
+    return run.outcome.model_copy(update={"report": run.report})
 
 
 async def go_on(
-    tx: Tx, thread: Thread, run: Row, news: str, *, unattended: bool, resumes: int = 0
+    tx: Tx, thread: Thread, run: Run, news: str, *, unattended: bool, resumes: int = 0
 ) -> None:
     """Continues a run's conversation, or starts its task again if it left none."""
-    options, routed = Options.model_validate_json(run["options"]), run["project"] != thread.project
-    resumable = run["session_id"] is not None and not routed  # it lives in the old repo's folder
+    options, routed = run.options, run.project != thread.project
+    resumable = run.session_id is not None and not routed  # it lives in the old repo's folder
     await enqueue(
         tx,
         thread,
-        news if resumable else f"{run['brief']}\n\n{news}",
+        news if resumable else f"{run.brief}\n\n{news}",
         options.model_copy(update={"base": None}) if routed else options,
         unattended=unattended,
-        in_place=bool(run["in_place"]),
+        in_place=run.in_place,
         resume=run if resumable else None,
         resumes=resumes,
     )
@@ -125,12 +128,12 @@ async def carry_on(tx: Tx, thread: Thread) -> None:
 
 async def _release_dependants(tx: Tx, thread: Thread) -> None:
     last = await tx.first(LATEST_RUN, item=thread.id, id=None)
-    if not last or last["ending"] != "reported" or thread.state == "dropped":
+    if not last or last.ending != "reported" or thread.state == "dropped":
         return
     result = outcome_of(last)
     for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
-        options, host = Options.model_validate_json(run["options"]), None
-        if run["project"] == last["project"] and (base := result.snapshot or result.head):
-            options, host = options.model_copy(update={"base": base}), last["host"]
-        await tx.run(RELEASE_RUN, id=run["id"], options=options.model_dump_json(), host=host)
-        announce(tx, await tx.one(GET_RUN, id=run["id"]))
+        options, host = run.options, None
+        if run.project == last.project and (base := result.snapshot or result.head):
+            options, host = options.model_copy(update={"base": base}), last.host
+        await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host)
+        announce(tx, await tx.one(GET_RUN, id=run.id))

@@ -31,29 +31,29 @@ async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
     reap, notify = bool(account["silence_reap"]), bool(account["silence_notify"])
     flagged = []
     for run in await tx.all(OPEN_RUNS, started=True, item=None):
-        if run["thread_state"] != "working" or run["flagged"]:
+        if run.flagged or not (run.item and run.heard_at and run.thread_state == "working"):
             continue
-        if (silence := tx.now - run["heard_at"]) < account["silence_minutes"] * 60:
+        if (silence := tx.now - run.heard_at) < account["silence_minutes"] * 60:
             continue
         flagged.append(
             {
-                "item": run["item"],
-                "run": run["id"],
+                "item": run.item,
+                "run": run.id,
                 "silent_minutes": int(silence // 60),
                 "actions": ["announce", *["reap"] * reap, *["notify"] * notify],
             }
         )
         if dry_run:
             continue
-        thread = await threads.load(tx, run["item"])
+        thread = await threads.load(tx, run.item)
         thread.status = f"{_SILENT} {span(silence)}"
         text = (
             f"**Nothing has been heard from this worker for {span(silence)}.** It may still be "
             f"working. `cruxd logs {thread.id}` shows what it is doing; if its host is gone for "
             f"good, run `cruxd cancel {thread.id} --abandon --note WHY`."
         )
-        await tx.run(FLAG_RUN, id=run["id"])
-        await threads.post(tx, thread, "silent", "reconciler", text, run=run["id"])
+        await tx.run(FLAG_RUN, id=run.id)
+        await threads.post(tx, thread, "silent", "reconciler", text, run=run.id)
         if reap:
             thread.move("rest")
         if notify:

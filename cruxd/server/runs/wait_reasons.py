@@ -4,27 +4,27 @@ from collections import Counter
 
 from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.hosts import Host
-from cruxd.server.store import Row
+from cruxd.server.runs.rows import OpenRun
 
 
-class Obstacles:
+class WaitReasons:
     def __init__(
-        self, fleet: dict[str, Host], running: list[Row], capped: set[str], now: float
+        self, fleet: dict[str, Host], running: list[OpenRun], capped: set[str], now: float
     ) -> None:
-        workers = [run for run in running if run["kind"] != "lead"]
-        self._load = Counter(run["host"] for run in workers)
-        self._users = {(run["host"], run["checkout"]): run["item"] for run in workers}
+        workers = [run for run in running if run.kind != "lead"]
+        self._load = Counter(run.host for run in workers)
+        self._users = {(run.host, run.checkout): run.item for run in workers}
         self._fleet, self._capped, self._now = fleet, capped, now
         self._likeliest: dict[str, Host] = {}  # for each project
         for host in sorted(fleet.values(), key=lambda host: (host.unreachable, host.gate.closed)):
             for project in host.offer.projects if host.offer else ():
                 self._likeliest.setdefault(project, host)
 
-    def of(self, run: Row) -> str:
+    def of(self, run: OpenRun) -> str:
         """What holds a queued run, on the first host that could take it."""
-        if run["after_item"]:
-            return f"after #{run['after_item']}, which must report with no open need"
-        pinned, project = run["pinned"], run["project"]
+        if run.after_item:
+            return f"after #{run.after_item}, which must report with no open need"
+        pinned, project = run.pinned, run.project
         host = self._fleet.get(pinned) if pinned else self._likeliest.get(project)
         if pinned and not host:
             return f"it must run on the host {pinned}, which has been forgotten"
@@ -36,11 +36,11 @@ class Obstacles:
             return offer.trouble
         if hold := start_gate.hold(host.gate, offer.limits, self._now):
             return hold.why
-        if run["unattended"] and host.id in self._capped:
+        if run.unattended and host.id in self._capped:
             return "limits.unattended_usd_per_day is spent until tomorrow"
-        if run["kind"] != "lead" and 0 < offer.limits.max_workers <= self._load[host.id]:
+        if run.kind != "lead" and 0 < offer.limits.max_workers <= self._load[host.id]:
             return f"all {offer.limits.max_workers} worker slots are in use"
-        checkout = run["in_place"] and (run["checkout"] or offer.projects.get(project))
+        checkout = run.in_place and (run.checkout or offer.projects.get(project))
         if checkout and (host.id, checkout) in self._users:
             return f"#{self._users[host.id, checkout]} is working in the same checkout"
         return "about to start"
