@@ -117,7 +117,7 @@ class Store:
         for label, op in tour.READS.items():
             self.route(op, ("read", label))
             self.route(op)
-        for path in ("/metrics", "/healthz", "/api/web"):
+        for path in ("/metrics", "/healthz"):
             self.fetch(("route", f"GET {path}"), "GET", path)
         for path in PAGES:
             self.fetch(("page", path), "GET", path.format(**vars(self)), **self.browser)

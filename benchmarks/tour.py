@@ -132,6 +132,7 @@ def _upkeep(name):
     yield accounts.ChangeSettings(worker_silence={"minutes": 240}), None
     yield runs.Reconcile(), "reconcile"
     yield web.Listen(on=True), "web"
+    yield web.PageAddress(), None
     yield web.SignInLink(), None
     yield web.SignOutEverywhere(), None
     yield from ((None, line) for line in ("init --yes --test true", "doctor", "daemon --restart"))

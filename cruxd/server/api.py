@@ -9,7 +9,8 @@ from aiohttp import web
 
 from cruxd import __version__
 from cruxd.protocol.base import Op, Operation, parse
-from cruxd.protocol.web.operations import Gauges
+from cruxd.protocol.web.operations import Gauges, PageAddress
+from cruxd.protocol.web.routes import PublicAddress
 from cruxd.protocol.wire import TEXT_LIMIT, VERSION_HEADER
 from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Caller, Hub
@@ -41,7 +42,8 @@ def application(hub: Hub, *, private: bool) -> web.Application:
 
     async def page_address(request: web.Request) -> web.Response:
         await caller_of(request, hub, private=private)
-        return reply({"public_url": hub.config().server.public_url})
+        await asked(request, PageAddress)
+        return reply(PublicAddress(public_url=hub.config().server.public_url))
 
     app = web.Application(client_max_size=_BODY_LIMIT, middlewares=[_errors_as_json])
     for operation in HANDLERS:
@@ -49,7 +51,7 @@ def application(hub: Hub, *, private: bool) -> web.Application:
         app.router.add_route(method, path, _endpoint(hub, operation, private))
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/metrics", gauges)
-    app.router.add_get("/api/web", page_address)
+    app.router.add_get(PageAddress.route.template, page_address)
     return app
 
 

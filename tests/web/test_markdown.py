@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.server.web import commonmark, prose
+from cruxd.server.web.markdown import commonmark, html_cache
 from tests.web.visitors import HOSTILE
 
 TAGS = {*"p a em strong s code pre blockquote ul ol li hr br h3 h4 h5 h6".split()}  # noqa: SIM905
@@ -62,7 +62,8 @@ def test_a_text_that_would_be_lost_or_blown_up_is_left_as_written(text):
 
 def test_a_text_that_takes_too_long_is_given_up():
     program = (
-        "import signal; from cruxd.server.web import commonmark as c; c._SECONDS = 0.05;"
+        "import signal; from cruxd.server.web.markdown import commonmark as c;"
+        "c._SECONDS = 0.05;"
         "signal.signal(signal.SIGPROF, c._give_up);"
         "print(c._in_time('![' * 250_000), c._in_time('*fine*'))"
     )
@@ -71,7 +72,7 @@ def test_a_text_that_takes_too_long_is_given_up():
 
 
 async def test_the_loop_goes_on_while_a_text_is_rendered_and_it_is_rendered_once():
-    renderer, turns = prose.Prose(), 0
+    renderer, turns = html_cache.HtmlCache(), 0
     report = "A line with *some* `marks` in it.\n\n" * 3000
     rendering = asyncio.ensure_future(renderer.render([report]))
     while not rendering.done():
@@ -82,8 +83,8 @@ async def test_the_loop_goes_on_while_a_text_is_rendered_and_it_is_rendered_once
 
 
 async def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(prose, "_REMEMBERED", 100)
-    renderer, texts = prose.Prose(), [f"text number {n}" for n in range(50)]
+    monkeypatch.setattr(html_cache, "_REMEMBERED", 100)
+    renderer, texts = html_cache.HtmlCache(), [f"text number {n}" for n in range(50)]
     assert len(await renderer.render(texts)) == 50
     assert 0 < len(renderer._known) < 5
 

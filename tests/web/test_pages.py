@@ -7,7 +7,7 @@ import pytest
 from cruxd.protocol.runs.operations import Ps, Spawn
 from cruxd.protocol.threads.operations import Activity, Done, List, Need, Push, Show
 from cruxd.protocol.web.operations import Timeline
-from cruxd.server.web.chart import Axis
+from cruxd.server.web.pages.chart import Axis
 from tests.support.team import Team
 from tests.web import night
 

@@ -5,10 +5,9 @@ from urllib.parse import urlsplit
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.web import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system.errors import Refusal
-
-_LISTENER = "/api/web/listener"
 
 
 @click.command()
@@ -33,9 +32,9 @@ def web(port: int | None, off: bool, sign_out: bool, as_json: bool) -> None:
     if off or sign_out:
         return _withdraw(off, sign_out, as_json)
 
-    direct = remote_url() or _url(api.send("PUT", _LISTENER, on=True, port=port)["address"])
-    public = (api.get("/api/web")["public_url"] or "").rstrip("/")
-    link = api.post("/api/web/links")
+    direct = remote_url() or _listen(port)
+    public = (api.ask(routes.PAGE_ADDRESS)["public_url"] or "").rstrip("/")
+    link = api.ask(routes.SIGN_IN_LINK)
     url = (public or direct) + link["path"]
     output.say(f"This link signs one browser in, within {link['expires_in'] // 60} minutes:")
     output.emit(as_json, {"url": url, "server": direct, "expires_in": link["expires_in"]}, url)
@@ -47,16 +46,17 @@ def _withdraw(off: bool, sign_out: bool, as_json: bool) -> None:
     reply: dict[str, object] = {}
     lines = []
     if sign_out:
-        reply |= api.post("/api/web/sign-out")
+        reply |= api.ask(routes.SIGN_OUT_EVERYWHERE)
         lines.append(f"Browsers signed out: {reply['signed_out']}.")
     if off:
-        reply |= api.send("PUT", _LISTENER, on=False)
+        reply |= api.ask(routes.LISTEN, on=False)
         lines.append("The page is off. `cruxd web` turns it on again.")
     output.emit(as_json, reply, "\n".join(lines))
 
 
-def _url(address: str) -> str:
-    """A listener on every interface is reached, from here, on loopback."""
+def _listen(port: int | None) -> str:
+    """Turns the listener on, and returns the URL at which this machine reaches it."""
+    address = api.ask(routes.LISTEN, on=True, port=port)["address"]
     parts = urlsplit(f"http://{address}")
     loopback = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(parts.hostname or "")
     return f"http://{loopback}:{parts.port}" if loopback else parts.geturl()

@@ -4,8 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cruxd.protocol.base import OPERATOR, Operation
+from cruxd.protocol.base import EVERYONE, OPERATOR, Operation
 from cruxd.protocol.web import routes
+
+
+class PageAddress(Operation):
+    """Read the address at which browsers reach the page."""
+
+    route, roles = routes.PAGE_ADDRESS, EVERYONE
 
 
 class Listen(Operation):

@@ -1,9 +1,32 @@
 """The default engine: one SQLite file, fsynced at every commit.
 
 Statements are indexed and take microseconds, while a trip to another thread and back takes longer
-than most of them. So they run on the event loop, and only the commit, which waits for the disk,
-goes to aiosqlite's thread. Transactions that come together share a commit, each in a savepoint of
-its own. None returns until all that it wrote or saw is on disk; a refusal is raised at once.
+than most of them. So statements run on the event loop. Only the commit, which waits for the disk,
+goes to aiosqlite's thread.
+
+Shared commits
+--------------
+One fsync for each transaction would limit the server to the disk's rate of fsyncs. So transactions
+that arrive together share a commit, and such a group is called a batch.
+
+There is one connection, and transactions take turns on it by holding the lock `_turn`. A writer
+opens an SQLite transaction if none is open, and does its work inside a savepoint. If the work
+raises, only that savepoint is rolled back, and the rest of the batch is unharmed. If the work
+changed a row, the SQLite transaction stays open, and `_batch` stands for it.
+
+The writer then gives up its turn, and queues for the lock again in order to commit. The lock is
+first come, first served, so every transaction that was already waiting runs before that commit and
+joins the batch. The first member to get the lock back commits for all. The others find that their
+batch is no longer the open one, and only check whether it failed.
+
+A transaction sees the uncommitted writes of those before it in the batch. For that reason no
+transaction returns until the batch that was open during its turn is on disk, even if it only read.
+The same rule makes it safe to wake watchers before the commit: whatever they read, they cannot
+act on it until it is durable. An exception is the one thing that does not wait. Its transaction
+wrote nothing, so it is raised at once.
+
+If the commit fails, or SQLite reports a fault such as a full disk, the whole batch is rolled back
+and every member raises Unreachable. No caller had been told of success, so each can try again.
 """
 
 import asyncio
@@ -66,7 +89,7 @@ class Sqlite(Database):
         return [dict(row) for row in self._db.execute(sql, arguments)]
 
     async def _begin(self) -> None:
-        """Another server on the same file may be writing."""
+        """Opens a transaction, after waiting for any other process that is writing to the file."""
         deadline = time.monotonic() + _PATIENCE
         while not self._db.in_transaction:
             try:
@@ -118,9 +141,11 @@ class Sqlite(Database):
         return result
 
     async def _commit(self, batch: _Batch) -> None:
-        for _ in range(3):  # so that those we woke can join, as a host's poll joins a spawn
+        # These pauses let the tasks that were just woken join the batch, as a host's poll joins
+        # the spawn that woke it.
+        for _ in range(3):
             await asyncio.sleep(0)
-        async with self._turn:  # from the back of the line, so all who were waiting have joined
+        async with self._turn:  # Everyone who was already waiting goes first, and joins the batch.
             if batch is self._batch:
                 try:
                     await self._thread.commit()

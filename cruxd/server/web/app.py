@@ -4,17 +4,17 @@ import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import anyio
 import structlog
 from aiohttp import web
 
 from cruxd.server.hub import Hub
-from cruxd.server.web import forms, guard, live, sessions, views
-from cruxd.server.web.prose import Prose
+from cruxd.server.web import guard, sessions
+from cruxd.server.web.markdown.html_cache import HtmlCache
+from cruxd.server.web.pages import forms, live, views
+from cruxd.server.web.pages.visit import Page, Visit
 from cruxd.server.web.queries import BACKLOG
-from cruxd.server.web.visit import Page, Visit
 from cruxd.system.errors import Refusal, Unreachable
 
 log = structlog.get_logger()
@@ -70,7 +70,7 @@ async def _nowhere(_visit: Visit) -> Page:
 
 
 def _plain_cookie(request: web.Request) -> str:
-    """Browsers share cookies among a host's ports, and each port may be another cruxd."""
+    """Names the cookie for the port: browsers share cookies among all the ports of a host."""
     return "crux-" + "".join(filter(str.isdecimal, request.host.rpartition(":")[2]))
 
 
@@ -84,8 +84,8 @@ def _go_to(request: web.Request, path: str) -> web.Response:
     return web.Response(status=303, headers={"Location": path})
 
 
-def _fill(template: str, values: dict[str, Any]) -> str:
-    from cruxd.server.web.templating import TEMPLATES
+def _fill(template: str, values: dict[str, object]) -> str:
+    from cruxd.server.web.pages.templating import TEMPLATES
 
     return TEMPLATES.get_template(f"{template}.html").render(values)
 
@@ -93,7 +93,7 @@ def _fill(template: str, values: dict[str, Any]) -> str:
 class _Site:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._prose = Prose()
+        self._markdown = HtmlCache()
 
     async def guarded(self, handler: Handler, request: web.Request) -> web.StreamResponse:
         public_url, host = self._hub.config().server.public_url, request.headers.get("Host", "")
@@ -121,8 +121,9 @@ class _Site:
     async def _html(
         self, request: web.Request, page: Page, *, needs: int = 0, status: int = 200
     ) -> web.Response:
-        values = page.values | {
-            "rendered": await self._prose.render(page.markdown),
+        values = {
+            **page.values,
+            "rendered": await self._markdown.render(page.markdown),
             "path": request.path,
             "needs_open": needs,
             "key": secrets.token_hex(12),
@@ -143,13 +144,13 @@ class _Site:
         backlog = await self._hub.db.transact(
             visit.caller.account, lambda tx: tx.one(BACKLOG), writes=False
         )
-        return await self._html(request, page, needs=backlog["needs"])
+        return await self._html(request, page, needs=backlog.needs)
 
     async def submit(self, request: web.Request) -> web.Response:
         return _go_to(request, await forms.carry_out(await self._visit(request)))
 
     async def offer_sign_in(self, request: web.Request) -> web.Response:
-        """Only a button uses the link up: a chat app fetches it first, for its preview."""
+        """Shows a button that uses the link up. A GET must not: chat apps fetch it to preview."""
         values = {"code": request.match_info["code"], "message": None, "next": "/"}
         return await self._html(request, Page("sign_in", values))
 
@@ -166,7 +167,7 @@ class _Site:
             max_age=sessions.SESSION_LIFE,
             secure=secure,
             httponly=True,
-            samesite="Lax",  # so that a link in a push opens signed in
+            samesite="Lax",  # so that a notification's link opens signed in
         )
         return response
 

@@ -17,12 +17,12 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _name(address: str) -> str:
-    """Less any scheme and port."""
+    """The host name in an address, without any scheme or port."""
     return re.sub(r"^https?://|(:\d+)?/?$", "", address.lower()).strip("[]")
 
 
 def check_host(host: str, own_address: str, public_url: str | None) -> None:
-    """Any other name may be a stranger's site that has pointed its DNS at this machine."""
+    """Refuses a name that is not ours: a stranger's site may point its DNS at this machine."""
     if _name(host) not in (*_LOOPBACK, own_address, public_url and _name(public_url)):
         raise Refusal(
             "The page is not served under this name.\n"
@@ -32,9 +32,9 @@ def check_host(host: str, own_address: str, public_url: str | None) -> None:
 
 
 def check_origin(origin: str | None, host: str, public_url: str | None) -> None:
-    """For writes. SameSite is not enough: every port of localhost counts as the same site."""
+    """Refuses a write from another site. SameSite would trust every port of localhost."""
     public = public_url and re.sub(r"(:443|:80)?/?$", "", public_url.lower())
-    # Under its public name, only its public scheme and port will do.
+    # A request to the public name must also come from the public scheme and port.
     direct = not public or _name(host) in _LOOPBACK or _name(host) != _name(public)
     if not origin or origin not in (public, direct and f"http://{host}"):
         raise Refusal(

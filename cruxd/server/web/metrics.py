@@ -1,23 +1,34 @@
 """An account's gauges, in Prometheus's text format."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal
+
+from cruxd.protocol.web.routes import GaugeReadings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def exposition(gauges: dict[str, Any]) -> str:
-    def by(label: str, key: str) -> dict[str, float]:
-        return {_labels(**{label: name}): value for name, value in gauges[key].items()}
+def exposition(gauges: GaugeReadings) -> str:
+    def by(label: str, values: Mapping[str, int]) -> dict[str, float]:
+        return {_labels(**{label: name}): value for name, value in values.items()}
 
-    def by_host(key: str) -> dict[str, float]:
+    def by_host(key: Literal["up", "gate_closed"]) -> dict[str, float]:
         return {_labels(host=h["name"], id=h["id"]): int(h[key]) for h in gauges["hosts"]}
 
-    families = [
-        ("runs_open", "Runs that have not ended.", by("state", "runs")),
-        ("runs_ended_24h", "Runs that ended in the last 24 hours.", by("ending", "endings")),
+    families: list[tuple[str, str, Mapping[str, float]]] = [
+        ("runs_open", "Runs that have not ended.", by("state", gauges["runs"])),
+        (
+            "runs_ended_24h",
+            "Runs that ended in the last 24 hours.",
+            by("ending", gauges["endings"]),
+        ),
         ("spend_24h_usd", "What those runs cost.", {"": gauges["cost_usd"]}),
-        ("threads_open", "Threads that are neither done nor dropped.", by("project", "threads")),
+        (
+            "threads_open",
+            "Threads that are neither done nor dropped.",
+            by("project", gauges["threads"]),
+        ),
         ("needs_open", "Needs that wait for an answer.", {"": gauges["needs"]}),
         ("pushes_unsent", "Pushes that some target has yet to get.", {"": gauges["pushes"]}),
         ("host_up", "1 if the host is in touch with the server.", by_host("up")),

@@ -1,16 +1,49 @@
 """The queries in queries.sql, and the values that their rows become."""
 
-from cruxd.server.store import Row, SqlFile
+from dataclasses import dataclass
+
+from cruxd.protocol.web.routes import TimelineRun
+from cruxd.server.store import SqlFile
+
+
+@dataclass(frozen=True)
+class Session:
+    """A browser's session or, while `signed_in` is false, a link that nobody has used."""
+
+    signed_in: bool
+    expires_at: float
+
+
+@dataclass(frozen=True)
+class EndingCount:
+    ending: str
+    runs: int
+    usd: float
+
+
+@dataclass(frozen=True)
+class StateCount:
+    state: str
+    runs: int
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """How many needs wait for an answer, and how many notifications wait to be sent."""
+
+    needs: int
+    pushes: int
+
 
 _SQL = SqlFile.beside(__file__)
 
 ADD_LINK = _SQL.statement("add_link")
-USE_LINK = _SQL.query("use_link", Row)
-GET_SESSION = _SQL.query("get_session", Row)
+USE_LINK = _SQL.query("use_link", int)  # the link's account
+GET_SESSION = _SQL.query("get_session", int)  # the session's account
 END_SESSION = _SQL.statement("end_session")
-END_ALL_SESSIONS = _SQL.query("end_all_sessions", Row)
+END_ALL_SESSIONS = _SQL.query("end_all_sessions", Session)
 FORGET_EXPIRED_SESSIONS = _SQL.statement("forget_expired_sessions")
-ENDED_RUNS = _SQL.query("ended_runs", Row)
-COUNT_ENDINGS = _SQL.query("count_endings", Row)
-COUNT_OPEN_RUNS = _SQL.query("count_open_runs", Row)
-BACKLOG = _SQL.query("backlog", Row)
+ENDED_RUNS = _SQL.query("ended_runs", TimelineRun)
+COUNT_ENDINGS = _SQL.query("count_endings", EndingCount)
+COUNT_OPEN_RUNS = _SQL.query("count_open_runs", StateCount)
+BACKLOG = _SQL.query("backlog", Backlog)

@@ -1,4 +1,4 @@
-"""Sign-in links and the sessions that they become. Only the digests of both are stored."""
+"""Sign-in links and the sessions that they become. Only the fingerprints of both are stored."""
 
 import secrets
 
@@ -19,7 +19,7 @@ SESSION_LIFE = 30 * 86400
 
 
 async def invite(tx: Tx) -> str:
-    """The code of a new link. It is hex, since chat apps restyle or trim `_` and `-`."""
+    """Makes a link and returns its code, in hex since chat apps restyle or trim `_` and `-`."""
     code = secrets.token_hex(16)
     await tx.run(FORGET_EXPIRED_SESSIONS)
     await tx.run(ADD_LINK, hash=fingerprint(code), until=tx.now + LINK_LIFE)
@@ -38,18 +38,18 @@ async def begin(hub: Hub, code: str) -> str:
             until=tx.now + SESSION_LIFE,
         ),
     )
-    if not used:
+    if used is None:
         raise Refusal("That link has been used, or has expired.", "unauthenticated")
     return secret
 
 
 async def caller_of(hub: Hub, secret: str) -> Caller:
-    session = await hub.db.transact(
+    account = await hub.db.transact(
         NO_ACCOUNT, lambda tx: tx.first(GET_SESSION, hash=fingerprint(secret)), writes=False
     )
-    if not session:
+    if account is None:
         raise Refusal("This browser is not signed in.", "unauthenticated")
-    return Caller(session["account"], "user")
+    return Caller(account, "user")
 
 
 async def end(hub: Hub, caller: Caller, secret: str) -> None:
@@ -57,6 +57,6 @@ async def end(hub: Hub, caller: Caller, secret: str) -> None:
 
 
 async def end_all(tx: Tx, account: int) -> int:
-    """Voids the account's links too. Returns how many browsers were signed in."""
+    """Ends the account's sessions and unused links. Returns how many browsers were signed in."""
     ended = await tx.all(END_ALL_SESSIONS, owner=account)
-    return sum(bool(row["signed_in"]) and row["expires_at"] > tx.now for row in ended)
+    return sum(row.signed_in and row.expires_at > tx.now for row in ended)

@@ -9,7 +9,7 @@ from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.threads.operations import Activity, Answer, Done, Push
 from cruxd.server.web import guard
-from cruxd.server.web.visit import Visit
+from cruxd.server.web.pages.visit import Visit
 from cruxd.system.errors import Refusal
 
 

@@ -9,10 +9,12 @@ from cruxd.protocol.runs.logs import Logs
 from cruxd.server.changes import changes
 from cruxd.server.store import Tx
 from cruxd.server.web import sessions
-from cruxd.server.web.visit import Visit
+from cruxd.server.web.pages.visit import Visit
 from cruxd.system.errors import Refusal, Unreachable
 
-_BEAT = 25  # seconds: ages and presence change with no event, and proxies cut a silent stream
+# The stream speaks at least this often, in seconds: ages and presence change with no event, and
+# proxies cut a stream that is silent.
+_BEAT = 25
 _SPACING = 0.25  # events come in bursts, which one look can serve
 
 
@@ -22,7 +24,7 @@ async def _watch(tx: Tx) -> None:
 
 
 async def news(visit: Visit) -> web.StreamResponse:
-    """Server-sent events with nothing in them. The page is fetched whole, so none can be missed."""
+    """Sends empty events. On each, the browser fetches its whole page, so it can miss no change."""
     hub = visit.hub
     stream = web.StreamResponse(
         headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -30,7 +32,7 @@ async def news(visit: Visit) -> web.StreamResponse:
     with hub.db.listening() as listener:
         await hub.db.transact(visit.caller.account, _watch, writes=False, listener=listener)
         await stream.prepare(visit.request)
-        with suppress(Refusal, Unreachable, ConnectionError):  # it will reconnect, and be told why
+        with suppress(Refusal, Unreachable, ConnectionError):  # The browser will reconnect.
             while True:
                 await stream.write(b"data: look\n\n")
                 await anyio.sleep(_SPACING)
@@ -41,5 +43,5 @@ async def news(visit: Visit) -> web.StreamResponse:
 
 async def progress(visit: Visit) -> web.Response:
     page = await visit.ask(Logs, **visit.given("item", "cursor"), wait=_BEAT)
-    await sessions.caller_of(visit.hub, visit.secret)  # it may have ended during the wait
+    await sessions.caller_of(visit.hub, visit.secret)  # The session may have ended meanwhile.
     return web.json_response(page)

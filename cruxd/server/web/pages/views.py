@@ -12,9 +12,9 @@ from cruxd.protocol.threads.operations import List, Needs, Projects, Show
 from cruxd.protocol.web.operations import Timeline
 from cruxd.server.changes.changes import QUIET
 from cruxd.server.threads.states import CLOSED
-from cruxd.server.web.chart import Axis
-from cruxd.server.web.posts import ENDINGS, EXCERPT, Post
-from cruxd.server.web.visit import Page, Visit
+from cruxd.server.web.pages.chart import Axis
+from cruxd.server.web.pages.posts import ENDINGS, EXCERPT, Post
+from cruxd.server.web.pages.visit import Page, Visit
 from cruxd.system.errors import Refusal
 
 _ROWS = 50

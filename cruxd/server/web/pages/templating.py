@@ -1,4 +1,4 @@
-"""The templates, and the filters that they use. Everything is escaped unless `prose` made it."""
+"""The templates, and the filters that they use. All but rendered Markdown is escaped."""
 
 import re
 import time
@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from cruxd.system.text import one_line, span
 
-_MARKS = re.compile(r"(?<!\S)#+ |\*\*|`+")  # of Markdown, which are noise in a row
+_MARKS = re.compile(r"(?<!\S)#+ |\*\*|`+")  # Markdown's marks, which are noise in a one-line row
 
 
 @jinja2.pass_context
@@ -26,7 +26,7 @@ def _ago(moment: float) -> str:
 
 
 def _code_spans(text: str) -> Markup:
-    """cruxd's own messages put commands in backticks."""
+    """Shows as code what is between backticks, where cruxd's own messages put commands."""
     parts = text.split("`")
     return Markup().join(
         Markup("<code>{}</code>").format(part) if index % 2 else part

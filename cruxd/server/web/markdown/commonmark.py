@@ -1,4 +1,4 @@
-"""Turns agents' Markdown into inert HTML. It is a program of its own; `prose` says why.
+"""Turns agents' Markdown into inert HTML. `html_cache` runs this as a process of its own.
 
 It reads a JSON list of texts, and prints a list of their HTML, with null for a text that is better
 shown as it was written. That list stops short if the batch has taken too long.
@@ -14,9 +14,9 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-_SECONDS = 3  # of CPU: for each text, and for a batch to begin its last
+_SECONDS = 3  # of CPU for one text. A batch that has used this much begins no further text.
 _DEEPEST = 40
-_ADDRESS = re.compile(r"(https?://[^\s<>\"]*[\w/=])")  # less any punctuation that follows it
+_ADDRESS = re.compile(r"(https?://[^\s<>\"]*[\w/=])")  # without trailing punctuation
 
 
 class _Parser(MarkdownIt):
@@ -30,7 +30,7 @@ _PARSER = _Parser("js-default", {"html": False, "breaks": True})
 def render(text: str) -> str | None:
     blocks = _PARSER.parse(text)
     if any(block.level > _DEEPEST for block in blocks):
-        return None  # unreadable, and the parser drops whatever lies beyond its own limit
+        return None  # Nobody could read it, and the parser drops what lies past its own limit.
     # One long address, referred to many times, makes a small text into a huge page.
     room = 20 * len(text) + 1000
     for block in blocks:
@@ -43,9 +43,9 @@ def render(text: str) -> str | None:
 
 
 def _tame_block(block: Token) -> None:
-    if block.type.startswith("heading_"):  # below the page's own
+    if block.type.startswith("heading_"):  # A post's headings rank below the page's own.
         block.tag = f"h{min(int(block.tag[1]) + 2, 6)}"
-    elif alignment := block.attrs.pop("style", None):  # which the page's policy forbids
+    elif alignment := block.attrs.pop("style", None):  # The page's CSP forbids `style`.
         block.attrs["class"] = str(alignment).removeprefix("text-align:")
     block.info = ""
 

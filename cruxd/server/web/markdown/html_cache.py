@@ -1,7 +1,11 @@
-"""Rendered Markdown for the page, remembered from one view to the next.
+"""The HTML of the Markdown texts on a page, remembered from one view to the next.
 
-Parsing takes seconds on a long or hostile text, and a thread would take them from the loop that
-supervises workers. So a short-lived process does it, and the daemon never loads the parser.
+Parsing can take seconds on a long or hostile text. A thread that did it would take that time from
+the event loop that supervises workers, so a short-lived process parses, under a limit on its CPU.
+
+A native parser does not make that process needless. comrak 0.0.16 is far quicker on most texts,
+but it holds the GIL, takes 800 MB for 100 KB of e-mail addresses, and aborts the whole process
+when a wide table exhausts its memory.
 """
 
 import json
@@ -15,21 +19,21 @@ import structlog
 log = structlog.get_logger()
 
 _REMEMBERED = 4_000_000  # characters
-_COMMAND = (sys.executable, "-P", "-m", "cruxd.server.web.commonmark")
+_COMMAND = (sys.executable, "-P", "-m", "cruxd.server.web.markdown.commonmark")
 
 
-class Prose:
+class HtmlCache:
     def __init__(self) -> None:
         self._known: OrderedDict[str, str] = OrderedDict()
         self._size = 0
         self._turn = anyio.Lock()
 
     async def render(self, texts: Iterable[str]) -> dict[str, str]:
-        """The HTML of each text. One that has none is to be shown as it was written."""
+        """Maps each text to its HTML. A text with no HTML is to be shown as it was written."""
         wanted = set(texts) - {""}
         if not wanted <= self._known.keys():
             async with self._turn:
-                await self._learn(sorted(wanted - self._known.keys(), key=len))
+                await self._parse(sorted(wanted - self._known.keys(), key=len))
         found = {text: self._known[text] for text in wanted if text in self._known}
         for text in found:
             self._known.move_to_end(text)
@@ -37,7 +41,7 @@ class Prose:
             self._size -= sum(map(len, self._known.popitem(last=False)))
         return found
 
-    async def _learn(self, texts: list[str]) -> None:
+    async def _parse(self, texts: list[str]) -> None:
         if not texts:  # another view had them rendered meanwhile
             return
         done = await anyio.run_process(_COMMAND, input=json.dumps(texts).encode(), check=False)

@@ -1,0 +1,1 @@
+"""What a signed-in browser is shown, and what its forms do."""
