@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from cruxd.agents import registry
+from cruxd.agents.interface import Agent
+from cruxd.agents.settings import Settings
 from cruxd.protocol.base import Slug, Word
 from cruxd.protocol.changes.facts import Gate
 from cruxd.system import paths
@@ -32,20 +35,18 @@ class Closed(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
-class Worker(Closed):
-    command: Annotated[list[str], Field(min_length=1)] = ["claude"]
-    output_format: Literal["json", "stream-json"] = "json"
+class Worker(Closed, Settings):
     timeout: Duration = 4 * 3600
     linger: Duration = 60
-    permission_mode: Literal[
-        "acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"
-    ] = "acceptEdits"
-    allow: list[str] = Field(default_factory=list)
     pass_env: list[Variable] = Field(default_factory=list)
     env: dict[Variable, str] = Field(default_factory=dict)
-    model: str | None = None
     budget_usd: Dollars = 0
     memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
+
+    @property
+    def agent(self) -> Agent:
+        """The agent CLI that new runs use."""
+        return registry.DEFAULT
 
 
 class Project(Worker):
@@ -139,7 +140,7 @@ class ReviewTable(GateTable):
 
 
 class GateFile(Closed):
-    """In the order of the gates. The last two apply only if the file has their table."""
+    """A change's gates, in order. The last two apply only if the file has a table for them."""
 
     worktree: GateTable = Field(default_factory=GateTable)
     implement: GateTable = Field(default_factory=GateTable)
@@ -173,7 +174,7 @@ def read_gates(path: Path) -> tuple[Gate, ...]:
 
 
 def load_gates(project: str) -> tuple[Gate, ...]:
-    """From the project's own gate file, or else from the common one."""
+    """The gates in the project's own gate file, or else those in the common one."""
     own = paths.config_dir() / "gates" / f"{project}.toml"
     return read_gates(own if own.exists() else paths.config_dir() / "gates.toml")
 

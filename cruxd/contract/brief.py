@@ -1,8 +1,4 @@
-"""What a worker is told around its task, and what each kind of run may do by default."""
-
-from collections.abc import Sequence
-
-from cruxd.contract.outcome import Kind
+"""What a worker is told around its task."""
 
 _WRAPPER = """\
 You are a headless worker on thread #{item}. Nobody is watching this session.
@@ -25,49 +21,6 @@ Your task:
 """
 _WORKTREE = "- You are in this thread's own git worktree. Commit your work on its branch.\n"
 
-_POSTING = ("need", "activity", "show")
-_LEADING = ("push", "list", "accept", "needs", "answer", "route", "done", "projects")
-_DIRECTING = ("spawn", "cancel", "ps", "logs", "diff", "merge", "digest")
-_COORDINATING = (
-    "board",
-    "change",
-    "agent",
-    "complete",
-    "swarm assign",
-    "swarm nudge",
-    "swarm stop",
-)
-_VERBS: dict[Kind, tuple[str, ...]] = {
-    "worker": _POSTING,
-    "crew": (*_POSTING, "board", "change"),
-    "review": ("show", "diff", "change show"),
-    "lead": (*_POSTING, *_LEADING, *_DIRECTING, *_COORDINATING),
-}
-EDITORS: tuple[Kind, ...] = ("worker", "crew")
-
 
 def wrap(task: str, item: int, *, worktree: bool) -> str:
     return _WRAPPER.format(item=item, task=task, worktree=_WORKTREE * worktree)
-
-
-def permission_flags(kind: Kind, mode: str, allow: Sequence[str], test: str | None) -> list[str]:
-    """Leads and reviewers only read, whatever the user allows the workers."""
-    if kind not in EDITORS:
-        return reader_flags(kind)
-    commands = ["git add", "git commit", *(["git merge"] if kind == "crew" else [])]
-    # claude checks each part of `a && b` against the rules on its own.
-    commands += [part.strip() for part in (test or "").split("&&") if part.strip()]
-    return ["--permission-mode", mode, _allowing(kind, commands, allow)]
-
-
-def reader_flags(kind: Kind, commands: Sequence[str] = (), rules: Sequence[str] = ()) -> list[str]:
-    """The tools are listed, as some that write, such as EnterWorktree, ask for no permission."""
-    tools = ("--tools=Bash,Read,Glob,Grep", "--disallowedTools=Edit,Write,NotebookEdit")
-    return ["--permission-mode", "dontAsk", _allowing(kind, commands, rules), *tools]
-
-
-def _allowing(kind: Kind, commands: Sequence[str], rules: Sequence[str]) -> str:
-    """All of `cruxd mcp` is allowed, since it is the run's token that limits its verbs."""
-    commands = [*(f"crux {verb}" for verb in _VERBS[kind]), *commands]
-    bash = (f"Bash({command}:*)" for command in commands)
-    return "--allowedTools=" + ",".join([*bash, "mcp__crux", *rules])

@@ -12,6 +12,7 @@ Kind = Literal["worker", "lead", "crew", "review"]
 Stop = Literal["tombstone", "linger", "deadline"]
 
 REPORT_LIMIT = 500_000  # bytes of a report that go on the thread
+UNNAMED_CLI = "claude"  # the agent CLI of a stored run that names none, as in those of 0.1.0
 
 
 class Cancel(BaseModel):
@@ -46,7 +47,8 @@ class Outcome(BaseModel):
     seconds: float | None = None
     turns: int | None = None
     cost_usd: float | None = None  # this run's share of its conversation
-    total_cost_usd: float | None = None  # the whole conversation's, as claude counts it
+    total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
+    cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
     session_id: str | None = None
     resets_at: float | None = None
 

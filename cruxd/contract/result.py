@@ -1,31 +1,37 @@
-"""What the detector found in a worker's output, and all that the verdict may know of it."""
+"""What a run's output amounts to, in the same terms for every agent CLI.
+
+The verdict knows nothing else of the output. Exit codes and error texts differ from one CLI to the
+next, so it is each CLI's reader that says whether the run failed, why, and if it was interrupted.
+"""
 
 from dataclasses import dataclass
+from typing import Literal
+
+# `quota` is the vendor's usage limit. `limit` is the run's own budget or number of turns.
+Failure = Literal["error", "auth", "quota", "limit"]
 
 
 @dataclass(frozen=True)
 class Result:
-    """A run's result objects, taken together. All text has been cleaned."""
+    """All the results that a run printed, taken together. All text has been cleaned."""
 
     whole: bool  # the last result parsed; otherwise it is damaged
     report: str = ""  # the worker's own words from every result, in order; never an error's text
     partial: bool = False  # some of the report may be lost, not only bookkeeping
-    typed: bool = True  # the last result's `"type":"result"` was seen
-    is_error: bool = False  # the last result has `is_error`, or an `error_*` subtype
-    error: str = ""  # what that error says, from `result` or `errors`
-    subtype: str | None = None
-    terminal_reason: str | None = None
-    api_error_status: int | None = None
-    resets_at: float | None = None  # from the latest `rate_limit_event`, if it was a refusal
+    typed: bool = True  # the output itself called it a result, so that is no guess from a fragment
+    failure: Failure | None = None  # set if the last result is an error
+    aborted: bool = False  # that error is the CLI's answer to a signal
+    error: str = ""  # what that error says
+    resets_at: float | None = None  # when the usage limit ends, if the output gave that as a number
     session_id: str | None = None
     turns: int | None = None  # summed over the results
     total_cost_usd: float | None = None  # cumulative over the whole conversation
     denied: tuple[str, ...] = ()  # each denied call once: `Write`, `Bash(git push origin)`
 
     @property
-    def usable(self) -> bool:
-        return self.whole and not self.is_error and bool(self.report.strip())
+    def is_error(self) -> bool:
+        return self.failure is not None
 
     @property
-    def aborted(self) -> bool:
-        return self.is_error and (self.terminal_reason or "").startswith("aborted")
+    def usable(self) -> bool:
+        return self.whole and not self.is_error and bool(self.report.strip())

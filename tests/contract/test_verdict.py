@@ -6,21 +6,33 @@ from pathlib import Path
 import pytest
 
 from cruxd.agents.claude.detector import Detector
+from cruxd.agents.claude.errors import refused_to_start
 from cruxd.contract.outcome import Cancel
 from cruxd.contract.result import Result
-from cruxd.contract.verdict import Facts, Tombstone, judge, refused_to_start
+from cruxd.contract.verdict import Facts, Tombstone, judge
 
 CAPTURES = sorted(path.parent for path in Path(__file__).parents[1].glob("captures/*/meta.json"))
 EXIT = 1_000_000.0
+REFUSED = {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": EXIT}}
 GOOD = Result(whole=True, report="Fixed it.")
 BLANK = Result(whole=True, report=" \n")
 CUT = Result(whole=False, report="Fixed", partial=True, typed=False)
 CRUMB = Result(whole=False, typed=False)
-ABORTED = Result(whole=True, is_error=True, terminal_reason="aborted_tools")
+ABORTED = Result(whole=True, failure="error", aborted=True)
 
 
 def error(text="", **fields):
-    return Result(**{"whole": True, "is_error": True, "error": text} | fields)
+    return Result(**{"whole": True, "failure": "error", "error": text} | fields)
+
+
+def read(*events):
+    detector = Detector()
+    detector.feed("".join(json.dumps(event) + "\n" for event in events).encode())
+    return detector.result()
+
+
+def printed(text, *before, **fields):
+    return read(*before, {"type": "result", "is_error": True, "result": text} | fields)
 
 
 def stone(age):
@@ -76,20 +88,28 @@ def test_the_first_row_that_fits_decides(result, code, more, ending, cause):
 @pytest.mark.parametrize(
     ("result", "cause"),
     [
-        (error("You've hit your limit · resets 4:30pm (Asia/Calcutta)"), "quota"),
-        (error("You've hit your weekly limit · resets Aug 3, 7am (Europe/Zurich)"), "quota"),
-        (error("5-hour limit reached ∙ resets 1am"), "quota"),
-        (error("Claude AI usage limit reached|1800000000"), "quota"),
-        (error("Allowance spent · resets 4pm"), "quota"),
-        (error("EDQUOT: disk quota exceeded"), "error"),
-        (error("Words nobody has seen", api_error_status=429), "quota"),
-        (error("Words nobody has seen", resets_at=EXIT + 60), "quota"),
-        (error("Failed to authenticate: OAuth session expired"), "auth"),
-        (error("Not logged in · Please run /login"), "auth"),
-        (error("Reached maximum budget ($0.01)", subtype="error_max_budget_usd"), "limit"),
-        (error("No valid output", subtype="error_max_structured_output_retries"), "error"),
-        (error("Prompt is too long · ~1250000 tokens (limit 1000000)"), "error"),
-        (error("API Error: 500", report="I fixed the usage limit and the /login page."), "error"),
+        (printed("You've hit your limit · resets 4:30pm (Asia/Calcutta)"), "quota"),
+        (printed("You've hit your weekly limit · resets Aug 3, 7am (Europe/Zurich)"), "quota"),
+        (printed("5-hour limit reached ∙ resets 1am"), "quota"),
+        (printed("Claude AI usage limit reached|1800000000"), "quota"),
+        (printed("Allowance spent · resets 4pm"), "quota"),
+        (printed("EDQUOT: disk quota exceeded"), "error"),
+        (printed("Words nobody has seen", api_error_status=429), "quota"),
+        (printed("Words nobody has seen", REFUSED), "quota"),
+        (printed("Failed to authenticate: OAuth session expired"), "auth"),
+        (printed("Words nobody has seen", api_error_status=401), "auth"),
+        (printed("Reached maximum turns", REFUSED, subtype="error_max_turns"), "limit"),
+        (printed("Not logged in · Please run /login"), "auth"),
+        (printed("Reached maximum budget ($0.01)", subtype="error_max_budget_usd"), "limit"),
+        (printed("No valid output", subtype="error_max_structured_output_retries"), "error"),
+        (printed("Prompt is too long · ~1250000 tokens (limit 1000000)"), "error"),
+        (
+            printed(
+                "API Error: 500",
+                {"type": "result", "result": "I fixed the usage limit and /login."},
+            ),
+            "error",
+        ),
     ],
 )
 def test_an_error_is_named_by_its_own_words_alone(result, cause):
@@ -97,7 +117,7 @@ def test_an_error_is_named_by_its_own_words_alone(result, cause):
 
 
 def test_a_report_is_never_searched_for_error_words():
-    report = Result(whole=True, report="API Error: 401. Claude AI usage limit reached|1800000000")
+    report = read({"type": "result", "result": "API Error: 401. Claude AI usage limit reached"})
     assert judge(Facts(report, 0, EXIT)) == ("reported", None)
 
 

@@ -1,6 +1,6 @@
 """Finds the result in a worker's output as it arrives: whole, damaged, or nothing.
 
-`framing` cuts the bytes into pieces, `salvage` reads their fields and `tally` adds the results
+`framing` cuts the bytes into pieces, `salvage` reads their fields and `totals` adds the results
 up. This module decides what each piece means.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cruxd.agents.claude.framing import TURN_EVENTS, TURN_OPENINGS, Framer, Kind, Piece
 from cruxd.agents.claude.salvage import Fields, goes_on, past_damage, read_object, read_tail
-from cruxd.agents.claude.totals import Tally, amount
+from cruxd.agents.claude.totals import Totals, amount
 from cruxd.contract.result import Result
 
 # No other event has these at its top level, so they tell a result that was cut before its type.
@@ -29,8 +29,8 @@ _LAST_EPOCH = 10**10
 class _Seen(NamedTuple):
     """What the output has shown so far. Immutable, so that a step is easily taken back."""
 
-    earlier: Tally = Tally()
-    last: Fields | None = None  # not yet in the tally: the rest of it may still turn up
+    earlier: Totals = Totals()
+    last: Fields | None = None  # not yet in the totals: the rest of it may still turn up
     working: bool = False  # a turn began after the last result
     tasks: frozenset[str] = frozenset()
     resets_at: float | None = None
@@ -45,7 +45,7 @@ class _Reading(NamedTuple):
 
 
 class Detector:
-    """Give it the output in any chunking, and ask at any time."""
+    """The `Reader` of claude's output, whether that is `json` or `stream-json`."""
 
     def __init__(self) -> None:
         self._framer = Framer()

@@ -1,12 +1,15 @@
 """Says in a few words what a line of a worker's stream, or of its transcript, shows it doing."""
 
 import json
+import re
+from datetime import UTC, datetime
 
 from cruxd.system.text import one_line
 
 # The input that says most about a call, best first.
 _TELLING = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
 _WIDTH = 200
+_TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 
 def describe(line: bytes) -> list[str]:
@@ -23,6 +26,12 @@ def describe(line: bytes) -> list[str]:
         case _:
             lines = []
     return list(filter(None, lines))
+
+
+def predates(line: bytes, moment: float) -> bool:
+    """Whether a line of a transcript was written before a moment. One with no time was not."""
+    since = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").encode()
+    return max(_TIMESTAMP.findall(line), default=since) < since
 
 
 def subject(tool_input: object) -> str:

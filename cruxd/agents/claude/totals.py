@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from cruxd.agents.claude.errors import classify
 from cruxd.agents.claude.framing import MAX_RESULT
 from cruxd.agents.claude.progress import subject
 from cruxd.agents.claude.salvage import Fields
@@ -23,12 +24,14 @@ class _Words(NamedTuple):
     text: str
 
 
-class Tally(NamedTuple):
+class Totals(NamedTuple):
+    """The sum of the result objects that have been read so far."""
+
     facts: Result = Result(whole=False)  # all but the report
     words: _Words | None = None
     size: int = 0
 
-    def plus(self, fields: Fields) -> "Tally":
+    def plus(self, fields: Fields) -> "Totals":
         values, before = fields.values, self.facts
         subtype = _name(values.get("subtype"))
         status = _count(values.get("api_error_status"), 999)
@@ -38,8 +41,10 @@ class Tally(NamedTuple):
             signs = (status, errors, values.get("api_error_type"), values.get("api_error"))
             flag = any(signs) or (reason or "").startswith(("api_error", "aborted"))
         is_error = flag in (True, "true") or (subtype or "").startswith("error_")
-        if (reason or "").startswith("aborted"):  # its own text is a diagnostic for claude's makers
+        aborted = (reason or "").startswith("aborted")
+        if aborted:  # The text that comes with this is a diagnostic that only claude's makers read.
             errors = ["claude was interrupted, as by Ctrl-C or SIGINT.", *errors]
+        error = "\n".join(dict.fromkeys(said + errors)) if is_error else ""
         text = "" if is_error else "\n\n".join(said)
         earlier = _texts(values.get("earlier_results"))
         turns = _count(values.get("num_turns"), 10**6)
@@ -51,20 +56,18 @@ class Tally(NamedTuple):
             whole=fields.whole,
             partial=before.partial or full or self._lost_words(fields, is_error),
             typed=values.get("type") == "result",
-            is_error=is_error,
-            error="\n".join(dict.fromkeys(said + errors)) if is_error else "",
-            subtype=subtype,
-            terminal_reason=reason,
-            api_error_status=status,
+            failure=classify(error, subtype, status) if is_error else None,
+            aborted=is_error and aborted,
+            error=error,
             session_id=_name(values.get("session_id")) or before.session_id,
             turns=before.turns if turns is None else turns + (before.turns or 0),
             total_cost_usd=before.total_cost_usd if cost is None else cost,
             denied=tuple(denied)[:_MAX_DENIED],
         )
         if full or not (text or earlier):
-            return Tally(facts, self.words, self.size)
+            return Totals(facts, self.words, self.size)
         size = self.size + _LINK_SIZE + len(text) + sum(map(len, earlier))
-        return Tally(facts, _Words(self.words, earlier, text), size)
+        return Totals(facts, _Words(self.words, earlier, text), size)
 
     def result(self, resets_at: float | None) -> Result:
         links, link = [], self.words
@@ -78,7 +81,10 @@ class Tally(NamedTuple):
             new = [text for text in link.earlier if text not in seen] + [link.text]
             texts += filter(None, new)
             seen.update(new)
-        return replace(self.facts, report="\n\n".join(texts), resets_at=resets_at)
+        failure = self.facts.failure
+        if resets_at and failure in ("error", "auth"):
+            failure = "quota"  # The API's last word was a refusal, however the error is worded.
+        return replace(self.facts, report="\n\n".join(texts), failure=failure, resets_at=resets_at)
 
     def _lost_words(self, fields: Fields, is_error: bool) -> bool:
         if fields.whole:

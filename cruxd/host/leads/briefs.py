@@ -1,13 +1,12 @@
 """A lead's brief on disk: cruxd's to keep up to date, until the user edits it."""
 
 import os
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.contract import lead_brief
-from cruxd.contract.brief import reader_flags
+from cruxd.contract import access, lead_brief
 from cruxd.protocol.wire import TEXT_LIMIT
 from cruxd.system import files
 
@@ -31,12 +30,12 @@ def refresh(state: Path, config: Config, slug: str, repo: Path, *, native: bool)
     return text
 
 
-def lead_flags(state: Path, slug: str, commands: Sequence[str] = ()) -> list[str]:
-    """Beside its repo, a lead reads its brief and its workers' worktrees.
-
-    These are rules because `--add-dir` makes an interactive claude ask, at every start. A
-    character that means something in a rule is matched by a wildcard.
-    """
-    places = (path_of(state, slug), state / "worktrees" / slug)
-    own, trees = (re.sub(r"[^\w ./-]", "*", os.path.realpath(place)) for place in places)
-    return reader_flags("lead", commands, [f"Read(/{own})", f"Read(/{trees}/**)"])
+def lead_access(state: Path, slug: str, commands: Sequence[str] = ()) -> access.Access:
+    """Beside its repo, a lead may read its brief and its workers' worktrees."""
+    reader = access.of_reader("lead")
+    return replace(
+        reader,
+        commands=(*reader.commands, *commands),
+        files=(os.path.realpath(path_of(state, slug)),),
+        folders=(os.path.realpath(state / "worktrees" / slug),),
+    )

@@ -207,12 +207,13 @@ class ExecLead:
     def _fill(self, key: str, template: str) -> str:
         name, path = lead_brief.name_of(self._slug), str(briefs.path_of(self._state, self._slug))
         launcher = str(self._folder / "launch")
+        opening = self._config.project(self._slug).agent.opening(name, lead_brief.prompt(path))
         values = {
             "slug": self._slug,
             "name": name,
             "repo": self.record.repo if self.record and key != "start" else str(self._repo),
             "brief_path": path,
-            "command": [launcher, *self._agent_words(), "-n", name, lead_brief.prompt(path)],
+            "command": [launcher, *self._agent_words(), *opening],
         }
         return templates.fill(f"swarm.exec.{key}", template, values)
 
@@ -223,8 +224,8 @@ class ExecLead:
             raise Refusal(f"swarm.agent is not a command line: {error}.") from None
         if not words:
             project = self._config.project(self._slug)
-            words = [*project.command, *(["--model", project.model] if project.model else [])]
-            words += briefs.lead_flags(self._state, self._slug, ["crux tail"])
+            access = briefs.lead_access(self._state, self._slug, ["crux tail"])
+            words = [*project.command, *project.agent.interactive(project, access)]
         return [os.path.expanduser(words[0]), *words[1:]]
 
     def _path(self) -> str:

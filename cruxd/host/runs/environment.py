@@ -7,31 +7,31 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from cruxd.agents.interface import Agent
+from cruxd.agents.registry import AGENTS
 from cruxd.config import Worker
 from cruxd.system import files
 from cruxd.system.linux import systemd
 
-# Matched as prefixes.
-_ENCLOSING_RUN = (
-    *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION", "CLAUDE_CODE_SSE_PORT"),
-    *("CLAUDE_CODE_CHILD_", "CLAUDE_CODE_EXECPATH", "CLAUDE_CODE_MESSAGING_", "CLAUDE_PID"),
-    *("CLAUDE_AGENT_SDK_VERSION", "CLAUDE_EFFORT", "CLAUDE_CODE_PERSONS_", "AI_AGENT"),
-    *("CLAUDE_CODE_STARTER_", "CRUX_ITEM", "CRUX_RUN"),
+# These prefixes mark the run or the session that the caller is in, which a new worker is not.
+_NEVER = (
+    *(prefix for agent in AGENTS.values() for prefix in agent.variables.of_session),
+    *("CRUX_ITEM", "CRUX_RUN", "CRUX_API_TOKEN"),
+    *systemd.OWN_VARIABLES,
 )
-_NEVER = (*_ENCLOSING_RUN, *systemd.OWN_VARIABLES, "CRUX_API_TOKEN")
 _BASIC_PREFIXES = ("LC_", "XDG_")
 _BASICS = {
     *("HOME", "USER", "LOGNAME", "SHELL", "PATH", "TMPDIR", "TZ", "LANG", "LANGUAGE"),
-    *("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "CLAUDE_CONFIG_DIR", "CRUX_API_URL"),
+    *("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "CRUX_API_URL"),
+    *(name for agent in AGENTS.values() for name in agent.variables.of_settings),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),  # a proxy is no use without them
     *(f"{scheme}_proxy" for scheme in ("http", "https", "all", "no")),
     *(f"{scheme}_PROXY" for scheme in ("HTTP", "HTTPS", "ALL", "NO")),
 }
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
 def of_caller(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
-    """For a foreground worker, which is the user's own act."""
+    """A foreground worker is the user's own act, so it inherits nearly all of their shell."""
     return {k: v for k, v in environ.items() if not k.startswith(_NEVER)} | worker.env
 
 
@@ -48,8 +48,9 @@ def of_daemon(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
     return of_caller(kept, worker)
 
 
-def withheld(environ: Mapping[str, str], given: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(name for name in _CREDENTIALS if name in environ and name not in given)
+def withheld(agent: Agent, environ: Mapping[str, str], given: Mapping[str, str]) -> tuple[str, ...]:
+    """The agent's credentials that are in `environ` and were not given to the worker."""
+    return tuple(n for n in agent.variables.credentials if n in environ and n not in given)
 
 
 def install_crux(state: Path) -> Path:

@@ -26,7 +26,7 @@ from typing import NamedTuple
 import psutil
 from pydantic import BaseModel, ConfigDict
 
-from cruxd.contract.outcome import Cancel, Kind, Outcome, Stop
+from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome, Stop
 from cruxd.system import files
 from cruxd.system.errors import Refusal
 from cruxd.system.linux.processes import Process, boot_id
@@ -48,8 +48,9 @@ class Spec(BaseModel):
     awake_at: float  # the monotonic clock, which stands still while the machine sleeps
     timeout: float = 0
     linger: float = 0
-    session_id: str | None = None
-    transcripts: str | None = None  # claude's config folder, as the worker sees it
+    cli: str = UNNAMED_CLI
+    session_id: str | None = None  # None if only the agent's output will give it
+    transcripts: str | None = None  # the folder under which the agent keeps its conversations
     spent: float = 0
     withheld: tuple[str, ...] = ()
     workdir: str | None = None

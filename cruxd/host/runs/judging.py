@@ -8,10 +8,10 @@ from typing import Any
 
 import structlog
 
-from cruxd.agents.claude.resets import reset_time
+from cruxd.agents import registry
 from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
-from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge, refused_to_start
+from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
 from cruxd.host.branches.survey import survey
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
@@ -30,11 +30,16 @@ def conclude(
     seconds: float | None = None,
     not_launched: str | None = None,
 ) -> Outcome:
-    """Blocks. `seconds` is given by one who saw the exit; `not_launched` says why it was not."""
+    """Saves the run's outcome and returns it. This blocks, so call it in a thread.
+
+    A supervisor that saw the exit passes the run's length in `seconds`. If the worker was never
+    started, `not_launched` says why.
+    """
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
-    launched = not (not_launched or refused_to_start(result, stderr))
-    session_id = (result and result.session_id) or spec.session_id  # a resume may get a new one
+    launched = not (not_launched or registry.named(spec.cli).refused_to_start(result, stderr))
+    # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
+    session_id = (result and result.session_id) or spec.session_id
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
     if seconds is None and exit_code is not None:
         seconds = max(0, exited_at - spec.at)
@@ -64,6 +69,7 @@ def conclude(
             "withheld": spec.withheld,
             "exit_code": exit_code,
             "seconds": seconds,
+            "cli": spec.cli,
             "session_id": session_id if launched and cause != "launch" else None,
             "workdir": spec.workdir,
             "worktree": spec.branch is not None,
@@ -81,6 +87,7 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
         report, path = whole[:REPORT_LIMIT].decode(errors="ignore"), folder.final_path / "report.md"
     total, zone = result.total_cost_usd, datetime.now().astimezone().tzinfo
     assert zone
+    reset_time = registry.named(spec.cli).reset_time
     resets_at = result.is_error and (result.resets_at or reset_time(result.error, exited_at, zone))
     return {
         "report": report if report.strip() else None,
@@ -90,14 +97,14 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
         "denied": result.denied[:50],
         "turns": result.turns,
         "total_cost_usd": total,
-        # A total below what was spent means that claude began to count afresh.
+        # A total below what was spent means that the agent CLI began to count afresh.
         "cost_usd": total and round(total - spec.spent if total >= spec.spent else total, 9),
         "resets_at": resets_at or None,
     }
 
 
 def _survey(spec: Spec) -> dict[str, Any]:
-    """The state of its checkout. A dirty worktree is snapshotted; the user's own never is."""
+    """The state of the run's checkout. A dirty worktree gets a snapshot; the user's does not."""
     if not spec.workdir or spec.kind == "lead":
         return {}
     ref = spec.branch and f"refs/crux/{spec.item}/{spec.run}"

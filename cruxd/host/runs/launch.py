@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from cruxd.agents.interface import Request
 from cruxd.config import Config, Project
-from cruxd.contract import brief
+from cruxd.contract import access, brief
 from cruxd.host.branches import worktrees
 from cruxd.host.leads import briefs
 from cruxd.host.runs import environment
@@ -48,7 +48,8 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     if job.in_place:
         before = job.resume_run and RunFolder(state, job.resume_run).spec()
         if before and before.workdir and os.path.isdir(before.workdir):
-            return Place(Path(before.workdir))  # claude files a conversation under its folder
+            # An agent CLI may find a conversation only from the folder in which it began.
+            return Place(Path(before.workdir))
         return Place(here or repo_of(state, config, job.project))
     repo = repo_of(state, config, job.project)
     if job.item is None or not (job.has_worktree or git.nearest_checkout(repo)):
@@ -58,29 +59,17 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     return Place(path, branch, base)
 
 
-def _command(job: Assignment, project: Project, session: str) -> list[str]:
-    model, budget = job.options.model or project.model, job.options.budget_usd or project.budget_usd
-    return [
-        os.path.expanduser(project.command[0]),
-        *project.command[1:],
-        *("-p", "--output-format", project.output_format),
-        *(["--verbose"] if project.output_format == "stream-json" else []),
-        *("--resume" if job.resume else "--session-id", session),
-        *(["--model", model] if model else []),
-        *(["--max-budget-usd", f"{budget:g}"] if budget else []),
-    ]
-
-
-def _permissions(state: Path, job: Assignment, project: Project) -> list[str]:
+def _access(state: Path, job: Assignment, project: Project) -> access.Access:
+    """Leads and reviewers only read. So does a run with no thread: it is in the user's checkout."""
     if job.kind == "lead":
-        return briefs.lead_flags(state, job.project)
-    if job.item is None:  # it is in the user's own checkout
-        return brief.reader_flags(job.kind)
-    return brief.permission_flags(job.kind, project.permission_mode, project.allow, project.test)
+        return briefs.lead_access(state, job.project)
+    if job.kind in access.EDITORS and job.item is not None:
+        return access.of_editor(job.kind, project.test)
+    return access.of_reader(job.kind)
 
 
 def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str:
-    """In full, unless the conversation is known to have heard it as it now stands."""
+    """A lead gets its whole brief, unless its conversation has already heard the current text."""
     text = briefs.refresh(state, config, job.project, repo, native=True)
     path = briefs.path_of(state, job.project)
     if not (job.resume and job.resume_run):
@@ -88,7 +77,8 @@ def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str
     before = RunFolder(state, job.resume_run)
     spec, outcome = before.spec(), before.outcome()
     if spec and outcome and outcome.ending == "reported" and path.stat().st_ctime < spec.at:
-        return f"Your brief, {path}, still holds."  # to read again, once compaction has taken it
+        # The path lets the lead read its brief again if compaction has dropped it.
+        return f"Your brief, {path}, still holds."
     return f"This is your brief as it now stands. It replaces any earlier one.\n\n{text}"
 
 
@@ -100,7 +90,7 @@ def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
 def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
     if job.kind == "lead":
         return f"{_lead_brief(state, config, job, place.workdir)}\n\n{job.brief}"
-    if job.kind in brief.EDITORS and job.item is not None:
+    if job.kind in access.EDITORS and job.item is not None:
         return brief.wrap(job.brief, job.item, worktree=place.branch is not None)
     return job.brief
 
@@ -114,13 +104,24 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     env |= {} if job.item is None else {"CRUX_ITEM": str(job.item)}
     env["PATH"] = f"{state / 'bin'}:{env.get('PATH', os.defpath)}"
 
-    if job.kind == "lead" and _has_moved(state, config, job):  # its conversation cannot follow
+    if job.kind == "lead" and _has_moved(state, config, job):
+        # The repo is in a new folder, to which the lead's conversation cannot follow it.
         job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
-    session = job.resume or str(uuid.uuid4())
-    command = _command(job, project, session) + _permissions(state, job, project)
+    agent = project.agent
+    invocation = agent.headless(
+        Request(
+            settings=project,
+            access=_access(state, job, project),
+            env=env,
+            resume=job.resume,
+            model=job.options.model or project.model,
+            budget_usd=job.options.budget_usd or project.budget_usd,
+        )
+    )
+    command = [os.path.expanduser(project.command[0]), *project.command[1:], *invocation.arguments]
     if "/" not in command[0] and not shutil.which(command[0], path=env["PATH"]):
         raise Refusal(
-            f"{command[0]} is not on the worker's PATH. Install Claude Code, or set "
+            f"{command[0]} is not on the worker's PATH. Install {agent.product}, or set "
             f"worker.command in {paths.config_file()}."
         )
     place = _place(state, config, job, here)
@@ -132,7 +133,8 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if systemd.is_service():
         scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []
 
-    text = _brief(state, config, job, place)  # before the spec's time, as it may write a lead's
+    # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.
+    text = _brief(state, config, job, place)
     spec = Spec.now(
         job.run,
         job.item,
@@ -140,12 +142,13 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         project=job.project,
         timeout=project.timeout if job.options.timeout is None else job.options.timeout,
         linger=project.linger,
-        session_id=session,
-        transcripts=env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude",
+        cli=agent.name,
+        session_id=invocation.session_id,
+        transcripts=invocation.transcripts,
         spent=job.spent,
-        withheld=environment.withheld(os.environ, env),
+        withheld=environment.withheld(agent, os.environ, env),
         workdir=str(place.workdir),
         branch=place.branch,
         base=place.base,
     )
-    return spec, Launch(command, env, str(place.workdir), text, setup, scope)
+    return spec, Launch(command, invocation.env, str(place.workdir), text, setup, scope)

@@ -1,10 +1,8 @@
-"""Words a run's events and stderr as lines, a bounded page at a time."""
+"""Answers `cruxd logs`: a run's progress and stderr as short lines, one page at a time."""
 
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,7 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from cruxd.agents.claude.progress import describe
+from cruxd.agents import registry
 from cruxd.config import Config
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.protocol.runs.logs import Place, ReadLogs
@@ -22,7 +20,6 @@ from cruxd.system.text import clean
 _LONGEST_LINE = 2 << 20
 _PAGE_BYTES = 8 << 20
 _PAGE_LINES = 500
-_TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 Wording = Callable[[bytes], list[str]]
 
@@ -40,7 +37,8 @@ async def logs(state: Path, config: Config, details: ReadLogs) -> dict[str, obje
         if page["lines"] or page["more"] or page["ended"] or time.monotonic() >= deadline:
             return page
         place = Place.of(str(page["cursor"]))
-        await anyio.sleep(0.2)  # only while someone looks; a transcript has no folder to watch yet
+        # This polls because a transcript's folder may not exist yet, and so cannot be watched.
+        await anyio.sleep(0.2)
 
 
 def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> dict[str, object]:
@@ -49,31 +47,27 @@ def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> dict[str, object]
             raise Refusal(f"Its host has no folder for run {place.run}; `cruxd gc` removes them.")
         return place.page([], ended=False)
     over = asked.ended or folder.file("outcome.json").exists()  # asked first, to miss no last line
-    if b" --output-format stream-json " in folder.read("keeper.sh"):
-        events = _read(folder.file("stdout"), place.events, describe, over)
-    else:  # stdout is silent until the end
-        word = partial(_describe_since, spec.at) if asked.resumed else describe
-        events = _read(_transcript(spec), place.events, word, over)
+    events = _events(folder, spec, place.events, resumed=asked.resumed, over=over)
     stderr = _read(folder.file("stderr"), place.stderr, _as_stderr, over)
     more = events.more or stderr.more
     reached = Place(run=place.run, events=events.offset, stderr=stderr.offset)
     return reached.page(events.lines + stderr.lines, ended=over and not more, more=more)
 
 
-def _transcript(spec: Spec) -> Path | None:
-    if not spec.transcripts:
-        return None
-    return next(Path(spec.transcripts).glob(f"projects/*/{spec.session_id}.jsonl"), None)
-
-
-def _describe_since(start: float, line: bytes) -> list[str]:
-    """A resumed conversation's transcript begins with its earlier runs."""
-    since = datetime.fromtimestamp(start, UTC).isoformat(timespec="milliseconds").encode()
-    return describe(line) if max(_TIMESTAMP.findall(line), default=since) >= since else []
+def _events(folder: RunFolder, spec: Spec, offset: int, *, resumed: bool, over: bool) -> Read:
+    """Reads stdout if the agent streams its progress there, and otherwise its transcript."""
+    agent = registry.named(spec.cli)
+    if agent.streams(folder.read("keeper.sh")):
+        return _read(folder.file("stdout"), offset, agent.describe, over)
+    if not (spec.transcripts and spec.session_id):
+        return Read([], offset, False)
+    # A resumed conversation's transcript begins with its earlier runs, which are left out.
+    word = partial(agent.describe, since=spec.at if resumed else None)
+    return _read(agent.transcript(Path(spec.transcripts), spec.session_id), offset, word, over)
 
 
 def _as_stderr(line: bytes) -> list[str]:
-    # Of a progress bar that redraws itself, the last state.
+    # A progress bar redraws itself after a carriage return, so only its last state is kept.
     last = line.rstrip().rpartition(b"\r")[2]
     text = clean(last[:1000].decode(errors="replace")) + "…" * (len(last) > 1000)
     return [f"stderr: {text}"] if text else []

@@ -17,7 +17,7 @@ import anyio.lowlevel
 import structlog
 from anyio.to_thread import run_sync
 
-from cruxd.agents.claude.detector import Detector
+from cruxd.agents import registry
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
 from cruxd.host.runs import environment, judging, keeper, launch, stopping, tombstones
@@ -35,12 +35,12 @@ OnStart = Callable[[Spec, Pids], None]
 
 
 class Output:
-    """Feeds a growing stdout to the detector."""
+    """Feeds a growing stdout to the reader of the run's agent CLI."""
 
-    def __init__(self, path: Path) -> None:
-        self.detector = Detector()
+    def __init__(self, folder: RunFolder, spec: Spec) -> None:
+        self.reader = registry.named(spec.cli).reader()
         self.grew_at = time.monotonic()
-        self._path = path
+        self._path = folder.path / "stdout"
         self._offset = 0
 
     async def catch_up(self) -> None:
@@ -49,7 +49,7 @@ class Output:
             size = os.fstat(file.fileno()).st_size
             file.seek(self._offset)
             while self._offset < size and (chunk := file.read(min(size - self._offset, 1 << 20))):
-                self.detector.feed(chunk)
+                self.reader.feed(chunk)
                 self._offset += len(chunk)
                 self.grew_at = time.monotonic()
                 if self._offset < size:
@@ -148,7 +148,7 @@ class Supervisor:
         if cancel := self.tombstones.find(spec.item, spec.run):
             await run_sync(folder.record_stop, Stopped(why="tombstone", cancel=cancel))
         await stopping.sweep(folder)
-        return await self._conclude(folder, spec, Output(folder.path / "stdout"), not_launched=why)
+        return await self._conclude(folder, spec, Output(folder, spec), not_launched=why)
 
     async def _launched(self, folder: RunFolder, spec: Spec, bell: Bell) -> Pids | None:
         while not (pids := folder.pids(spec)):
@@ -165,7 +165,7 @@ class Supervisor:
         bell: Bell,
         child: subprocess.Popen[bytes] | None = None,
     ) -> Outcome:
-        output, seconds = Output(folder.path / "stdout"), None
+        output, seconds = Output(folder, spec), None
         if pids:
             witnessed = child is not None or pids.worker.alive()
             for process in pids:  # if the keeper is killed, the worker may live on
@@ -189,7 +189,7 @@ class Supervisor:
             timers.append((0, Stopped(why="tombstone", cancel=cancel)))
         if spec.timeout:
             timers.append((spec.awake_at + spec.timeout - now, Stopped(why="deadline")))
-        if spec.linger and output.detector.settled:
+        if spec.linger and output.reader.settled:
             timers.append((output.grew_at + spec.linger - now, Stopped(why="linger")))
         if not timers:
             return None
@@ -212,7 +212,7 @@ class Supervisor:
         not_launched: str | None = None,
     ) -> Outcome:
         await output.catch_up()
-        facts = (folder, spec, output.detector.result(), self.tombstones)
+        facts = (folder, spec, output.reader.result(), self.tombstones)
         conclude = partial(judging.conclude, *facts, seconds=seconds, not_launched=not_launched)
         try:
             outcome = await run_sync(conclude)

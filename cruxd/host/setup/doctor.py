@@ -1,12 +1,11 @@
 """Finds out what a worker of this host would really get, by trying it in a worker's environment."""
 
-import json
 import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from cruxd.config import Config, Project
 from cruxd.host.runs import environment
@@ -23,7 +22,7 @@ class Check(NamedTuple):
 
 
 def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> Iterator[Check]:
-    """For `[worker]`, and then for each project whatever differs from that."""
+    """The checks of `[worker]`, and then those of each project that come out differently."""
     agents: dict[str, list[Check]] = {}
 
     def checks(project: Project, folder: Path) -> list[Check]:
@@ -49,7 +48,7 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
 
 
 def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool, str]:
-    """Whether it passed, and what it said."""
+    """Runs a command, and returns whether it passed and what it printed."""
     try:
         done = subprocess.run(
             command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
@@ -61,7 +60,7 @@ def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool
 
 def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:
     name, *arguments = project.command
-    fix = f"Install Claude Code, or set worker.command in {paths.config_file()}."
+    fix = f"Install {project.agent.product}, or set worker.command in {paths.config_file()}."
     if not (path := shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))):
         yield Check("binary", "fail", f"{name} is not on the daemon's PATH, or cannot be run", fix)
         return
@@ -70,37 +69,17 @@ def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[C
         yield Check("binary", "fail", f"`{path} --version` failed: {one_line(said)}", fix)
         return
     yield Check("binary", "ok", f"{path}, {one_line(said, 60)}")
-    try:
-        status = json.loads(_try([path, *arguments, "auth", "status"], env, folder)[1])
-    except ValueError:
-        status = None
-    yield _login(status, env)
 
+    def ask(question: list[str]) -> str:
+        return _try([path, *arguments, *question], env, folder)[1]
 
-def _login(status: Any, env: Mapping[str, str]) -> Check:
-    match status:
-        case {"loggedIn": False}:
-            fix = "Run `claude auth login`, or name ANTHROPIC_API_KEY in worker.pass_env."
-            return Check("login", "fail", "a worker would not be logged in", fix)
-        case {"apiProvider": str(provider)} if provider != "firstParty":
-            return Check("login", "ok", f"bills {provider}")
-        case {"apiKeySource": str(source)}:
-            return Check("login", "ok", f"bills the API, with the key from {source}")
-        case {"authMethod": "claude.ai", "subscriptionType": str(plan)}:
-            return Check("login", "ok", f"bills your subscription ({plan})")
-        # claude calls both of these tokens the same.
-        case {"authMethod": "oauth_token"} if "ANTHROPIC_AUTH_TOKEN" in env:
-            return Check("login", "ok", "bills whoever issued ANTHROPIC_AUTH_TOKEN")
-        case {"authMethod": "oauth_token"} if "CLAUDE_CODE_OAUTH_TOKEN" in env:
-            return Check("login", "ok", "bills the subscription behind CLAUDE_CODE_OAUTH_TOKEN")
-    fix = "Run it yourself, to see who pays."
-    return Check("login", "warn", "`claude auth status` did not say who pays", fix)
+    yield Check("login", *project.agent.check_login(ask, env))
 
 
 def _variables(
     project: Project, env: Mapping[str, str], daemon_env: Mapping[str, str]
 ) -> Iterator[Check]:
-    if withheld := environment.withheld({**os.environ, **daemon_env}, env):
+    if withheld := environment.withheld(project.agent, {**os.environ, **daemon_env}, env):
         fix = "To have a key pay for runs, name it in worker.pass_env."
         yield Check("keys", "note", f"withheld from spawned workers: {', '.join(withheld)}", fix)
     if missing := [name for name in project.pass_env if name not in env]:
@@ -109,14 +88,8 @@ def _variables(
 
 
 def _permissions(project: Project, env: Mapping[str, str]) -> Check:
-    if project.permission_mode != "bypassPermissions":
-        allowed = ["crux verbs", "git add", "git commit", project.test, *project.allow]
-        detail = f"{project.permission_mode}; allowed: {', '.join(filter(None, allowed))}"
-        return Check("permissions", "ok", detail)
-    if os.getuid() == 0 and "IS_SANDBOX" not in env:
-        fix = "Run cruxd as another user, or change worker.permission_mode."
-        return Check("permissions", "fail", "claude refuses bypassPermissions as root", fix)
-    return Check("permissions", "warn", "bypassPermissions: a worker may run anything that you may")
+    found = project.agent.check_permissions(project, project.test, env, root=os.getuid() == 0)
+    return Check("permissions", *found)
 
 
 def _git_identity(env: Mapping[str, str], folder: Path) -> Check:

@@ -1,0 +1,85 @@
+"""Claude Code as an `Agent`."""
+
+import json
+import uuid
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from pathlib import Path
+
+from cruxd.agents.claude import errors, login, permissions, progress, resets
+from cruxd.agents.claude.detector import Detector
+from cruxd.agents.interface import Finding, Invocation, Reader, Request, Variables
+from cruxd.agents.settings import Settings
+from cruxd.contract.access import Access
+from cruxd.contract.result import Result
+
+
+class Claude:
+    name = "claude"
+    product = "Claude Code"
+    login_command = login.COMMAND
+    variables = Variables(
+        of_session=(
+            *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION", "CLAUDE_PID"),
+            *("CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_CHILD_", "CLAUDE_CODE_EXECPATH"),
+            *("CLAUDE_CODE_MESSAGING_", "CLAUDE_CODE_PERSONS_", "CLAUDE_CODE_STARTER_"),
+            *("CLAUDE_AGENT_SDK_VERSION", "CLAUDE_EFFORT", "AI_AGENT"),
+        ),
+        of_settings=("CLAUDE_CONFIG_DIR",),
+        credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    )
+
+    def headless(self, request: Request) -> Invocation:
+        """The session id is chosen here, so that a run that prints nothing can still be resumed."""
+        session, env = request.resume or str(uuid.uuid4()), request.env
+        output_format = request.settings.output_format
+        arguments = [
+            *("-p", "--output-format", output_format),
+            *(["--verbose"] if output_format == "stream-json" else []),
+            *("--resume" if request.resume else "--session-id", session),
+            *(["--model", request.model] if request.model else []),
+            *(["--max-budget-usd", f"{request.budget_usd:g}"] if request.budget_usd else []),
+            *permissions.flags(request.settings, request.access),
+        ]
+        config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
+        return Invocation(arguments, env, session, config_dir)
+
+    def interactive(self, settings: Settings, access: Access) -> list[str]:
+        model = ["--model", settings.model] if settings.model else []
+        return [*model, *permissions.flags(settings, access)]
+
+    def opening(self, title: str, prompt: str) -> list[str]:
+        return ["-n", title, prompt]
+
+    def resume_command(self, session_id: str) -> list[str]:
+        return ["claude", "--resume", session_id]
+
+    def reader(self) -> Reader:
+        return Detector()
+
+    def refused_to_start(self, result: Result | None, stderr: str) -> bool:
+        return errors.refused_to_start(result, stderr)
+
+    def reset_time(self, error: str, now: float, local: tzinfo) -> float | None:
+        return resets.reset_time(error, now, local)
+
+    def example_output(self, report: str) -> str:
+        success = {"type": "result", "subtype": "success", "is_error": False, "num_turns": 3}
+        return json.dumps(success | {"result": report})
+
+    def streams(self, script: bytes) -> bool:
+        return b" --output-format stream-json " in script
+
+    def transcript(self, transcripts: Path, session_id: str) -> Path | None:
+        return next(transcripts.glob(f"projects/*/{session_id}.jsonl"), None)
+
+    def describe(self, line: bytes, since: float | None = None) -> list[str]:
+        return [] if since and progress.predates(line, since) else progress.describe(line)
+
+    def check_login(self, ask: Callable[[list[str]], str], env: Mapping[str, str]) -> Finding:
+        return login.check(ask(["auth", "status"]), env)
+
+    def check_permissions(
+        self, settings: Settings, test: str | None, env: Mapping[str, str], *, root: bool
+    ) -> Finding:
+        return permissions.check(settings, test, env, root=root)

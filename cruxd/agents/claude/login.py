@@ -1,0 +1,32 @@
+"""Reads from `claude auth status` whether a worker would be logged in, and who would pay."""
+
+import json
+from collections.abc import Mapping
+
+from cruxd.agents.interface import Finding
+
+COMMAND = "claude auth login"
+
+
+def check(said: str, env: Mapping[str, str]) -> Finding:
+    try:
+        status = json.loads(said)
+    except ValueError:
+        status = None
+    match status:
+        case {"loggedIn": False}:
+            fix = f"Run `{COMMAND}`, or name ANTHROPIC_API_KEY in worker.pass_env."
+            return Finding("fail", "a worker would not be logged in", fix)
+        case {"apiProvider": str(provider)} if provider != "firstParty":
+            return Finding("ok", f"bills {provider}")
+        case {"apiKeySource": str(source)}:
+            return Finding("ok", f"bills the API, with the key from {source}")
+        case {"authMethod": "claude.ai", "subscriptionType": str(plan)}:
+            return Finding("ok", f"bills your subscription ({plan})")
+        # claude reports both of these tokens as `oauth_token`, so the environment must tell which.
+        case {"authMethod": "oauth_token"} if "ANTHROPIC_AUTH_TOKEN" in env:
+            return Finding("ok", "bills whoever issued ANTHROPIC_AUTH_TOKEN")
+        case {"authMethod": "oauth_token"} if "CLAUDE_CODE_OAUTH_TOKEN" in env:
+            return Finding("ok", "bills the subscription behind CLAUDE_CODE_OAUTH_TOKEN")
+    fix = "Run it yourself, to see who pays."
+    return Finding("warn", "`claude auth status` did not say who pays", fix)

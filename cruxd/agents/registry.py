@@ -1,0 +1,16 @@
+"""The agent CLIs that cruxd can run, by name. To add one, implement `Agent` and list it here."""
+
+from collections.abc import Mapping
+
+from cruxd.agents.claude.agent import Claude
+from cruxd.agents.interface import Agent
+from cruxd.system.errors import Refusal
+
+DEFAULT: Agent = Claude()
+AGENTS: Mapping[str, Agent] = {agent.name: agent for agent in (DEFAULT,)}
+
+
+def named(name: str) -> Agent:
+    if name not in AGENTS:
+        raise Refusal(f"This cruxd cannot run the agent CLI {name!r}.\nUpgrade cruxd.")
+    return AGENTS[name]

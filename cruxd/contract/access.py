@@ -1,0 +1,41 @@
+"""What each kind of run may do by default. Each agent CLI spells this in its own way."""
+
+from dataclasses import dataclass
+
+from cruxd.contract.outcome import Kind
+
+EDITORS: tuple[Kind, ...] = ("worker", "crew")
+
+_POSTING = ("need", "activity", "show")
+_THREADS = ("push", "list", "accept", "needs", "answer", "route", "done", "projects")
+_RUNS = ("spawn", "cancel", "ps", "logs", "diff", "merge", "digest")
+_CHANGES = ("board", "change", "agent", "complete", "swarm assign", "swarm nudge", "swarm stop")
+_VERBS: dict[Kind, tuple[str, ...]] = {
+    "worker": _POSTING,
+    "crew": (*_POSTING, "board", "change"),
+    "review": ("show", "diff", "change show"),
+    "lead": (*_POSTING, *_THREADS, *_RUNS, *_CHANGES),
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    """Every run may read its working folder. This says what else it may do."""
+
+    edits: bool  # whether it may change its working folder
+    commands: tuple[str, ...]  # the shell commands that it may run, with any arguments
+    files: tuple[str, ...] = ()  # the real paths of other files that it may read
+    folders: tuple[str, ...] = ()  # the real paths of other folders that it may read
+
+
+def of_reader(kind: Kind) -> Access:
+    return Access(edits=False, commands=_crux_commands(kind))
+
+
+def of_editor(kind: Kind, test: str | None) -> Access:
+    git = ("git add", "git commit", *(["git merge"] if kind == "crew" else []))
+    return Access(edits=True, commands=(*_crux_commands(kind), *git, *([test] if test else [])))
+
+
+def _crux_commands(kind: Kind) -> tuple[str, ...]:
+    return tuple(f"crux {verb}" for verb in _VERBS[kind])
