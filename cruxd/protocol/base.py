@@ -1,16 +1,15 @@
-"""What every operation has: a route, the roles that may call it, and self-cleaning fields."""
+"""What every operation has: a route, the roles that may call it, and its field types."""
 
 import os
-from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Protocol, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from cruxd.protocol.accounts.routes import Role
 from cruxd.protocol.wire import TEXT_LIMIT, R_co, Route
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean, one_line
 
-# The operator is whoever can open the server's unix socket; a user holds an account's token.
-Role = Literal["operator", "user", "lead", "crew", "worker", "review"]
 OPERATOR: frozenset[Role] = frozenset({"operator"})
 USERS: frozenset[Role] = OPERATOR | {"user"}
 LEADS: frozenset[Role] = USERS | {"lead"}
@@ -19,7 +18,7 @@ EVERYONE: frozenset[Role] = POSTERS | {"review"}
 
 
 def _text(value: object) -> object:
-    """Runs before pydantic's own check of the type, which rejects a lone surrogate."""
+    """Cleans a text before pydantic checks its type, as that check rejects a lone surrogate."""
     if not isinstance(value, str):
         return value
     if len(value.encode(errors="replace")) > TEXT_LIMIT:
@@ -48,7 +47,8 @@ Line = Annotated[Text, AfterValidator(lambda text: one_line(text, 200))]
 Slug = Annotated[str, AfterValidator(_slug)]
 Number = Annotated[int, Field(ge=0, lt=2**63)]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12,32}$")]
-Word = Annotated[str, Field(pattern=r"^\w[\w./:@\[\]-]*$", max_length=200)]  # never an option
+# A word cannot start with a dash, so no program can take it for an option.
+Word = Annotated[str, Field(pattern=r"^\w[\w./:@\[\]-]*$", max_length=200)]
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for something to say.")]
 
 
@@ -61,8 +61,9 @@ class Operation(Value):
 
     route: ClassVar[Route[Any]]
     roles: ClassVar[frozenset[Role]] = USERS
-    tool: ClassVar[str | None] = None  # its name as an MCP tool, if it is one
-    replayable: ClassVar[bool] = True  # its reply holds no secret, so may be kept for a repeat
+    tool: ClassVar[str | None] = None  # An operation with a name here is also an MCP tool.
+    # The server stores a reply to answer a repeated request. Turn that off if it holds a secret.
+    replayable: ClassVar[bool] = True
 
     @classmethod
     def writes(cls) -> bool:
@@ -77,6 +78,8 @@ class Replying(Protocol[R_co]):
 
 
 class Signed(Operation):
+    """An operation that the caller may sign with a name."""
+
     actor: Line | None = Field(
         default=None, description="The byline. Inside a run it is the run's own."
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Literal
 
 import structlog
 from aiohttp import web
@@ -16,22 +16,23 @@ from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Caller, Hub
 from cruxd.server.threads.queries import LATEST_EVENT
 from cruxd.server.web import metrics
-from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.errors import Code, Refusal, Unreachable
 
 log = structlog.get_logger()
 
-_BODY_LIMIT = 13 * TEXT_LIMIT  # two texts, with every byte of them escaped
-_MOST_VALUES = 50_000  # as one of three bytes takes hundreds to hold, or to find fault with
+_BODY_LIMIT = 13 * TEXT_LIMIT  # A body may hold two texts, with every byte of them escaped.
+# A JSON value of three bytes takes hundreds once it is parsed, so size alone is no bound on memory.
+_MOST_VALUES = 50_000
 
 
 def application(hub: Hub, *, private: bool) -> web.Application:
-    """On the private socket a caller with no token is the operator. Elsewhere it is nobody."""
+    """A caller with no token is the operator on the private socket, and is refused elsewhere."""
 
     async def healthz(_request: web.Request) -> web.Response:
         try:
             await hub.db.transact(NO_ACCOUNT, lambda tx: tx.first(LATEST_EVENT), writes=False)
-        except Unreachable:  # whose message is not for a caller with no token
-            return reply({"ok": False}, 503)
+        except Unreachable:  # This route needs no token, so it does not give the cause.
+            return reply({"ok": False, "code": "unavailable"}, 503)
         return reply({"ok": True})
 
     async def gauges(request: web.Request) -> web.Response:
@@ -59,6 +60,13 @@ def reply(value: Any, status: int = 200) -> web.Response:
     return web.json_response(value, status=status, headers={VERSION_HEADER: __version__})
 
 
+def _error(
+    message: str, code: Code | Literal["unavailable", "internal"], status: int
+) -> web.Response:
+    """Every error has a code. The two that no refusal has mean that the server itself failed."""
+    return reply({"error": message, "code": code}, status)
+
+
 def _bearer(request: web.Request) -> str | None:
     header = request.headers.get("Authorization")
     return header if header is None else header.partition(" ")[2].strip()
@@ -73,7 +81,8 @@ async def asked(request: web.Request, operation: type[Op]) -> Op:
     if (theirs := request.headers.get(VERSION_HEADER, __version__)) != __version__:
         raise Refusal(
             f"This client is cruxd {theirs[:20]}, and the server is {__version__}.\n"
-            "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it."
+            "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it.",
+            "version_mismatch",
         )
     fields = dict(request.query) if request.method == "GET" else await _body(request)
     return parse(operation, fields | dict(request.match_info))
@@ -118,15 +127,16 @@ async def _errors_as_json(
     try:
         return await handler(request)
     except Refusal as refusal:
-        return reply({"error": str(refusal), "code": refusal.code}, refusal.status)
+        return _error(str(refusal), refusal.code, refusal.status)
     except Unreachable as trouble:
-        return reply({"error": str(trouble)}, 503)
+        return _error(str(trouble), "unavailable", 503)
     except web.HTTPRequestEntityTooLarge:
-        return reply({"error": "The request is too large: a text may be up to 1 MB."}, 413)
+        return _error("The request is too large: a text may be up to 1 MB.", "too_large", 413)
     except web.HTTPError as error:
-        return reply({"error": f"{error.reason}: {request.method} {request.path}"}, error.status)
+        code: Code = "not_found" if error.status == 404 else "invalid"
+        return _error(f"{error.reason}: {request.method} {request.path}", code, error.status)
     except (web.HTTPException, ConnectionError):
         raise
     except Exception:
         log.exception("request_failed", route=f"{request.method} {request.path}")
-        return reply({"error": "it met a fault, which is in its log."}, 500)
+        return _error("it met a fault, which is in its log.", "internal", 500)

@@ -6,13 +6,13 @@ from functools import partial
 import anyio
 import structlog
 
-from cruxd.server.accounts.queries import ALL_ACCOUNTS
+from cruxd.server.accounts.queries import ALL_ACCOUNTS, Account
 from cruxd.server.changes import tick
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.leads import members
-from cruxd.server.notifications import pushes
+from cruxd.server.notifications import sending
 from cruxd.server.runs import reconciler
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.store.database import Listener
 from cruxd.system.errors import Unreachable
 
@@ -29,7 +29,7 @@ def _in_one_transaction(work: Callable[[Hub, Tx], Awaitable[float | None]]) -> R
 DUTIES: dict[str, Round] = {
     "agents": _in_one_transaction(lambda _hub, tx: members.wake(tx)),
     "coordinator": _in_one_transaction(tick.duty),
-    "pushes": pushes.send_due,
+    "pushes": sending.send_due,
     "reconciler": _in_one_transaction(reconciler.duty),
 }
 
@@ -37,7 +37,7 @@ DUTIES: dict[str, Round] = {
 async def attend(hub: Hub) -> None:
     attended: set[int] = set()
 
-    async def accounts(tx: Tx) -> list[Row]:
+    async def accounts(tx: Tx) -> list[Account]:
         tx.watch("accounts")
         return await tx.all(ALL_ACCOUNTS)
 
@@ -45,10 +45,10 @@ async def attend(hub: Hub) -> None:
 
         async def welcome(hub: Hub, account: int, listener: Listener) -> None:
             for row in await hub.db.transact(account, accounts, writes=False, listener=listener):
-                if row["id"] not in attended:
-                    attended.add(row["id"])
+                if row.id not in attended:
+                    attended.add(row.id)
                     for name, round in DUTIES.items():
-                        tasks.start_soon(_keep, hub, row["id"], name, round)
+                        tasks.start_soon(_keep, hub, row.id, name, round)
 
         await _keep(hub, FIRST_ACCOUNT, "accounts", welcome)
 

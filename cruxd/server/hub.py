@@ -1,4 +1,9 @@
-"""Carries out an operation for a caller. The API and the page both come through here."""
+"""Carries out an operation for a caller. The API and the page both come through here.
+
+A handler runs inside one transaction. If it returns, with a reply or with `Pending`, all that it
+wrote commits. To refuse, it raises `Refusal`, and all that it wrote is rolled back. No handler
+returns a refusal.
+"""
 
 import hashlib
 import json
@@ -9,7 +14,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 from cruxd.config import Config
-from cruxd.protocol.base import USERS, Operation, Replying, Role, Signed
+from cruxd.protocol.accounts.routes import Role
+from cruxd.protocol.base import USERS, Operation, Replying, Signed
 from cruxd.protocol.wire import R_co
 from cruxd.server.accounts.queries import (
     HOLD_LEASE,
@@ -17,11 +23,12 @@ from cruxd.server.accounts.queries import (
     KEPT_REPLY,
     NAME_OF_AGENT,
     TOKEN_BEARER,
+    Bearer,
 )
 from cruxd.server.store import Database, Tx
 from cruxd.system.errors import Refusal
 
-NO_ACCOUNT = 0  # for transactions that come before, or stand above, any account
+NO_ACCOUNT = 0  # Some transactions, such as checking a token, belong to no account.
 FIRST_ACCOUNT = 1
 
 R = TypeVar("R")
@@ -39,19 +46,13 @@ _KIND_OF_AGENT_TOKEN: dict[Role, Kind] = {
 
 
 @dataclass(frozen=True)
-class Caller:
+class Caller(Bearer):
     """Whoever asked for an operation.
 
-    The fields up to `run` come from the token. The hub fills in `name` and `kind` before each
+    The inherited fields come from the token. The hub fills in `name` and `kind` before each
     handler runs, so a handler never has to work out who it is serving.
     """
 
-    account: int
-    role: Role
-    actor: str | None = None  # An agent's token is bound to one name.
-    project: str | None = None
-    item: int | None = None
-    run: str | None = None
     name: str = ""  # The caller's posts are signed with this.
     kind: Kind = "unidentified"
 
@@ -79,12 +80,31 @@ OPERATOR = Caller(FIRST_ACCOUNT, "operator")
 
 @dataclass(frozen=True)
 class Pending(Generic[R_co]):
-    """Nothing to say yet. The handler runs again when a topic that it watched rings."""
+    """What a handler returns when it has no final reply yet. This is how every long poll works.
 
-    meanwhile: R_co | Refusal  # the reply if the wait runs out
-    recheck: float | None = None  # seconds until the clock alone could change the answer
-    then: Operation | None = None  # what to ask next time, if not the same
-    patience: float = 0  # seconds to wait in all, though the operation did not ask to
+    A handler never waits, because its open transaction would hold up every other writer. It calls
+    `tx.watch(topic)`, reads the database, and returns `Pending` if what it wants is not there. The
+    hub commits, and sleeps outside any transaction until another commit calls `tx.ring` on that
+    topic. Then the hub runs the handler again from the top. The handler watches before it reads,
+    so a commit that lands between the read and the sleep still wakes it.
+
+    A ring carries no data, and means only that the handler should look again. So a handler may
+    run many times for one request, and whatever it writes must be safe to repeat. Nothing about a
+    waiting request is stored: if the server restarts, the client asks again and loses nothing.
+
+    The hub stops after the operation's `wait` seconds, or after `patience` seconds if that is
+    longer. It then replies with `meanwhile`, or raises it if it is a refusal. What the handler
+    wrote while waiting, such as an errand for a host, has been committed by then and stays.
+
+    Time passing rings no topic. If the clock alone could change the reply, `recheck` says after
+    how many seconds to look again. If the next look should ask something else, such as a tail
+    with a later cursor, `then` is the operation to use.
+    """
+
+    meanwhile: R_co | Refusal
+    recheck: float | None = None
+    then: Operation | None = None
+    patience: float = 0
 
 
 Handler = Callable[[Tx, Caller, Any], Awaitable[Any]]
@@ -115,7 +135,7 @@ class Hub:
         self._handlers = handlers
         self.db = db
         self.config = config
-        self.instance = instance  # its name as the holder of a lease
+        self.instance = instance  # This server holds its leases under this name.
 
     async def authenticate(self, token: str) -> Caller:
         bearer = await self.db.transact(
@@ -127,12 +147,16 @@ class Hub:
                 "Set CRUX_API_TOKEN; `cruxd account token` on the server's machine makes one.",
                 "unauthenticated",
             )
-        return Caller(**bearer)
+        return Caller(**vars(bearer))
 
     async def perform(
         self, caller: Caller, op: Replying[R], *, key: str | None = None, token: str | None = None
     ) -> R:
-        """A repeat of a `key` gets the first reply. A `token` is checked again after any wait."""
+        """Runs the operation's handler, and waits while its reply is `Pending`.
+
+        A request that repeats an idempotency `key` gets the first reply, and is not carried out
+        again. The `token` is checked again after each wait, in case it was revoked meanwhile.
+        """
         assert isinstance(op, Operation)
         reply: R = await self._perform(caller, op, key, token)
         return reply
@@ -148,7 +172,7 @@ class Hub:
 
         async def attempt(tx: Tx) -> Any:
             if replay and (before := await tx.first(KEPT_REPLY, key=replay)):
-                return json.loads(before["reply"])
+                return json.loads(before)
             reply = await self._handlers[type(op)](tx, await _identify(tx, caller, op), op)
             if replay and not isinstance(reply, Pending | Refusal):
                 await tx.run(KEEP_REPLY, key=replay, reply=json.dumps(reply))
@@ -174,6 +198,9 @@ class Hub:
         return reply
 
     async def holds(self, tx: Tx, lease: str, ttl: float) -> bool:
-        """Takes or renews a lease, in the transaction that acts on it: a lapsed holder cannot."""
+        """Takes or renews a lease, and says whether this server has it.
+
+        Call this in the transaction that needs the lease, so that it cannot lapse in between.
+        """
         held = await tx.first(HOLD_LEASE, name=lease, holder=self.instance, until=tx.now + ttl)
         return held is not None

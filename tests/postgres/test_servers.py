@@ -10,7 +10,6 @@ from aiohttp.test_utils import RawTestServer
 from cruxd.config import Config
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Push, Tail
-from cruxd.server.notifications import pushes
 from cruxd.server.runs import reconciler
 from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
@@ -101,7 +100,7 @@ async def test_one_server_sends_the_pushes_and_another_takes_over_when_it_is_gon
 
     async def send(server):
         with server.db.listening() as listener:
-            await pushes.send_due(server.hub, 1, listener)
+            await sending.send_due(server.hub, 1, listener)
 
     async with RawTestServer(target) as phone:
         config = Config.model_validate({"push": {"urls": [f"json://127.0.0.1:{phone.port}"]}})

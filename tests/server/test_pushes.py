@@ -9,7 +9,7 @@ import pytest
 
 from cruxd.config import Config, Push
 from cruxd.protocol.accounts.operations import AddAccount
-from cruxd.server.notifications import pushes
+from cruxd.server.notifications import sending
 from cruxd.server.threads import threads
 from tests.support.receiver import Receiver
 from tests.support.world import until
@@ -72,7 +72,7 @@ async def alert(office, title, account=1):
 
 async def send(office, account=1):
     with office.db.listening() as listener:
-        return await pushes.send_due(office.hub, account, listener)
+        return await sending.send_due(office.hub, account, listener)
 
 
 def titles(receiver, path):
@@ -92,7 +92,7 @@ async def test_each_account_is_pushed_to_its_own_targets_alone(office, receiver)
 
 
 async def test_a_refused_push_is_retried_and_holds_up_no_other(office, receiver, monkeypatch):
-    monkeypatch.setattr(pushes, "_BACKOFF", (0,))
+    monkeypatch.setattr(sending, "_BACKOFF", (0,))
     office.config = Config(push=Push(urls=[receiver.url("picky"), receiver.url("easy")]))
     receiver.refuses = lambda path, push: (
         (path, push["title"]) == ("picky", "first") and not receiver.got(path)
@@ -105,7 +105,7 @@ async def test_a_refused_push_is_retried_and_holds_up_no_other(office, receiver,
 
 
 async def test_removing_a_dead_target_lets_its_pushes_go(office, receiver, monkeypatch):
-    monkeypatch.setattr(pushes, "_BACKOFF", (0,))
+    monkeypatch.setattr(sending, "_BACKOFF", (0,))
     office.config = Config(push=Push(urls=[receiver.url("dead")]))
     receiver.refuses = lambda path, push: True
     await alert(office, "never")

@@ -1,11 +1,11 @@
 """`account`: accounts, tokens and settings."""
 
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.accounts import routes
 from cruxd.system.errors import Refusal
 from cruxd.system.notify import understood
 
@@ -15,10 +15,6 @@ def account() -> None:
     """Manage accounts and their tokens, on the server's machine."""
 
 
-def _path(name: str, rest: str) -> str:
-    return f"/api/accounts/{quote(name, safe='', errors='replace')}/{rest}"
-
-
 def _checked(urls: tuple[str, ...]) -> tuple[str, ...]:
     for position, url in enumerate(urls, 1):
         if not understood(url):
@@ -26,7 +22,7 @@ def _checked(urls: tuple[str, ...]) -> tuple[str, ...]:
     return urls
 
 
-def _show_token(as_json: bool, reply: dict[str, Any]) -> None:
+def _show_token(as_json: bool, reply: routes.NewToken) -> None:
     output.say(
         f"Token {reply['token_id']} for {reply['name']}, shown this once, for CRUX_API_TOKEN:"
     )
@@ -37,7 +33,7 @@ def _show_token(as_json: bool, reply: dict[str, Any]) -> None:
 @arguments.as_json
 def list_accounts(as_json: bool) -> None:
     """List the accounts."""
-    found = api.get("/api/accounts")
+    found = api.ask(routes.ACCOUNTS)
     rows = [(row["name"], row["push_targets"], " ".join(row["tokens"]) or None) for row in found]
     output.emit(as_json, found, output.table(("ACCOUNT", "PUSH TARGETS", "TOKEN IDS"), rows, ""))
 
@@ -48,7 +44,7 @@ def list_accounts(as_json: bool) -> None:
 @arguments.as_json
 def add(name: str, urls: tuple[str, ...], as_json: bool) -> None:
     """Add an account, and print its first token."""
-    _show_token(as_json, api.post("/api/accounts", name=name, push_urls=_checked(urls)))
+    _show_token(as_json, api.ask(routes.ADD_ACCOUNT, name=name, push_urls=_checked(urls)))
 
 
 @account.command()
@@ -56,7 +52,7 @@ def add(name: str, urls: tuple[str, ...], as_json: bool) -> None:
 @arguments.as_json
 def token(name: str, as_json: bool) -> None:
     """Print a new token for an account."""
-    _show_token(as_json, api.post(_path(name, "tokens")))
+    _show_token(as_json, api.ask(routes.ADD_TOKEN, name=name))
 
 
 @account.command()
@@ -65,7 +61,7 @@ def token(name: str, as_json: bool) -> None:
 @arguments.as_json
 def revoke(name: str, token: str | None, as_json: bool) -> None:
     """Revoke an account's tokens."""
-    reply = api.post(_path(name, "revoke"), token=token)
+    reply = api.ask(routes.REVOKE, name=name, token=token)
     counts = f"revoked: {reply['revoked']}. Browsers signed out: {reply['signed_out']}"
     output.emit(as_json, reply, f"Tokens of {name} {counts}.")
 
@@ -76,7 +72,7 @@ def revoke(name: str, token: str | None, as_json: bool) -> None:
 @arguments.as_json
 def push(name: str, urls: tuple[str, ...], as_json: bool) -> None:
     """Replace the Apprise URLs that an account's pushes go to."""
-    reply = api.send("PUT", _path(name, "push"), push_urls=_checked(urls))
+    reply = api.ask(routes.SET_PUSH_TARGETS, name=name, push_urls=_checked(urls))
     output.emit(as_json, reply, f"Push targets of {name}: {reply['targets']}.")
 
 
@@ -88,7 +84,7 @@ def push(name: str, urls: tuple[str, ...], as_json: bool) -> None:
 def settings(as_json: bool, **silence: Any) -> None:
     """Show or change your own account's settings, from anywhere."""
     changes = {key: value for key, value in silence.items() if value is not None}
-    reply = api.send("PATCH", "/api/account/settings", worker_silence=changes)
+    reply = api.ask(routes.CHANGE_SETTINGS, worker_silence=changes)
     lines = (
         f"worker_silence.{key} = {value}".lower() for key, value in reply["worker_silence"].items()
     )

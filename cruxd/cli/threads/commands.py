@@ -1,32 +1,34 @@
 """The thread verbs."""
 
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.runs import routes as run_routes
+from cruxd.protocol.threads import routes
 from cruxd.protocol.threads.needs import choose_need
 from cruxd.system import paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
-_STATES = ("open", "all", "idle", "acknowledged", "working", "blocked", "done", "dropped")
-_KINDS = ("decide", "answer", "secret", "desk", "world")
+_STATES = ("open", "all", *get_args(routes.State))
+_KINDS = get_args(routes.NeedKind)
 
 
-def _moved(as_json: bool, thread: dict[str, Any], more: str = "") -> None:
+def _moved(as_json: bool, thread: routes.ThreadSummary, more: str = "") -> None:
     output.emit(as_json, thread, f"#{thread['id']} is {thread['state']}{more}.")
 
 
 def warn_if_unknown(project: str | None) -> None:
-    """Or a mistyped name would pass for a quiet project, or start a new one unnoticed."""
+    """A mistyped name would otherwise pass for a quiet project, or start a new one unnoticed."""
     if project is None or arguments.in_run():
         return
     from cruxd.host.setup import projects
 
     if project in projects.known(paths.state_dir()):
         return
-    slugs = [row["slug"] for row in api.get("/api/projects")]
+    slugs = [row["slug"] for row in api.ask(routes.PROJECTS)]
     if project not in slugs:
         others = f" There are: {one_line(', '.join(slugs), 300)}." * bool(slugs)
         output.say(f"Warning: {project} is not yet a project.{others}")
@@ -42,7 +44,7 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
     """Start a new thread. TEXT may be -, for stdin."""
     warn_if_unknown(project)
     text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
-    thread = api.post("/api/items", text=text, project=project, **fields)
+    thread = api.ask(routes.PUSH, text=text, project=project, **fields)
     output.emit(as_json, thread, f"#{thread['id']} pushed to {project}.")
 
 
@@ -57,7 +59,7 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def list_threads(as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
-    if not (threads := api.get("/api/items", **query)):
+    if not (threads := api.ask(routes.LIST, **query)):
         warn_if_unknown(query["project"])
     rows = [
         (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])
@@ -74,13 +76,15 @@ def list_threads(as_json: bool, **query: Any) -> None:
 @arguments.as_json
 def show(item: int, as_json: bool) -> None:
     """Print a thread, with all of its activities."""
-    thread = page = api.get(f"/api/items/{item}")
-    while page.pop("older"):
-        page = api.get(f"/api/items/{item}", before=thread["activities"][0]["id"])
+    thread = page = api.ask(routes.SHOW, item=item)
+    while page["older"]:
+        page = api.ask(routes.SHOW, item=item, before=thread["activities"][0]["id"])
         thread["activities"][:0] = page["activities"]
     if as_json:
-        return output.emit(True, thread, "")
-    facts = (f"#{item}", *(thread[key] for key in ("title", "project", "state", "status")))
+        return output.emit(
+            True, {key: value for key, value in thread.items() if key != "older"}, ""
+        )
+    facts = (f"#{item}", thread["title"], thread["project"], thread["state"], thread["status"])
     output.markdown(" · ".join(filter(None, facts)), thread["text"], "magenta")
     for post in thread["activities"]:
         heading = f"{post['type']} · {post['actor']} · {output.ago(post['at'])}"
@@ -97,7 +101,7 @@ def show(item: int, as_json: bool) -> None:
 @arguments.as_json
 def accept(item: int, as_json: bool, **fields: Any) -> None:
     """Take a thread on. It becomes `working`."""
-    _moved(as_json, api.post(f"/api/items/{item}/accept", **fields))
+    _moved(as_json, api.ask(routes.ACCEPT, item=item, **fields))
 
 
 @click.command()
@@ -115,7 +119,7 @@ def activity(
     project = arguments.project_or_here(project) if item is None else None
     warn_if_unknown(project)
     text = arguments.text_or_stdin(text)
-    post = api.post("/api/activities", text=text, item=item, project=project, **fields)
+    post = api.ask(routes.ACTIVITY, text=text, item=item, project=project, **fields)
     filed = f"No --item was given, so this was filed on the project {post['project']}."
     output.emit(as_json, post, f"Posted on #{post['item']}." if post["item"] else filed)
 
@@ -130,9 +134,7 @@ def activity(
 @arguments.as_json
 def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
     """Ask the owner for something, with a push."""
-    raised = api.post(
-        f"/api/items/{item}/needs", question=arguments.text_or_stdin(question), **fields
-    )
+    raised = api.ask(routes.NEED, item=item, question=arguments.text_or_stdin(question), **fields)
     _moved(as_json, raised, " until the owner answers")
 
 
@@ -141,7 +143,7 @@ def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def needs(project: str | None, as_json: bool) -> None:
     """List what is waiting for your answer."""
-    if not (found := api.get("/api/needs", project=project)):
+    if not (found := api.ask(routes.NEEDS, project=project)):
         warn_if_unknown(project)
     rows = [
         (f"#{n['item']}", n["need"], n["kind"], n["actor"], output.ago(n["at"]), n["question"])
@@ -171,15 +173,17 @@ def answer(item: int, text: str | None, no_resume: bool, as_json: bool, **fields
     _moved(as_json, reply, more)
 
 
-def send_answer(item: int, text: str | None, need: int | None = None, **fields: Any) -> Any:
+def send_answer(
+    item: int, text: str | None, need: int | None = None, **fields: Any
+) -> routes.NeedAnswered:
     """The text for a secret need may be the secret itself, so it never leaves this process."""
-    asked = api.get(f"/api/items/{item}", limit=1)["needs"]
+    asked = api.ask(routes.SHOW, item=item, limit=1)["needs"]
     chosen = choose_need(item, asked, need)
     if chosen["kind"] == "secret":
         text = "acknowledged"
     elif text is None:
         raise Refusal(f'Give your answer, as in `crux answer {item} "Yes."`.')
-    return api.post(f"/api/items/{item}/answer", text=text, need=chosen["need"], **fields)
+    return api.ask(routes.ANSWER, item=item, text=text, need=chosen["need"], **fields)
 
 
 @click.command()
@@ -190,7 +194,7 @@ def send_answer(item: int, text: str | None, need: int | None = None, **fields: 
 @arguments.as_json
 def route(item: int, as_json: bool, **fields: Any) -> None:
     """Move a thread to another project."""
-    thread = api.post(f"/api/items/{item}/route", **fields)
+    thread = api.ask(routes.ROUTE, item=item, **fields)
     output.emit(as_json, thread, f"#{item} is now in {thread['project']}.")
 
 
@@ -203,9 +207,9 @@ def route(item: int, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def done(item: int, as_json: bool, **fields: Any) -> None:
     """Close a thread, and stop its worker."""
-    thread = api.post(f"/api/items/{item}/done", **fields)
+    thread = api.ask(routes.DONE, item=item, **fields)
     if run := thread["run"]:
-        ended = api.get(f"/api/items/{item}/outcome", run=run, wait=15)["ending"]
+        ended = api.ask(run_routes.AWAIT, item=item, run=run, wait=15)["ending"]
         return _moved(
             as_json, thread, f", and its worker {'has stopped' if ended else 'will stop'}"
         )
@@ -216,7 +220,7 @@ def done(item: int, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def projects(as_json: bool) -> None:
     """List the projects, with their lead's presence."""
-    found = api.get("/api/projects")
+    found = api.ask(routes.PROJECTS)
     rows = [(p["slug"], p["open"], p["lead"], ", ".join(p["hosts"]) or None) for p in found]
     output.emit(
         as_json, found, output.table(("PROJECT", "OPEN", "LEAD", "HOSTS"), rows, "None yet.")

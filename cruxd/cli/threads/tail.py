@@ -9,12 +9,13 @@ import click
 
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.protocol.threads import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
 from cruxd.system.errors import Unreachable
 from cruxd.system.json_store import JsonStore
 
-_LONGEST_POLL = 60  # presence outlasts a killed tail by one poll
+_LONGEST_POLL = 60  # A tail that is killed still counts as present until its poll would end.
 
 
 @click.command()
@@ -52,7 +53,7 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
     while not _reader_has_gone():
         wait = min(max(deadline - time.monotonic(), 0) if once else interval, _LONGEST_POLL)
         try:
-            reply = api.get("/api/events", after=cursor, wait=wait, **query)
+            reply = api.ask(routes.TAIL, after=cursor, wait=wait, **query)
         except Unreachable as trouble:
             if once and time.monotonic() >= deadline:
                 raise
@@ -63,7 +64,7 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
             continue
         for event in reply["events"]:
             output.out(json.dumps(event))
-        if reply["cursor"] != cursor:  # only now that the lines are flushed
+        if reply["cursor"] != cursor:  # Saving only after the flush means no event is dropped.
             with cursors.edit() as entries:
                 entries[key] = reply["cursor"]
         if once and (reply["events"] or (cursor is not None and time.monotonic() >= deadline)):
@@ -72,7 +73,7 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
 
 
 def _reader_has_gone() -> bool:
-    """On a quiet project no write would fail, and the tail would go on passing for a lead."""
+    """On a quiet project no write fails, so a tail that nobody reads would still look present."""
     watch = select.poll()
-    watch.register(sys.stdout, 0)  # an error or a hang-up is reported unasked
+    watch.register(sys.stdout, 0)  # `poll` reports errors and hang-ups even with no mask.
     return bool(watch.poll(0))

@@ -1,12 +1,14 @@
-"""Which need an answer is for. A client decides it too, to know whether to send the text."""
+"""Chooses the need that an answer is for.
 
-from typing import Any
+The command line makes this choice as well as the server, so that it never sends a secret's text.
+"""
 
+from cruxd.protocol.threads.routes import Question
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
 
-def choose_need(item: int, open_needs: list[dict[str, Any]], wanted: int | None) -> dict[str, Any]:
+def choose_need(item: int, open_needs: list[Question], wanted: int | None) -> Question:
     matching = [need for need in open_needs if wanted in (None, need["need"])]
     if not matching:
         which = "open need" if wanted is None else f"open need {wanted}"

@@ -17,10 +17,8 @@ from cruxd.protocol.base import (
     Wait,
 )
 from cruxd.protocol.threads import routes
+from cruxd.protocol.threads.routes import NeedKind, State, Topic
 
-State = Literal["idle", "acknowledged", "working", "blocked", "done", "dropped"]
-NeedKind = Literal["decide", "answer", "secret", "desk", "world"]
-Topic = Literal["items", "activities", "decisions"]
 Page = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -149,4 +147,4 @@ class Tail(Operation):
 
     @classmethod
     def writes(cls) -> bool:
-        return True  # presence
+        return True  # Though it is a GET, a tail records that its actor is present.

@@ -1,18 +1,160 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
 from cruxd.protocol.wire import Route
 
-PUSH = Route[Any]("POST /api/items")
-LIST = Route[Any]("GET /api/items")
-SHOW = Route[Any]("GET /api/items/{item}")
-ACCEPT = Route[Any]("POST /api/items/{item}/accept")
-ACTIVITY = Route[Any]("POST /api/activities")
-NEED = Route[Any]("POST /api/items/{item}/needs")
-NEEDS = Route[Any]("GET /api/needs")
-ANSWER = Route[Any]("POST /api/items/{item}/answer")
-ROUTE = Route[Any]("POST /api/items/{item}/route")
-DONE = Route[Any]("POST /api/items/{item}/done")
-PROJECTS = Route[Any]("GET /api/projects")
-TAIL = Route[Any]("GET /api/events")
+State = Literal["idle", "acknowledged", "working", "blocked", "done", "dropped"]
+NeedKind = Literal["decide", "answer", "secret", "desk", "world"]
+Topic = Literal["items", "activities", "decisions"]
+
+
+class ThreadSummary(TypedDict):
+    """A thread as it stands after the operation."""
+
+    id: int
+    project: str
+    state: State
+    title: str | None
+    status: str | None
+
+
+class ListedThread(ThreadSummary):
+    """A thread in a list. `text` is only the start of its text."""
+
+    text: str
+    branch: str | None
+    created_at: float
+    updated_at: float
+    ending: str | None
+
+
+class Post(TypedDict):
+    """One activity on a thread. `run` is the run that it came from or is about."""
+
+    id: int
+    topic: str
+    type: str
+    actor: str
+    run: str | None
+    at: float
+    text: str
+
+
+class Question(TypedDict):
+    """A need that is waiting for its answer. `need` is its id, and `actor` raised it."""
+
+    need: int
+    kind: NeedKind
+    actor: str
+    question: str
+    at: float
+
+
+class ThreadPage(ThreadSummary):
+    """A thread with a page of its activities, oldest first. `older` says that more precede them."""
+
+    text: str
+    run: str | None
+    workdir: str | None
+    branch: str | None
+    created_at: float
+    updated_at: float
+    needs: list[Question]
+    activities: list[Post]
+    older: bool
+
+
+class Posted(TypedDict):
+    """The new activity's id, and where it was posted. `item` is null for a post on a project."""
+
+    id: int
+    item: int | None
+    project: str
+
+
+class NeedRaised(ThreadSummary):
+    """The blocked thread, and the id of its new need."""
+
+    item: int
+    need: int
+
+
+class OpenNeed(Question):
+    """An open need with its thread. Both `id` and `item` are the thread's number."""
+
+    id: int
+    item: int
+    project: str
+    title: str
+
+
+class NeedAnswered(ThreadSummary):
+    """The thread, and the need that was answered. `resuming` says that its worker will go on."""
+
+    need: int
+    kind: NeedKind
+    resuming: bool
+
+
+class ThreadClosed(ThreadSummary):
+    """The closed thread. `run` is a run that is being stopped, and `slug` names a change."""
+
+    run: str | None
+    slug: str | None
+
+
+class Tailer(TypedDict):
+    """Someone who has tailed a project under a name. `present` says that they still do."""
+
+    actor: str
+    host: str | None
+    seen_at: float
+    present: bool
+
+
+class LeadHost(TypedDict):
+    """The host that runs a native lead."""
+
+    host: str | None
+    host_name: str | None
+
+
+class Project(TypedDict):
+    """A project. `open` counts its open threads, and `lead` is the state of its lead."""
+
+    slug: str
+    open: int
+    hosts: list[str]
+    crew: list[str]
+    tails: list[Tailer]
+    lead: str
+    native: LeadHost | None
+
+
+class Event(Post):
+    """A post with its project and its thread. `item` is null for a post on a project."""
+
+    project: str
+    item: int | None
+
+
+class Events(TypedDict):
+    """The next events, oldest first. Pass `cursor` as `after` to go on from them."""
+
+    events: list[Event]
+    cursor: int
+
+
+PUSH = Route[ThreadSummary]("POST /api/items")
+LIST = Route[list[ListedThread]]("GET /api/items")
+SHOW = Route[ThreadPage]("GET /api/items/{item}")
+ACCEPT = Route[ThreadSummary]("POST /api/items/{item}/accept")
+ACTIVITY = Route[Posted]("POST /api/activities")
+NEED = Route[NeedRaised]("POST /api/items/{item}/needs")
+NEEDS = Route[list[OpenNeed]]("GET /api/needs")
+ANSWER = Route[NeedAnswered]("POST /api/items/{item}/answer")
+ROUTE = Route[ThreadSummary]("POST /api/items/{item}/route")
+DONE = Route[ThreadClosed]("POST /api/items/{item}/done")
+PROJECTS = Route[list[Project]]("GET /api/projects")
+TAIL = Route[Events]("GET /api/events")

@@ -15,7 +15,16 @@ from cruxd.protocol.accounts.operations import (
     Settings,
     WorkerSilence,
 )
-from cruxd.protocol.base import Role
+from cruxd.protocol.accounts.routes import (
+    AccountSettings,
+    ListedAccount,
+    NewToken,
+    Revoked,
+    Role,
+    SilenceSettings,
+    TargetsSet,
+    Token,
+)
 from cruxd.server.accounts.queries import (
     ACCOUNT_NAMED,
     ADD_ACCOUNT,
@@ -28,7 +37,7 @@ from cruxd.server.accounts.queries import (
     TOKEN_IDS,
 )
 from cruxd.server.hub import Caller, Handler, fingerprint, new_token
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.web import sessions
 from cruxd.system.errors import Refusal
 
@@ -50,20 +59,20 @@ async def _add(tx: Tx, name: str, push_urls: tuple[str, ...]) -> int:
         error = invalid.errors()[0]
         variable = f"CRUX_WORKER_SILENCE_{error['loc'][0]}".upper()
         raise Refusal(f"{variable}, in the server's environment: {error['msg']}.") from None
-    row = await tx.one(ADD_ACCOUNT, name=name, push_urls=json.dumps(push_urls), **dict(silence))
+    account = await tx.one(ADD_ACCOUNT, name=name, push_urls=json.dumps(push_urls), **dict(silence))
     tx.ring("accounts")
-    return int(row["id"])
+    return account
 
 
 async def _named(tx: Tx, name: str) -> int:
-    if not (row := await tx.first(ACCOUNT_NAMED, name=name)):
+    if (account := await tx.first(ACCOUNT_NAMED, name=name)) is None:
         raise Refusal(f"There is no account {name}. `cruxd account list` shows them.", "not_found")
-    return int(row["id"])
+    return account
 
 
 async def issue_token(
     tx: Tx, owner: int, role: Role = "user", actor: str | None = None, project: str | None = None
-) -> Row:
+) -> Token:
     token = new_token()
     await tx.run(
         ADD_TOKEN,
@@ -76,29 +85,29 @@ async def issue_token(
     return {"token": token, "token_id": fingerprint(token)[:12]}
 
 
-async def accounts(tx: Tx, caller: Caller, op: Accounts) -> list[Row]:
+async def accounts(tx: Tx, caller: Caller, op: Accounts) -> list[ListedAccount]:
     return [
-        {
-            "id": row["id"],
-            "name": row["name"],
-            "push_targets": len(json.loads(row["push_urls"])),
-            "tokens": [t["id"] for t in await tx.all(TOKEN_IDS, owner=row["id"])],
-        }
-        for row in await tx.all(ALL_ACCOUNTS)
+        ListedAccount(
+            id=account.id,
+            name=account.name,
+            push_targets=len(account.push_urls),
+            tokens=await tx.all(TOKEN_IDS, owner=account.id),
+        )
+        for account in await tx.all(ALL_ACCOUNTS)
     ]
 
 
-async def add_account(tx: Tx, caller: Caller, op: AddAccount) -> Row:
-    if await tx.first(ACCOUNT_NAMED, name=op.name):
+async def add_account(tx: Tx, caller: Caller, op: AddAccount) -> NewToken:
+    if await tx.first(ACCOUNT_NAMED, name=op.name) is not None:
         raise Refusal(f"{op.name} exists. `cruxd account token {op.name}` makes another token.")
-    return {"name": op.name} | await issue_token(tx, await _add(tx, op.name, op.push_urls))
+    return {"name": op.name, **await issue_token(tx, await _add(tx, op.name, op.push_urls))}
 
 
-async def add_token(tx: Tx, caller: Caller, op: AddToken) -> Row:
-    return {"name": op.name} | await issue_token(tx, await _named(tx, op.name))
+async def add_token(tx: Tx, caller: Caller, op: AddToken) -> NewToken:
+    return {"name": op.name, **await issue_token(tx, await _named(tx, op.name))}
 
 
-async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
+async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Revoked:
     token_id = fingerprint(op.token)[:12] if op.token and op.token.startswith("crux_") else op.token
     owner = await _named(tx, op.name)
     revoked = await tx.all(REVOKE_TOKENS, owner=owner, id=token_id)
@@ -109,28 +118,24 @@ async def revoke(tx: Tx, caller: Caller, op: Revoke) -> Row:
     return {"name": op.name, "revoked": len(revoked), "signed_out": signed_out}
 
 
-async def set_push_targets(tx: Tx, caller: Caller, op: SetPushTargets) -> Row:
+async def set_push_targets(tx: Tx, caller: Caller, op: SetPushTargets) -> TargetsSet:
     owner = await _named(tx, op.name)
     await tx.run(SET_PUSH_URLS, owner=owner, push_urls=json.dumps(op.push_urls))
     return {"name": op.name, "targets": len(op.push_urls)}
 
 
-async def settings(tx: Tx, caller: Caller, op: Settings) -> Row:
+async def settings(tx: Tx, caller: Caller, op: Settings) -> AccountSettings:
     account = await tx.one(GET_ACCOUNT)
-    return {
-        "worker_silence": {
-            "minutes": account["silence_minutes"],
-            "reap": bool(account["silence_reap"]),
-            "notify": bool(account["silence_notify"]),
-        }
-    }
-
-
-async def change_settings(tx: Tx, caller: Caller, op: ChangeSettings) -> Row:
-    silence = (await settings(tx, caller, Settings()))["worker_silence"]
-    silence |= op.worker_silence.model_dump(exclude_unset=True)
-    await tx.run(SET_SILENCE, **silence)
+    silence = SilenceSettings(
+        minutes=account.silence_minutes, reap=account.silence_reap, notify=account.silence_notify
+    )
     return {"worker_silence": silence}
+
+
+async def change_settings(tx: Tx, caller: Caller, op: ChangeSettings) -> AccountSettings:
+    before = (await settings(tx, caller, Settings()))["worker_silence"]
+    await tx.run(SET_SILENCE, **{**before, **op.worker_silence.model_dump(exclude_unset=True)})
+    return await settings(tx, caller, Settings())
 
 
 HANDLERS: list[Handler] = [

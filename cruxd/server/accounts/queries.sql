@@ -1,5 +1,5 @@
 -- name: all_accounts
-SELECT id, name, push_urls FROM accounts ORDER BY id;
+SELECT * FROM accounts ORDER BY id;
 
 -- name: token_ids
 SELECT substr(hash, 1, 12) AS id FROM tokens WHERE account = :owner ORDER BY created_at;
@@ -11,7 +11,7 @@ SELECT * FROM accounts WHERE id = :account;
 SELECT id FROM accounts WHERE name = :name;
 
 -- name: add_account
--- Numbered here, as PostgreSQL's own numbers can skip, and the first account must be 1.
+-- The id is chosen here, because PostgreSQL's sequences can skip and the first account must be 1.
 INSERT INTO accounts (id, name, silence_minutes, silence_reap, silence_notify, push_urls)
 VALUES ((SELECT coalesce(max(id), 0) + 1 FROM accounts), :name, :minutes, :reap, :notify, :push_urls)
 RETURNING id;

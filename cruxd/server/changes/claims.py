@@ -56,7 +56,7 @@ async def halt(tx: Tx, name: str, cancel: Cancel, *, sparing: str | None = None)
     """Ends an agent's turn, unless that is the run to spare, and drops the mail for its next."""
     if not (agent := await members.find(tx, name)):
         return
-    await members.save(tx, agent | {"inbox_at": (await tx.one(LATEST_EVENT))["id"]})
+    await members.save(tx, agent | {"inbox_at": await tx.one(LATEST_EVENT)})
     if agent["run"] not in (None, sparing):
         await endings.stop(tx, await tx.one(GET_RUN, id=agent["run"]), cancel)
 

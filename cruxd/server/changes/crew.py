@@ -110,7 +110,7 @@ async def grant(tx: Tx, caller: Caller, op: GiveGrant) -> Row:
         raise Refusal(
             f"A lead's name starts with lead-. Try `cruxd grant lead-{project}`.", "invalid"
         )
-    slugs = [row["slug"] for row in await tx.all(PROJECT_SLUGS)]
+    slugs = await tx.all(PROJECT_SLUGS)
     if not op.project and project not in slugs:
         known = ", ".join(slugs) or "none yet"
         raise Refusal(

@@ -60,7 +60,7 @@ async def _far_behind(tx: Tx, lead: Row) -> bool:
 
 async def _introduce(tx: Tx, lead: Row) -> None:
     """Starts its inbox from now, with the open threads in place of their history."""
-    await members.save(tx, lead | {"inbox_at": (await tx.one(LATEST_EVENT))["id"]})
+    await members.save(tx, lead | {"inbox_at": await tx.one(LATEST_EVENT)})
     threads = await tx.all(OPEN_THREADS, project=lead["project"], limit=_LISTED + 1)
     if threads:
         more = " There are more; `crux list` has them all." * (len(threads) > _LISTED)

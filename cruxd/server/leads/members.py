@@ -10,6 +10,7 @@ from typing import Literal
 from cruxd.contract import notes
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs.operations import Options
+from cruxd.protocol.threads.routes import Event
 from cruxd.server.leads.queries import ENLIST_MEMBER, LAST_TURN, MEMBERS, SAVE_MEMBER
 from cruxd.server.runs import queue
 from cruxd.server.runs.rows import Run
@@ -61,7 +62,7 @@ async def enlist(
         model=model,
         native=native,
         host=host,
-        inbox_at=latest["id"],
+        inbox_at=latest,
     )
     tx.ring("events")
 
@@ -83,7 +84,7 @@ async def wake(tx: Tx) -> float | None:
     return min((a["retry_at"] - tx.now for a in idle if a["retry_at"] > tx.now), default=None)
 
 
-async def _inbox(tx: Tx, agent: Row) -> list[Row]:
+async def _inbox(tx: Tx, agent: Row) -> list[Event]:
     return await tx.all(
         EVENTS_AFTER if agent["kind"] == "lead" else MESSAGES_AFTER,
         project=agent["project"],
@@ -100,7 +101,7 @@ async def _is_tailing(tx: Tx, name: str) -> bool:
     return any(t["actor"] == name and t["until"] > tx.now for t in await tx.all(PRESENCE))
 
 
-async def _queue_turn(tx: Tx, agent: Row, events: list[Row]) -> None:
+async def _queue_turn(tx: Tx, agent: Row, events: list[Event]) -> None:
     if agent["kind"] == "crew" and await _is_tailing(tx, agent["name"]):
         return await save(tx, agent | {"native": False})  # or it would hear everything twice
     thread = await threads.load(tx, agent["item"]) if agent["item"] else None
@@ -131,7 +132,7 @@ def _can_resume(agent: Row, last: Run, thread: threads.Thread | None) -> bool:
     return bool(last["session_id"] and same_place and agent["failures"] < 2)
 
 
-def _turn_brief(name: str, events: list[Row]) -> str:
+def _turn_brief(name: str, events: list[Event]) -> str:
     """As JSON, so that no event's text can pass for another event, or for another sender."""
     lines = []
     for event in events:

@@ -1,1 +1,1 @@
-"""Notifications: the pushes that reach the owner's phone."""
+"""Notifications: the short alerts that reach the owner's phone."""

@@ -1,13 +1,27 @@
 """The queries in queries.sql, and the values that their rows become."""
 
-from cruxd.server.store import Row, SqlFile
+from dataclasses import dataclass
+
+from cruxd.server.store import SqlFile
+
+
+@dataclass(frozen=True)
+class Notification:
+    """The next notification that one target is owed."""
+
+    id: int
+    item: int | None
+    title: str
+    body: str
+    oldest: int  # This is the lowest id among all that the target is owed.
+
 
 _SQL = SqlFile.beside(__file__)
 
 ADD_NOTIFICATION = _SQL.statement("add_notification")
-NEWEST_UNSENT = _SQL.query("newest_unsent", Row)
-NEXT_FOR_TARGET = _SQL.query("next_for_target", Row)
+NEWEST_UNSENT = _SQL.query("newest_unsent", int)
+NEXT_FOR_TARGET = _SQL.query("next_for_target", Notification)
 COUNT_FAILURE = _SQL.statement("count_failure")
-TARGETS_REACHED = _SQL.query("targets_reached", Row)
+TARGETS_REACHED = _SQL.query("targets_reached", str)
 SET_TARGETS_REACHED = _SQL.statement("set_targets_reached")
 SETTLE_NOTIFICATIONS = _SQL.statement("settle_notifications")

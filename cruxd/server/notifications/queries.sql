@@ -3,10 +3,10 @@ INSERT INTO pushes (account, item, at, due_at, title, body)
 VALUES (:account, :item, :now, :now, :title, :body);
 
 -- name: newest_unsent
-SELECT max(id) AS id FROM pushes WHERE account = :account AND due_at IS NOT NULL;
+SELECT coalesce(max(id), 0) AS id FROM pushes WHERE account = :account AND due_at IS NOT NULL;
 
 -- name: next_for_target
--- The least tried goes first, so that one push which a target refuses holds up no other.
+-- The least tried notification goes first, so that one which a target refuses delays no other.
 SELECT id, item, title, body, min(id) OVER () AS oldest FROM pushes
 WHERE account = :account AND due_at IS NOT NULL AND reached NOT LIKE :target
 ORDER BY attempts, id LIMIT 1;

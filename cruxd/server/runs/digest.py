@@ -7,6 +7,7 @@ from cruxd.contract import notes
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs.digest import Diff, DiffBranch, Digest, OpenAmong, PushDigest
 from cruxd.protocol.runs.operations import Ps
+from cruxd.protocol.threads.routes import OpenNeed
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.handlers import ps
@@ -63,7 +64,7 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> Row:
 
 
 def _place(
-    thread: ThreadNews, last: Outcome | None, needs: list[Row], run: Row | None, since: float
+    thread: ThreadNews, last: Outcome | None, needs: list[OpenNeed], run: Row | None, since: float
 ) -> tuple[str, str, str] | None:
     """The thread's list, the line that says why it is there, and the command that comes next."""
     item, closed = thread.item, thread.state in CLOSED

@@ -1,17 +1,24 @@
 """The thread verbs."""
 
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 from cruxd.contract.outcome import Cancel, Ending
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.changes.operations import Complete
 from cruxd.protocol.threads.operations import Accept, Activity, Done, List, Push, Route, Show
+from cruxd.protocol.threads.routes import (
+    ListedThread,
+    Posted,
+    ThreadClosed,
+    ThreadPage,
+    ThreadSummary,
+)
 from cruxd.server.changes import handlers as change_handlers
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.runs import endings, queue, reconciler
+from cruxd.server.runs import endings, reconciler
 from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, RUN_HEARD
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import search, thread_limits, threads
 from cruxd.server.threads.closing import close
 from cruxd.server.threads.queries import (
@@ -24,7 +31,7 @@ from cruxd.server.threads.queries import (
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 
-# cruxd's own words. A post that took one of these types could pass for an ending.
+# Only cruxd posts these types. A caller's post with one of them could pass for a run's ending.
 _RESERVED = {
     *get_args(Ending),
     *("pushed", "accepted", "spawned", "silent", "need", "answer", "message"),
@@ -33,7 +40,7 @@ _RESERVED = {
 
 
 async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
-    """Notes who has spoken on a thread: a human, or its own worker."""
+    """A human's word resets the bounds on agents, and a worker's word shows that it is alive."""
     if caller.kind == "human":
         thread.spawns = 0
         await thread_limits.human_spoke(tx, thread.project)
@@ -42,14 +49,14 @@ async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
         reconciler.take_back_status(thread)
 
 
-async def push(tx: Tx, caller: Caller, op: Push) -> Row:
+async def push(tx: Tx, caller: Caller, op: Push) -> ThreadSummary:
     thread = await threads.create(
         tx, op.project, op.text, caller.name, title=op.title, filed=caller.kind == "lead"
     )
     return thread.summary()
 
 
-async def list_threads(tx: Tx, caller: Caller, op: List) -> list[Row]:
+async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread]:
     return await tx.all(
         LIST_THREADS,
         project=caller.project or op.project,
@@ -61,23 +68,25 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[Row]:
     )
 
 
-async def show(tx: Tx, caller: Caller, op: Show) -> dict[str, Any]:
+async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
     thread = await threads.load(tx, op.item, caller)
     latest = await tx.all(EVENTS_OF_THREAD, item=op.item, before=op.before, limit=op.limit + 1)
     needs = await tx.all(NEEDS_OF, item=op.item, state="open")
-    details = ("text", "run", "workdir", "branch", "created_at", "updated_at")
-    return thread.summary() | {
-        **{key: getattr(thread, key) for key in details},
-        "needs": [
-            {"need": need["id"], **{key: need[key] for key in ("kind", "actor", "question", "at")}}
-            for need in needs
-        ],
+    return {
+        **thread.summary(),
+        "text": thread.text,
+        "run": thread.run,
+        "workdir": thread.workdir,
+        "branch": thread.branch,
+        "created_at": thread.created_at,
+        "updated_at": thread.updated_at,
+        "needs": [need.as_question() for need in needs],
         "activities": latest[: op.limit][::-1],
         "older": len(latest) > op.limit,
     }
 
 
-async def accept(tx: Tx, caller: Caller, op: Accept) -> Row:
+async def accept(tx: Tx, caller: Caller, op: Accept) -> ThreadSummary:
     thread = await threads.load(tx, op.item, caller)
     if op.reopen:
         await threads.reopen(tx, thread, caller.name)
@@ -89,7 +98,7 @@ async def accept(tx: Tx, caller: Caller, op: Accept) -> Row:
     return thread.summary()
 
 
-async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
+async def activity(tx: Tx, caller: Caller, op: Activity) -> Posted:
     if op.type.lower() in _RESERVED:
         raise Refusal(f"Only cruxd posts activities of type {op.type}. Use --type note.", "invalid")
     item = caller.item if op.item is None else op.item
@@ -111,9 +120,9 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Row:
     return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
 
 
-async def route(tx: Tx, caller: Caller, op: Route) -> Row:
+async def route(tx: Tx, caller: Caller, op: Route) -> ThreadSummary:
     thread = await threads.load(tx, op.item, caller)
-    slugs = [row["slug"] for row in await tx.all(PROJECT_SLUGS)]
+    slugs = await tx.all(PROJECT_SLUGS)
     if op.project not in slugs:
         raise Refusal(
             f"There is no project {op.project}. There are: {', '.join(slugs)}.", "not_found"
@@ -128,16 +137,17 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
     if caller.kind == "lead":
         await thread_limits.count(tx, op.project)
     run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
-    if run and run["state"] == "queued":  # it would start in the wrong repo
+    if run and run.state == "queued":  # The run would start in the wrong repo.
         await endings.stop(tx, run, Cancel(actor=caller.name, note=f"moved to {op.project}"))
         thread = await threads.load(tx, op.item)
     text = f"moved from {thread.project} to {op.project}: {op.note}"
-    if thread.branch:  # it is a branch of the old project's repo
+    if thread.branch:  # The branch is in the old project's repo.
         text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
         thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
     thread.project, thread.filed = op.project, thread.filed or caller.kind == "lead"
     last = await tx.first(LAST_CONVERSATION, item=thread.id, project=op.project)
-    if last and last["outcome"] and (left := queue.outcome_of(last)).worktree:  # it is coming back
+    if last and last.outcome and (left := last.outcome).worktree:
+        # The thread has been in this project before, so it takes its old worktree back.
         endings.keep_worktree(thread, last, left.workdir, left.branch, left.base)
     thread.move("route")
     if not (thread.closed or thread.run):
@@ -148,16 +158,16 @@ async def route(tx: Tx, caller: Caller, op: Route) -> Row:
     return thread.summary()
 
 
-async def done(tx: Tx, caller: Caller, op: Done) -> Any:
+async def done(tx: Tx, caller: Caller, op: Done) -> ThreadClosed | Pending[ThreadClosed]:
     thread = await threads.load(tx, op.item, caller)
     if thread.change and not op.drop and thread.state != "done":
         same = Complete(slug=thread.change, note=op.note, status=op.status, actor=op.actor)
         reply = await change_handlers.complete(tx, caller, same)
-        return (
-            replace(reply, then=same, patience=same.wait) if isinstance(reply, Pending) else reply
-        )
+        if isinstance(reply, Pending):
+            return replace(reply, then=same, patience=same.wait)
+        return reply  # type: ignore[return-value]  # TRANSITION
     await close(tx, thread, caller.name, note=op.note, status=op.status, drop=op.drop)
-    return thread.summary() | {"run": thread.run}
+    return {**thread.summary(), "run": thread.run, "slug": thread.change}
 
 
 HANDLERS: list[Handler] = [push, list_threads, show, accept, activity, route, done]

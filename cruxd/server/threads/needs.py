@@ -3,11 +3,12 @@
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.threads.needs import choose_need
 from cruxd.protocol.threads.operations import Answer, Need, Needs
+from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.leads import members
 from cruxd.server.runs import queue
 from cruxd.server.runs.handlers import count_spawn
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.handlers import hear
 from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF, OPEN_NEEDS
@@ -19,7 +20,7 @@ _ACKNOWLEDGED = (
 )
 
 
-async def need(tx: Tx, caller: Caller, op: Need) -> Row:
+async def need(tx: Tx, caller: Caller, op: Need) -> NeedRaised:
     thread = await threads.load(tx, op.item, caller)
     if op.reopen and caller.role in LEADS:
         await threads.reopen(tx, thread, caller.name)
@@ -27,34 +28,35 @@ async def need(tx: Tx, caller: Caller, op: Need) -> Row:
     thread.status = op.status or one_line(f"needs you: {op.question}")
     await hear(tx, thread, caller)
     await threads.save(tx, thread)
-    return thread.summary() | {"item": thread.id, "need": raised["id"]}
+    return {**thread.summary(), "item": thread.id, "need": raised}
 
 
-async def needs(tx: Tx, caller: Caller, op: Needs) -> list[Row]:
+async def needs(tx: Tx, caller: Caller, op: Needs) -> list[OpenNeed]:
     return await tx.all(OPEN_NEEDS, project=caller.project or op.project)
 
 
-async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
+async def answer(tx: Tx, caller: Caller, op: Answer) -> NeedAnswered:
     thread = await threads.load(tx, op.item, caller)
     actor = caller.name
-    open_needs = await tx.all(NEEDS_OF, item=op.item, state="open")
-    asked = choose_need(op.item, [need | {"need": need["id"]} for need in open_needs], op.need)
-    if asked["actor"] == actor and caller.kind != "human":
+    open_needs = {need.id: need for need in await tx.all(NEEDS_OF, item=op.item, state="open")}
+    questions = [need.as_question() for need in open_needs.values()]
+    asked = open_needs[choose_need(op.item, questions, op.need)["need"]]
+    if asked.actor == actor and caller.kind != "human":
         raise Refusal(
             f"You raised this need on #{op.item}, so it is the owner's to answer.", "forbidden"
         )
-    text = _ACKNOWLEDGED if asked["kind"] == "secret" else op.text
-    resuming = op.resume and asked["run_kind"] == "worker"
+    text = _ACKNOWLEDGED if asked.kind == "secret" else op.text
+    resuming = op.resume and asked.run_kind == "worker"
     await tx.run(
         ANSWER_NEED,
-        id=asked["id"],
+        id=asked.id,
         state="resuming" if resuming else "closed",
         answer=text,
         actor=actor,
     )
     await threads.post(tx, thread, "answer", actor, text, topic="decisions")
-    if op.resume and asked["run_kind"] == "crew" and (to := await members.find(tx, asked["actor"])):
-        await members.message(tx, to, actor, f"You asked: {asked['question']}\n\nAnswer: {text}")
+    if op.resume and asked.run_kind == "crew" and (to := await members.find(tx, asked.actor)):
+        await members.message(tx, to, actor, f"You asked: {asked.question}\n\nAnswer: {text}")
 
     thread.open_needs -= 1
     thread.answers_due += resuming
@@ -66,7 +68,7 @@ async def answer(tx: Tx, caller: Caller, op: Answer) -> Row:
         count_spawn(thread, caller)
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
-    return thread.summary() | {"need": asked["id"], "kind": asked["kind"], "resuming": resuming}
+    return {**thread.summary(), "need": asked.id, "kind": asked.kind, "resuming": resuming}
 
 
 HANDLERS: list[Handler] = [need, needs, answer]

@@ -1,32 +1,112 @@
 """The queries in queries.sql, and the values that their rows become."""
 
-from cruxd.server.store import Row, SqlFile
+from dataclasses import dataclass
+
+from cruxd.protocol.threads.routes import (
+    Event,
+    ListedThread,
+    NeedKind,
+    OpenNeed,
+    Post,
+    Question,
+    State,
+)
+from cruxd.server.store import SqlFile
+from cruxd.server.store.sql import Subscripts
+
+
+@dataclass
+class ThreadRow:
+    """A row of `items`. The fields with defaults are gathered from other tables."""
+
+    id: int
+    account: int
+    project: str
+    state: State
+    title: str | None
+    status: str | None
+    line: str  # The start of the text stands in for a missing title.
+    filed: bool  # A lead put the thread in this project.
+    spawns: int  # Agents have started this many runs since a human last spoke.
+    host: str | None
+    workdir: str | None
+    branch: str | None
+    base: str | None
+    merged: str | None  # This is the last commit of the branch that was merged.
+    created_at: float
+    updated_at: float
+    text: str
+    run: str | None = None  # A thread has at most one open run.
+    open_needs: int = 0
+    answers_due: int = 0  # The worker that asked has yet to be given this many answers.
+    dependants: int = 0  # This many runs are queued `--after` the thread.
+    change: str | None = None  # A thread that is a change has a slug.
+
+
+@dataclass(frozen=True)
+class NeedRow(Subscripts):
+    """A need that is open, or whose answer has yet to reach the worker that asked."""
+
+    id: int
+    kind: NeedKind
+    actor: str
+    run: str | None
+    run_kind: str | None
+    at: float
+    question: str
+    answer: str | None
+    answered_by: str | None
+
+    def as_question(self) -> Question:
+        return Question(
+            need=self.id, kind=self.kind, actor=self.actor, question=self.question, at=self.at
+        )
+
+
+@dataclass(frozen=True)
+class ProjectRow(Subscripts):
+    """A project, with the number of its open threads."""
+
+    slug: str
+    open: int
+
+
+@dataclass(frozen=True)
+class Presence(Subscripts):
+    """The last tail under one name. Its actor counts as present up to the time `until`."""
+
+    project: str  # This is empty for a tail of every project.
+    actor: str
+    host: str | None
+    seen_at: float
+    until: float
+
 
 _SQL = SqlFile.beside(__file__)
 
 ADD_PROJECT = _SQL.statement("add_project")
-ALL_PROJECTS = _SQL.query("all_projects", Row)
+ALL_PROJECTS = _SQL.query("all_projects", ProjectRow)
 COUNT_OPEN = _SQL.statement("count_open")
-PROJECT_SLUGS = _SQL.query("project_slugs", Row)
-ADD_THREAD = _SQL.query("add_thread", Row)
-GET_THREAD = _SQL.query("get_thread", Row)
+PROJECT_SLUGS = _SQL.query("project_slugs", str)
+ADD_THREAD = _SQL.query("add_thread", ThreadRow)
+GET_THREAD = _SQL.query("get_thread", ThreadRow)
 SAVE_THREAD = _SQL.statement("save_thread")
-LIST_THREADS = _SQL.query("list_threads", Row)
-ADD_NEED = _SQL.query("add_need", Row)
-NEEDS_OF = _SQL.query("needs_of", Row)
-OPEN_NEEDS = _SQL.query("open_needs", Row)
+LIST_THREADS = _SQL.query("list_threads", ListedThread)
+ADD_NEED = _SQL.query("add_need", int)
+NEEDS_OF = _SQL.query("needs_of", NeedRow)
+OPEN_NEEDS = _SQL.query("open_needs", OpenNeed)
 ANSWER_NEED = _SQL.statement("answer_need")
 CLOSE_NEEDS = _SQL.statement("close_needs")
-COUNT_FILED_THREAD = _SQL.query("count_filed_thread", Row)
+COUNT_FILED_THREAD = _SQL.query("count_filed_thread", int)
 FORGET_FILED_THREADS = _SQL.statement("forget_filed_threads")
 ADD_WORDS = _SQL.statement("add_words")
 FORGET_OTHER_WORDS = _SQL.statement("forget_other_words")
-RARE_WORD = _SQL.query("rare_word", Row)
-ADD_EVENT = _SQL.query("add_event", Row)
-EVENTS_OF_THREAD = _SQL.query("events_of_thread", Row)
-EVENTS_AFTER = _SQL.query("events_after", Row)
-MESSAGES_AFTER = _SQL.query("messages_after", Row)
-LATEST_EVENT = _SQL.query("latest_event", Row)
-FIRST_EVENT_OF_OPEN_THREADS = _SQL.query("first_event_of_open_threads", Row)
+RARE_WORD = _SQL.query("rare_word", str)
+ADD_EVENT = _SQL.query("add_event", int)
+EVENTS_OF_THREAD = _SQL.query("events_of_thread", Post)
+EVENTS_AFTER = _SQL.query("events_after", Event)
+MESSAGES_AFTER = _SQL.query("messages_after", Event)
+LATEST_EVENT = _SQL.query("latest_event", int)
+FIRST_EVENT_OF_OPEN_THREADS = _SQL.query("first_event_of_open_threads", int)
 MARK_PRESENT = _SQL.statement("mark_present")
-PRESENCE = _SQL.query("presence", Row)
+PRESENCE = _SQL.query("presence", Presence)

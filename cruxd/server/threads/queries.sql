@@ -33,7 +33,7 @@ UPDATE items SET project = :project, state = :state, title = :title, status = :s
 WHERE id = :id;
 
 -- name: list_threads
--- The idle bound on `id` makes SQLite read a word's threads in order, and stop at the limit.
+-- `id > 0` is always true, but it makes SQLite read a word's threads in order and stop early.
 -- The `+ 0` keeps PostgreSQL from reading all words in the order of their threads.
 SELECT id, project, state, title, status, line AS text, branch, created_at, updated_at,
     (SELECT ending FROM runs WHERE item = items.id ORDER BY seq DESC LIMIT 1) AS ending
@@ -86,7 +86,7 @@ RETURNING unheard;
 DELETE FROM filings WHERE account = :account AND project = :project;
 
 -- name: add_words
--- Without the WHERE, SQLite would take the ON for a join's.
+-- Without the WHERE, SQLite would parse ON CONFLICT as the start of a join condition.
 INSERT INTO words (account, item, word) SELECT :account, :item, key FROM json_each(:words) WHERE TRUE
 ON CONFLICT DO NOTHING;
 
@@ -126,7 +126,7 @@ WHERE account = :account AND recipient = :actor AND id > :after ORDER BY id LIMI
 SELECT coalesce(max(id), 0) AS id FROM events WHERE account = :account;
 
 -- name: first_event_of_open_threads
-SELECT min(id) AS id FROM events WHERE item = (
+SELECT coalesce(min(id), 0) AS id FROM events WHERE item = (
     SELECT min(id) FROM items WHERE account = :account AND state NOT IN ('done', 'dropped')
         AND project = :project -- if project
 );

@@ -6,7 +6,7 @@ the thread falls back to its resting state, so it never goes on looking busy.
 
 from typing import Literal
 
-from cruxd.protocol.threads.operations import State
+from cruxd.protocol.threads.routes import State
 
 Move = Literal["accept", "need", "answer", "rest", "route", "done", "drop", "reopen"]
 CLOSED: tuple[State, ...] = ("done", "dropped")

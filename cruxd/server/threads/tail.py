@@ -1,14 +1,13 @@
-"""The tail, and the projects with the presence that it gives their leads."""
-
-from typing import Any
+"""The tail of events, and the list of projects, which shows who is tailing each."""
 
 from cruxd.contract.lead_brief import name_of
 from cruxd.protocol.threads.operations import Projects, Tail
+from cruxd.protocol.threads.routes import Events, LeadHost, Project, Tailer
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.leads.handlers import native_state
 from cruxd.server.leads.queries import MEMBERS
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads.queries import (
     ALL_PROJECTS,
     EVENTS_AFTER,
@@ -16,12 +15,13 @@ from cruxd.server.threads.queries import (
     LATEST_EVENT,
     MARK_PRESENT,
     PRESENCE,
+    ProjectRow,
 )
 
-_GRACE = 15  # for a tail to come back between two polls
+_GRACE = 15  # A tail has this many seconds between two polls before it counts as away.
 
 
-async def tail(tx: Tx, caller: Caller, op: Tail) -> dict[str, Any] | Pending[Any]:
+async def tail(tx: Tx, caller: Caller, op: Tail) -> Events | Pending[Events]:
     project, actor = caller.project or op.project, caller.actor or op.actor
     tx.watch(f"events:{project}" if project else "events")
     if actor:
@@ -47,45 +47,52 @@ async def tail(tx: Tx, caller: Caller, op: Tail) -> dict[str, Any] | Pending[Any
     )
     if events:
         return {"events": events, "cursor": events[-1]["id"]}
-    latest = (await tx.one(LATEST_EVENT))["id"]
-    if cursor > latest:  # it is from another database
+    latest = await tx.one(LATEST_EVENT)
+    if cursor > latest:  # The cursor is from another database.
         return {"events": [], "cursor": await _first_cursor(tx, project, now=False)}
-    # The cursor passes what was filtered out, or every poll would read all of that again.
+    # The cursor moves past the events that were filtered out, or every poll would read them again.
     return Pending({"events": [], "cursor": latest}, then=op.model_copy(update={"after": latest}))
 
 
 async def _first_cursor(tx: Tx, project: str | None, *, now: bool) -> int:
-    first = None if now else (await tx.one(FIRST_EVENT_OF_OPEN_THREADS, project=project))["id"]
-    return int(first - 1 if first else (await tx.one(LATEST_EVENT))["id"])
+    first = 0 if now else await tx.one(FIRST_EVENT_OF_OPEN_THREADS, project=project)
+    return first - 1 if first else await tx.one(LATEST_EVENT)
 
 
-async def projects(tx: Tx, caller: Caller, op: Projects) -> list[Row]:
+async def projects(tx: Tx, caller: Caller, op: Projects) -> list[Project]:
     fleet = await hosts.everyone(tx)
-    roster = {agent["name"]: agent for agent in await tx.all(MEMBERS, name=None)}
-    crew = [agent for agent in roster.values() if agent["kind"] == "crew"]
-    tails = await tx.all(PRESENCE)
-    rows = await tx.all(ALL_PROJECTS)
-    for row in rows:
-        slug = row["slug"]
-        row["hosts"] = [h.name for h in fleet.values() if h.offer and slug in h.offer.projects]
-        row["crew"] = [agent["name"] for agent in crew if agent["project"] == slug]
-        row["tails"] = [
-            {"actor": tail["actor"], "host": tail["host"], "seen_at": tail["seen_at"]}
-            | {"present": tail["until"] > tx.now}
-            for tail in tails
-            if tail["project"] == slug and tail["actor"] not in row["crew"]
+    members = {member["name"]: member for member in await tx.all(MEMBERS, name=None)}
+    presence = await tx.all(PRESENCE)
+
+    def describe(row: ProjectRow) -> Project:
+        crew = [
+            name
+            for name, member in members.items()
+            if member["kind"] == "crew" and member["project"] == row.slug
         ]
-        row |= _lead(roster.get(name_of(slug)), row["tails"], fleet)
-    return rows
+        tails = [
+            Tailer(actor=t.actor, host=t.host, seen_at=t.seen_at, present=t.until > tx.now)
+            for t in presence
+            if t.project == row.slug and t.actor not in crew
+        ]
+        if (lead := members.get(name_of(row.slug))) and lead["native"]:
+            host = fleet.get(lead["host"] or "")
+            state = native_state(lead, fleet)
+            native = LeadHost(host=lead["host"], host_name=host.name if host else None)
+        else:
+            present = any(tailer["present"] for tailer in tails)
+            state, native = "tailing" if present else "away" if tails else "none", None
+        return Project(
+            slug=row.slug,
+            open=row.open,
+            hosts=[h.name for h in fleet.values() if h.offer and row.slug in h.offer.projects],
+            crew=crew,
+            tails=tails,
+            lead=state,
+            native=native,
+        )
 
-
-def _lead(agent: Row | None, tails: list[Row], fleet: dict[str, hosts.Host]) -> Row:
-    if agent and agent["native"]:
-        host = fleet.get(agent["host"])
-        native = {"host": agent["host"], "host_name": host and host.name}
-        return {"lead": native_state(agent, fleet), "native": native}
-    present = any(tail["present"] for tail in tails)
-    return {"lead": "tailing" if present else "away" if tails else "none", "native": None}
+    return [describe(row) for row in await tx.all(ALL_PROJECTS)]
 
 
 HANDLERS: list[Handler] = [tail, projects]

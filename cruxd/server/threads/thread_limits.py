@@ -12,10 +12,11 @@ UNHEARD = 20
 
 
 async def count(tx: Tx, project: str) -> None:
-    if (await tx.one(COUNT_FILED_THREAD, project=project))["unheard"] > UNHEARD:
+    if await tx.one(COUNT_FILED_THREAD, project=project) > UNHEARD:
         raise Refusal(
             f"Leads have filed {UNHEARD} threads in {project} since a human last spoke there.\n"
-            "Ask for a decision on an open thread, with `crux need --item ITEM --kind decide`."
+            "Ask for a decision on an open thread, with `crux need --item ITEM --kind decide`.",
+            "needs_human",
         )
 
 

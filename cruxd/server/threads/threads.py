@@ -1,14 +1,13 @@
 """A thread within a transaction: loading it, moving it, posting on it and alerting its owner."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from cruxd.protocol.base import LEADS
-from cruxd.protocol.threads.operations import State
+from cruxd.protocol.threads.routes import NeedKind, ThreadSummary
 from cruxd.server.changes.queries import SET_LIVE
 from cruxd.server.hub import Caller
 from cruxd.server.notifications.queries import ADD_NOTIFICATION
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import search, states, thread_limits
 from cruxd.server.threads.queries import (
     ADD_EVENT,
@@ -17,40 +16,19 @@ from cruxd.server.threads.queries import (
     COUNT_OPEN,
     GET_THREAD,
     SAVE_THREAD,
+    ThreadRow,
 )
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
 
 @dataclass
-class Thread:
-    """A row of `items`, to change and then `save`."""
-
-    id: int
-    account: int
-    project: str
-    state: State
-    title: str | None
-    status: str | None
-    line: str
-    filed: bool
-    spawns: int
-    host: str | None
-    workdir: str | None
-    branch: str | None
-    base: str | None
-    merged: str | None
-    created_at: float
-    updated_at: float
-    text: str
-    run: str | None = None  # its open run
-    open_needs: int = 0
-    answers_due: int = 0  # that the worker who asked has yet to hear
-    dependants: int = 0  # runs queued `--after` it
-    change: str | None = None  # its slug, if it is a change
+class Thread(ThreadRow):
+    """A thread that a handler changes in memory, and then passes to `save`."""
 
     def __post_init__(self) -> None:
-        self.counted_in, self.indexed_title = self.open_in, self.title  # as it was last saved
+        # `save` compares with these to keep the projects' counts and the search index up to date.
+        self.counted_in, self.indexed_title = self.open_in, self.title
 
     @property
     def open_in(self) -> str | None:
@@ -67,32 +45,34 @@ class Thread:
         if state is None:
             raise Refusal(
                 f"#{self.id} is {self.state}, so nothing was done.\n"
-                'Push a follow-up with `crux push "…"`, or pass --reopen.'
+                'Push a follow-up with `crux push "…"`, or pass --reopen.',
+                "thread_closed",
             )
         self.state = state
 
-    def summary(self) -> dict[str, Any]:
-        keys = ("id", "project", "state", "title", "status")
-        return {key: getattr(self, key) for key in keys}
+    def summary(self) -> ThreadSummary:
+        return ThreadSummary(
+            id=self.id, project=self.project, state=self.state, title=self.title, status=self.status
+        )
 
 
 async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
-    """Given a caller, it refuses a thread that is not theirs to touch."""
+    """Loads a thread. If a caller is given, a thread outside its token's reach is refused."""
     if caller and caller.role not in LEADS and item != caller.item:
         own = f"its own thread, #{caller.item}" if caller.item else "no thread"
         raise Refusal(f"This run's token is good for {own}, and not for #{item}.", "forbidden")
     row = await tx.first(GET_THREAD, id=item)
     if not row:
         raise Refusal(f"There is no thread #{item}. `crux list` shows the open ones.", "not_found")
-    if caller and caller.role == "lead" and row["project"] != caller.project:
+    if caller and caller.role == "lead" and row.project != caller.project:
         raise Refusal(
-            f"#{item} belongs to {row['project']}, and you lead {caller.project}.", "forbidden"
+            f"#{item} belongs to {row.project}, and you lead {caller.project}.", "forbidden"
         )
-    return Thread(**row)
+    return Thread(**vars(row))
 
 
 async def save(tx: Tx, thread: Thread) -> None:
-    await tx.run(SAVE_THREAD, **vars(thread) | {"filed": bool(thread.filed)})
+    await tx.run(SAVE_THREAD, **vars(thread))
     if thread.open_in != thread.counted_in:
         for project, more in ((thread.counted_in, -1), (thread.open_in, 1)):
             if project:
@@ -112,7 +92,7 @@ async def create(
     row = await tx.one(
         ADD_THREAD, project=project, state=state, title=title, line=line, filed=filed, text=text
     )
-    thread = Thread(**row)
+    thread = Thread(**vars(row))
     await search.index(tx, thread.id, title, text)
     await post(tx, thread, "pushed", actor, text, topic="items")
     return thread
@@ -127,7 +107,7 @@ async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
 
 
 async def set_live(tx: Tx, thread: Thread) -> None:
-    """The coordinator's own index of open changes follows the thread."""
+    """Tells the coordinator whether a change is open, after its thread has closed or reopened."""
     if thread.change:
         await tx.run(SET_LIVE, item=thread.id, live=not thread.closed)
         tx.ring("coordinator")
@@ -159,11 +139,11 @@ async def post(
     )
     tx.ring("events")
     tx.ring(f"events:{project}")
-    return int(event["id"])
+    return event
 
 
 async def alert(tx: Tx, about: Thread | str, line: str) -> None:
-    """Commits a push with whatever caused it. It carries a title and one line, never a report."""
+    """Queues a notification in the transaction of its cause. It holds one line, never a report."""
     title, item = (
         (about, None)
         if isinstance(about, str)
@@ -174,9 +154,9 @@ async def alert(tx: Tx, about: Thread | str, line: str) -> None:
 
 
 async def raise_need(
-    tx: Tx, thread: Thread, kind: str, question: str, actor: str, run: str | None = None
-) -> Row:
-    """The caller saves the thread."""
+    tx: Tx, thread: Thread, kind: NeedKind, question: str, actor: str, run: str | None = None
+) -> int:
+    """Blocks the thread, alerts the owner and returns the need's id. Save the thread afterwards."""
     thread.move("need")
     thread.open_needs += 1
     need = await tx.one(

@@ -1,10 +1,12 @@
 """How a thread's activities are shown: as an ending, as a chat bubble, or as a passing remark."""
 
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import get_args
 
 from cruxd.contract import notes
 from cruxd.contract.outcome import Ending, Outcome
+from cruxd.protocol.threads.routes import Post as Activity
+from cruxd.protocol.threads.routes import Question, ThreadPage
 
 ENDINGS = get_args(Ending)
 EXCERPT = 20_000  # characters of a post in its thread; the rest is a link away
@@ -23,12 +25,14 @@ class Post:
     resume: str | None = None
 
     @classmethod
-    def opening(cls, thread: dict[str, Any]) -> "Post":
+    def opening(cls, thread: ThreadPage) -> "Post":
         return cls(0, "pushed", None, thread["created_at"], thread["text"])
 
     @classmethod
-    def of(cls, activity: dict[str, Any], outcome: Outcome | None) -> "Post":
-        post = cls(*(activity[key] for key in ("id", "type", "actor", "at", "text")))
+    def of(cls, activity: Activity, outcome: Outcome | None) -> "Post":
+        post = cls(
+            activity["id"], activity["type"], activity["actor"], activity["at"], activity["text"]
+        )
         if not outcome:
             return post
         figures = notes.footer(outcome.model_copy(update={"session_id": None}))
@@ -54,7 +58,7 @@ class Post:
             self if len(self.text) <= EXCERPT else replace(self, text=self.text[:EXCERPT], cut=True)
         )
 
-    def asks(self, need: dict[str, Any]) -> bool:
+    def asks(self, need: Question) -> bool:
         return (
             self.type == "need" and self.at == need["at"] and self.text.endswith(need["question"])
         )

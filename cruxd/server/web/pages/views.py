@@ -1,6 +1,7 @@
 """The pages: each asks the API's own operations for what its template shows."""
 
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import get_args
 
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.changes.facts import GateName
@@ -9,6 +10,8 @@ from cruxd.protocol.hosts.operations import Hosts
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Await, Ps
 from cruxd.protocol.threads.operations import List, Needs, Projects, Show
+from cruxd.protocol.threads.routes import Post as Activity
+from cruxd.protocol.threads.routes import Question
 from cruxd.protocol.web.operations import Timeline
 from cruxd.server.changes.changes import QUIET
 from cruxd.server.threads.states import CLOSED
@@ -24,8 +27,8 @@ _NIGHT = 12  # hours
 _ORDER = {"unreachable": -1, "queued": 1}  # of open runs, around those that are running
 
 
-def _shortened(needs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [need | {"question": need["question"][:EXCERPT]} for need in needs]
+def _shortened(needs: Sequence[Question]) -> list[Question]:
+    return [{**need, "question": need["question"][:EXCERPT]} for need in needs]
 
 
 async def home(visit: Visit) -> Page:
@@ -53,7 +56,7 @@ async def threads(visit: Visit) -> Page:
     return Page("threads", values)
 
 
-async def _post(visit: Visit, item: int, activity: dict[str, Any]) -> Post:
+async def _post(visit: Visit, item: int, activity: Activity) -> Post:
     if activity["type"] not in ENDINGS:
         return Post.of(activity, None)
     outcome = await visit.ask(Await, item=item, run=activity["run"])
