@@ -1,1 +1,1 @@
-"""The worker contract as pure functions: what a run printed, how it ended, what is said of it."""
+"""The worker contract as pure functions: what a run is told, what it may do, how it ended."""

@@ -125,7 +125,7 @@ def test_a_result_past_64_mb_is_partial(world):
 
 
 ODD_TEXTS = r"""
-from cruxd.contract import notes
+from cruxd.protocol.runs import notes
 from cruxd.contract.outcome import Outcome
 from cruxd.system import text, toml
 

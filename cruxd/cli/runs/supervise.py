@@ -30,9 +30,9 @@ def supervise(worktree: bool, **given: Any) -> int:
 
     from cruxd import logs
     from cruxd.config import load_config
-    from cruxd.contract import notes
     from cruxd.host.runs import foreground
     from cruxd.host.work import host_name
+    from cruxd.protocol.runs import notes
 
     logs.configure(logging.ERROR, readable=True)
     state, config = paths.writable_state_dir(), load_config()

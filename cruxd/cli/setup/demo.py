@@ -21,14 +21,10 @@ case $(tail -n 1) in
 *) sleep 60 ;;
 esac
 """
-_RESULT = {
-    "type": "result",
-    "subtype": "success",
-    "is_error": False,
-    "num_turns": 3,
-    "result": "*(Scripted agent.)* **Fixed the flaky login test.** It raced the session cache; "
-    "it now waits for the write.\n\n```\npytest tests/test_login.py\n```",
-}
+_REPORT = (
+    "*(Scripted agent.)* **Fixed the flaky login test.** It raced the session cache; "
+    "it now waits for the write.\n\n```\npytest tests/test_login.py\n```"
+)
 _PARTS = (
     "A scripted agent that reports",
     "A scripted agent that crashes",
@@ -52,11 +48,13 @@ def demo() -> None:
 
 
 def _isolate(home: Path) -> None:
+    from cruxd.agents import registry  # This loads pydantic, which `cruxd --help` must not.
+
     for name in [name for name in os.environ if name.startswith("CRUX_")]:
         del os.environ[name]
     os.environ.update(XDG_CONFIG_HOME=str(home), XDG_STATE_HOME=str(home))
     (home / "crux").mkdir(0o700)
-    command = ["sh", "-c", _AGENT, "scripted-agent", json.dumps(_RESULT)]
+    command = ["sh", "-c", _AGENT, "scripted-agent", registry.DEFAULT.example_output(_REPORT)]
     (home / "crux" / "config.toml").write_text(
         f'[worker]\ncommand = {json.dumps(command)}\n[limits]\nstart_spacing = "0s"\n'
         f'[host]\nname = "demo"\n[projects.demo]\nrepo = {json.dumps(str(home))}\n'

@@ -1,4 +1,4 @@
-"""Asks whether claude answers at all, before a closed gate risks a queued task on finding out.
+"""Asks whether the agent answers at all, before a closed gate risks a queued task on finding out.
 
 A run that died is not started again, so without this a login that is lost for a night would
 cost one task at every trial.

@@ -1,20 +1,21 @@
 """A host's start gate, as pure functions: may a run start now, and what does an ending change?
 
 A quota or login failure closes the gate, and so does a streak of quick failures. That is one
-incident, however many runs it hits. After a wait a probe asks whether claude answers, and then one
-queued run goes through on trial. If either fails, the wait grows; if the trial reports, or is still
-going after ten minutes, the gate opens.
+incident, however many runs it hits. After a wait a probe asks whether the agent answers, and then
+one queued run goes through on trial. If either fails, the wait grows; if the trial reports, or is
+still going after ten minutes, the gate opens.
 """
 
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from cruxd.agents import registry
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.polling import Limits
 from cruxd.system.text import span
 
-QUICK = 300  # claude retries a refused request for about three minutes before it gives up
+QUICK = 300  # an agent CLI may retry a refused request for over three minutes before it gives up
 TRIAL = 600  # time for those retries, and for a slow `setup` before them
 _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
 # After a failure that cost no task, as it was a probe's or will be resumed. Tries stay frequent,
@@ -22,7 +23,7 @@ _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
 _FREE_BACKOFF = (60, 900, 3600)
 _REASONS = {
     "quota": "the usage limit was reached",
-    "auth": "claude is not logged in",
+    "auth": f"{registry.DEFAULT.name} is not logged in",
     "streak": "runs keep failing",
 }
 
@@ -37,7 +38,7 @@ class Gate(BaseModel):
     trials: int = 0
     trial: str | None = None  # the run on trial
     probe: str | None = None  # the latest probe, which is on trial while it runs
-    answered: bool = False  # claude answered that probe, and no trial has failed since
+    answered: bool = False  # the agent answered that probe, and no trial has failed since
     streak: int = 0
     starts: tuple[float, ...] = ()  # within the last hour, or else just the latest
     capped_on: float = 0  # the last day on which the owner was told of the spending cap
@@ -139,7 +140,7 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
 
 def announcement(gate: Gate, now: float) -> str:
     assert gate.incident
-    fix = "Run `claude auth login` there. " if gate.incident == "auth" else ""
+    fix = f"Run `{registry.DEFAULT.login_command}` there. " if gate.incident == "auth" else ""
     return (
         f"Starts are held: {_REASONS[gate.incident]}. {fix}"
         f"Next try in {span(gate.until - now)}, or on `cruxd unpause`."

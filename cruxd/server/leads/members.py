@@ -7,8 +7,8 @@ inbox moves on only when a turn has reported, so an event may be seen twice and 
 import json
 from typing import Literal
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Outcome
+from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Options
 from cruxd.protocol.threads.routes import Event
 from cruxd.server.leads.queries import ENLIST_MEMBER, LAST_TURN, MEMBERS, SAVE_MEMBER

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Outcome
+from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.digest import Diff, DiffBranch, Digest, OpenAmong, PushDigest
 from cruxd.protocol.runs.operations import Ps
 from cruxd.protocol.threads.routes import OpenNeed

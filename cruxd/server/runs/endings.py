@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel, Outcome
+from cruxd.protocol.runs import notes
 from cruxd.server.changes import changes, turns
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.leads import members

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts.polling import Supervise
+from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Ending, Outcome
+from cruxd.protocol.runs import notes
 from cruxd.protocol.threads.routes import Post as Activity
 from cruxd.protocol.threads.routes import Question, ThreadPage
 

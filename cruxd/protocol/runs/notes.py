@@ -1,9 +1,14 @@
-"""What a thread, a status line and a push say about an ending. Notes are Markdown."""
+"""What a thread, a status line and a notification say about an ending. Notes are Markdown.
+
+A newer host may report a run of an agent CLI that this version does not know. Its note then goes
+without that CLI's commands, because wording must never keep an outcome from its thread.
+"""
 
 import re
 import shlex
 from typing import Any
 
+from cruxd.agents.registry import AGENTS
 from cruxd.contract.outcome import Cause, Outcome
 from cruxd.system.text import one_line, span
 
@@ -16,7 +21,7 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
     "timeout": ("it was stopped at its deadline", "Raise `worker.timeout`, or {again}."),
     "launch": ("it could not be started", "`cruxd doctor` checks the set-up. Then {afresh}."),
     "lost": ("its machine restarted, or it was killed with its keeper", "To go on, {again}."),
-    "auth": ("claude is not logged in", "Run `claude auth login` on its host, then {again}."),
+    "auth": ("{cli} is not logged in", "{log_in} on its host, then {again}."),
     "quota": ("the usage limit was reached", "Once the limit resets, {again}."),
     "limit": ("it used up its budget or its turns", "Raise `--budget`, and {again}."),
     "oom": ("it ran out of memory", "Raise `worker.memory_max`, and {again}."),
@@ -24,19 +29,20 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
 
 
 def headline(outcome: Outcome) -> str:
-    """One line with none of the worker's words, for a status line or a push."""
+    """One line with none of the worker's words, for a status line or a notification."""
     if outcome.cause:
-        return f"worker died ({outcome.cause}): {_DEATHS[outcome.cause][0]}"
+        return f"worker died ({outcome.cause}): {_death(outcome, outcome.cause)[0]}"
     if outcome.ending == "cancelled" and outcome.cancel:
         return f"worker cancelled by {outcome.cancel.actor}: {outcome.cancel.note}"
     return "worker reported" if outcome.ending == "reported" else "worker's report is partial"
 
 
 def resume_command(outcome: Outcome) -> str | None:
-    if not outcome.session_id:
+    agent = AGENTS.get(outcome.cli)
+    if not (agent and outcome.session_id):
         return None
     folder = f"cd {shlex.quote(outcome.workdir)} && " if outcome.workdir else ""
-    return f"{folder}claude --resume {shlex.quote(outcome.session_id)}"
+    return folder + shlex.join(agent.resume_command(outcome.session_id))
 
 
 def note(outcome: Outcome) -> str:
@@ -89,11 +95,8 @@ def _opening(outcome: Outcome) -> list[str]:
         ]
     if not outcome.cause:
         return [headline(outcome)]
-    happened, advice = _DEATHS[outcome.cause]
-    afresh = f"run `cruxd spawn {outcome.item}`" if outcome.item else "try again"
-    resumable = outcome.item and outcome.session_id
-    again = f"run `cruxd spawn {outcome.item} --resume`" if resumable else afresh
-    parts = [f"**Died ({outcome.cause}): {happened}.** {advice.format(again=again, afresh=afresh)}"]
+    happened, advice = _death(outcome, outcome.cause)
+    parts = [f"**Died ({outcome.cause}): {happened}.** {advice}"]
     if outcome.withheld and outcome.cause in ("auth", "quota"):
         names = ", ".join(outcome.withheld)
         parts.append(f"The worker was not given {names}. To use it, name it in `worker.pass_env`.")
@@ -104,6 +107,21 @@ def _opening(outcome: Outcome) -> list[str]:
     if outcome.report:
         parts.append("What it had said:")
     return parts
+
+
+def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
+    """What happened, and what to do next."""
+    agent = AGENTS.get(outcome.cli)
+    afresh = f"run `cruxd spawn {outcome.item}`" if outcome.item else "try again"
+    resumable = outcome.item and outcome.session_id
+    words = {
+        "cli": agent.name if agent else "its agent CLI",
+        "log_in": f"Run `{agent.login_command}`" if agent else "Log in",
+        "afresh": afresh,
+        "again": f"run `cruxd spawn {outcome.item} --resume`" if resumable else afresh,
+    }
+    happened, advice = _DEATHS[cause]
+    return happened.format_map(words), advice.format_map(words)
 
 
 def _ticks(text: str, least: int) -> str:

@@ -4,8 +4,8 @@ from typing import get_args
 import pytest
 from markdown_it import MarkdownIt
 
-from cruxd.contract import notes
 from cruxd.contract.outcome import Cancel, Cause, Outcome
+from cruxd.protocol.runs import notes
 
 
 def outcome(ending, **fields):
@@ -56,3 +56,13 @@ def test_the_resume_command_survives_any_folder_name():
     folder = "/code/it's $(here) now"
     command = notes.resume_command(outcome("reported", session_id="s", workdir=folder))
     assert shlex.split(command) == ["cd", folder, "&&", "claude", "--resume", "s"]
+
+
+def test_a_lost_login_names_the_cli_and_its_login_command():
+    note = notes.note(outcome("died", cause="auth"))
+    assert "claude is not logged in.** Run `claude auth login` on its host, then run" in note
+
+
+def test_a_run_of_an_unknown_cli_gets_a_note_without_another_clis_commands():
+    note = notes.note(outcome("died", cause="auth", cli="newer", session_id="s", report="So far"))
+    assert "is not logged in" in note and "So far" in note and "claude" not in note
