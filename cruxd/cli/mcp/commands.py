@@ -1,4 +1,4 @@
-"""`mcp`. The SDK is slow to import, so the server itself is in `mcp_server`."""
+"""`mcp`. The SDK is slow to import, so the server itself is in server.py."""
 
 import click
 

@@ -3,7 +3,6 @@
 import inspect
 import json
 from contextlib import suppress
-from typing import Any
 
 from anyio.to_thread import run_sync
 from mcp import types
@@ -13,6 +12,7 @@ from mcp.server.stdio import stdio_server
 from cruxd import __version__
 from cruxd.cli.common import api, arguments
 from cruxd.cli.threads.commands import send_answer
+from cruxd.protocol.accounts.routes import WHO_AM_I
 from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.catalog import operations
 from cruxd.protocol.threads.operations import Answer
@@ -54,10 +54,10 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
 
 
 def _role() -> str:
-    """A client lists the tools once, so if the server cannot say, none is held back."""
+    """The role to list tools for. A client asks only once, so in doubt it gets a user's tools."""
     with suppress(Refusal, Unreachable):
         if arguments.in_run():
-            return str(api.get("/api/whoami")["role"])
+            return api.ask(WHO_AM_I)["role"]
     return "user"
 
 
@@ -74,7 +74,7 @@ async def _call_tool(_context: object, call: types.CallToolRequestParams) -> typ
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 
-def _perform(op: Operation) -> Any:
+def _perform(op: Operation) -> object:
     fields = op.model_dump(mode="json", exclude_unset=True)
     if isinstance(op, Answer):
         return send_answer(**fields)

@@ -11,6 +11,7 @@ import click
 from cruxd.cli.common import api, output
 from cruxd.cli.common.ondemand import stop_daemon
 from cruxd.cli.runs.commands import await_outcome
+from cruxd.protocol.runs import routes
 
 # The agent reads which part to play from the end of its brief.
 _AGENT = r"""
@@ -62,9 +63,9 @@ def _isolate(home: Path) -> None:
 
 
 def _play(part: str) -> None:
-    run = api.post("/api/runs", new=part, project="demo", in_place=True)
+    run = api.ask(routes.SPAWN, new=part, project="demo", in_place=True)
     if part.endswith("cancelled"):
-        while not any(row["pid"] for row in api.get("/api/runs")):
+        while not any(row["pid"] for row in api.ask(routes.PS)):
             time.sleep(0.02)
-        api.post(f"/api/items/{run['item']}/cancel", note="no longer needed", actor="you")
+        api.ask(routes.CANCEL_RUN, item=run["item"], note="no longer needed", actor="you")
     output.outcome(False, await_outcome(run["item"]))

@@ -12,6 +12,7 @@ from cruxd.cli.common import api, arguments, output
 from cruxd.cli.common.ondemand import ensure_daemon
 from cruxd.config import Config, check_gate_files, load_config
 from cruxd.host.setup.doctor import Check, of_workers
+from cruxd.protocol.accounts import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
 from cruxd.system.errors import Refusal, Unreachable
@@ -53,7 +54,7 @@ def _checks() -> Iterator[Check]:
     file = paths.config_file()
     yield Check("config", "ok", str(file) if file.exists() else f"the defaults; no {file}")
     try:
-        api.get("/api/account/settings")
+        api.ask(routes.SETTINGS)
         yield Check("server", "ok", f"{url or 'the local socket'} answers")
         yield _push(config)
     except (Refusal, Unreachable) as trouble:
@@ -71,7 +72,7 @@ def _push(config: Config) -> Check:
         if not understood(url):
             fix = "Correct it in push.urls; ntfy://topic is one."
             return Check("push", "fail", f"target {number} is not an Apprise URL", fix)
-    if count := len(config.push.urls) + api.get("/api/accounts")[0]["push_targets"]:
+    if count := len(config.push.urls) + api.ask(routes.ACCOUNTS)[0]["push_targets"]:
         return Check("push", "ok", f"targets: {count}")
     fix = "Run `cruxd init`, or set push.urls."
     return Check("push", "warn", "nobody is told when a worker dies or needs you", fix)
@@ -117,8 +118,8 @@ def _daemons_token(token: str) -> Iterator[Check]:
         return
     os.environ["CRUX_API_TOKEN"] = token
     try:
-        with suppress(Unreachable):  # which the check of the server has said
-            api.get("/api/account/settings")
+        with suppress(Unreachable):  # The check of the server has reported that already.
+            api.ask(routes.SETTINGS)
     except Refusal:
         fix = "With a good CRUX_API_TOKEN, run `cruxd daemon --restart` or `cruxd service install`."
         yield Check("token", "fail", "the server refuses the daemon's token", fix)
