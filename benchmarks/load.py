@@ -21,7 +21,8 @@ import psutil
 import uvloop
 
 from cruxd.contract.outcome import Outcome
-from cruxd.host.link import Client
+from cruxd.host.link import Link, send_over_http
+from functools import partial
 from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
 from cruxd.protocol.runs.operations import Spawn
 from tests.support.office import NO_LIMITS
@@ -39,7 +40,7 @@ class Load:
     def __init__(self, session, urls):
         self.session = session
         self.urls = urls
-        self.clients = [Client(session, url) for url in urls]
+        self.clients = [Link(partial(send_over_http, session, url)) for url in urls]
         self.client = itertools.cycle(self.clients).__next__
         self.projects = itertools.cycle(PROJECTS)
         self.spawned, self.starts, self.endings = [], Counter(), defaultdict(list)

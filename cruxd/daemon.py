@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -14,14 +15,14 @@ import structlog
 
 from cruxd import __version__, logs
 from cruxd.config import LiveConfig
-from cruxd.host.link import connected
+from cruxd.host import link
 from cruxd.host.runs.folder import open_runs
 from cruxd.host.runs.supervisor import supervising
 from cruxd.host.work import Host
 from cruxd.protocol.wire import remote_url
 from cruxd.server.hosts import hosts
 from cruxd.server.hosts.queries import HOST_SEEN
-from cruxd.server.hub import FIRST_ACCOUNT
+from cruxd.server.hub import FIRST_ACCOUNT, OPERATOR
 from cruxd.server.serve import Server, serving
 from cruxd.server.store import Tx
 from cruxd.system import identity, paths
@@ -48,7 +49,7 @@ def _run(main: Callable[[Path, LiveConfig], Awaitable[None]]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each run takes two descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     anyio.run(main, paths.writable_state_dir(), LiveConfig(), backend_options={"use_uvloop": True})
-    # A plain exit would wait for abandoned threads: a push that hangs, or a wait for a run's lock.
+    # A plain exit would wait for abandoned threads, such as one that waits for a run's lock.
     os._exit(0)
 
 
@@ -56,14 +57,16 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
     async with AsyncExitStack() as stack:
         stack.enter_context(identity.sole(state, "daemon"))
         supervisor = await stack.enter_async_context(supervising(state))
-        client = await stack.enter_async_context(connected(state))
         folders = open_runs(state)
         server = None
-        if not remote_url():
+        if remote_url():
+            to_server = await stack.enter_async_context(link.over_http(state))
+        else:
             server = await stack.enter_async_context(serving(state, config, None, None))
+            to_server = link.direct(partial(server.hub.perform, OPERATOR))
             await _vouch_for_host(server, identity.folder_id(state))
         async with anyio.create_task_group() as tasks:
-            host = Host(supervisor, client, config, tasks)
+            host = Host(supervisor, to_server, config, tasks)
             host.recover(folders)
             tasks.start_soon(host.take_work)
             if idle_exit:
@@ -73,7 +76,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
 
 
 async def _vouch_for_host(server: Server, host_id: str) -> None:
-    """The command that started us comes before our first poll, and would find us unreachable."""
+    """Marks this host as seen, since the command that started the daemon may beat its first poll."""
 
     async def seen(tx: Tx) -> None:
         if host := await hosts.load(tx, host_id):

@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import errands
-from cruxd.host.link import Client
+from cruxd.host.link import Link
 from cruxd.host.runs import tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor
@@ -45,11 +45,11 @@ def host_name(config: Config) -> str:
 
 class Host:
     def __init__(
-        self, supervisor: Supervisor, client: Client, config: LiveConfig, tasks: TaskGroup
+        self, supervisor: Supervisor, link: Link, config: LiveConfig, tasks: TaskGroup
     ) -> None:
         self._supervisor = supervisor
         self._state = supervisor.state
-        self._client = client
+        self._link = link
         self._config = config
         self._tasks = tasks
         self._poll = anyio.CancelScope()
@@ -100,7 +100,7 @@ class Host:
                 stopping=stopping,
                 wait=_POLL,
             )
-            work = Work.model_validate(await self._client.insist(poll))
+            work = Work.model_validate(await self._link.insist(poll))
         except Refusal as refusal:
             log.error("work_refused", error=str(refusal))
             await anyio.sleep(10)
@@ -128,10 +128,10 @@ class Host:
         )
 
     def _take(self, work: Work) -> None:
-        for job in work.start:
-            if job.run not in self.holding:
-                self._unlaunched[job.run] = job
-                self._hold(job.run, partial(self._run, RunFolder(self._state, job.run)))
+        for assignment in work.start:
+            if assignment.run not in self.holding:
+                self._unlaunched[assignment.run] = assignment
+                self._hold(assignment.run, partial(self._run, RunFolder(self._state, assignment.run)))
         for held in work.stop:
             self._stopping.add(held.run)
             self._tasks.start_soon(self._place_tombstone, held)
@@ -165,32 +165,32 @@ class Host:
             self._tasks.start_soon(keep_at_it)
 
     async def _run(self, folder: RunFolder, missing: Held | None = None) -> None:
-        job = self._unlaunched.get(folder.run)
+        assignment = self._unlaunched.get(folder.run)
         if folder.final_path.exists():  # the server's record is older than ours
-            if (job or missing) and (delivered := folder.outcome()):
-                await self._client.deliver(folder, delivered)
+            if (assignment or missing) and (delivered := folder.outcome()):
+                await self._link.deliver(folder, delivered)
             return
         with folder:
             try:
-                while not folder.lock(create=bool(job or missing)):
+                while not folder.lock(create=bool(assignment or missing)):
                     await watch.unlocked(folder.path)  # a foreground supervisor has it
-                    job = missing = None  # if it then turns out to be ours, the server will say
+                    assignment = missing = None  # if it then turns out to be ours, the server will say
             except FileNotFoundError:
                 pass  # its foreground supervisor delivered it, or gave it up
             else:
-                if outcome := await self._outcome(folder, job, missing):
-                    await self._client.deliver(folder, outcome)
+                if outcome := await self._outcome(folder, assignment, missing):
+                    await self._link.deliver(folder, outcome)
                     return
             self._poll.cancel()  # the poll that is waiting says that we hold it
 
     async def _outcome(
-        self, folder: RunFolder, job: Assignment | None, missing: Held | None
+        self, folder: RunFolder, assignment: Assignment | None, missing: Held | None
     ) -> Outcome | None:
         supervisor = self._supervisor
         if outcome := await supervisor.adopt(folder, self._tell_started):
             return outcome
-        if job:
-            return await supervisor.launch(folder, job, self._config(), self._tell_started)
+        if assignment:
+            return await supervisor.launch(folder, assignment, self._config(), self._tell_started)
         if missing:
             if missing.cancel:
                 await self._place_tombstone(missing)
@@ -201,7 +201,7 @@ class Host:
     def _tell_started(self, spec: Spec, pids: Pids) -> None:
         self._unlaunched.pop(spec.run, None)
         if pids.worker.alive():
-            self._tasks.start_soon(self._client.tell_started, spec, pids)
+            self._tasks.start_soon(self._link.tell_started, spec, pids)
 
     async def _place_tombstone(self, held: Held) -> None:
         assert held.cancel
@@ -220,4 +220,4 @@ class Host:
             reply = Reply(errand=errand.id, answer=answer)
         except (Refusal, OSError, ValueError) as error:
             reply = Reply(errand=errand.id, refusal=str(error))
-        await self._client.insist(reply)
+        await self._link.insist(reply)

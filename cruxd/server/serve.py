@@ -129,7 +129,7 @@ class Server:
     async def is_needed(self) -> bool:
         """Whether anything would be left waiting if it exited now."""
         assert self._private and self._private.server
-        if self.address or len(self._private.server.connections) > 1:  # one is the host's own
+        if self.address or self._private.server.connections:
             return True
         pending = await self.hub.db.transact(
             NO_ACCOUNT, lambda tx: tx.first(ANYTHING_PENDING), writes=False

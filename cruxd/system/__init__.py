@@ -1,1 +1,1 @@
-"""Small, quick-to-import pieces of Linux plumbing that know nothing of threads or runs."""
+"""Small, quick-to-import pieces of plumbing that know nothing of threads or runs."""

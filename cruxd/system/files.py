@@ -1,6 +1,5 @@
 """Private files that are whole or absent after any crash, and locks that die with their holder."""
 
-import errno
 import fcntl
 import os
 import time
@@ -19,17 +18,6 @@ def write(path: Path, data: bytes, *, sync: bool = False, mode: int = 0o600) -> 
         if sync:
             file.flush()
             os.fsync(file.fileno())
-
-
-def reserve(path: Path, size: int) -> None:
-    """Sets room aside for an empty file to grow into, where the file system can do that."""
-    import ctypes  # os.posix_fallocate would change the file's length
-
-    with path.open("ab", buffering=0) as file:
-        keep_size, span = 1, (ctypes.c_int64(0), ctypes.c_int64(size))
-        failed = ctypes.CDLL(None, use_errno=True).fallocate(file.fileno(), keep_size, *span)
-    if failed and (code := ctypes.get_errno()) in (errno.ENOSPC, errno.EDQUOT):
-        raise OSError(code, os.strerror(code), str(path))
 
 
 def sync_dir(path: Path) -> None:

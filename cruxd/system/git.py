@@ -2,11 +2,10 @@
 
 import os
 import re
-import signal
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from cruxd.system import children
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
@@ -24,6 +23,10 @@ _UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "LANGUAGE": "en",
 }
+
+# Seconds that git and its hooks may take. Filling a large worktree can mean a long download.
+_PATIENCE, _CHECKOUT_PATIENCE = 600, 3600
+_CHECKOUTS = ("worktree", "checkout", "reset")
 
 # Spelled out, because the user's configuration can hide untracked files and dirty submodules.
 EVERY_CHANGE = ("--untracked-files=normal", "--ignore-submodules=none", "--no-renames")
@@ -52,29 +55,19 @@ def git(
     killed caller keeps the lock until it is done, while its hooks and daemons never have it.
     """
     verb = next((arg for arg in args if arg[:1] != "-" and "=" not in arg), "")
-    inherited = {name: v for name, v in os.environ.items() if not _INHERITED.fullmatch(name)}
+    inherited = {k: v for k, v in children.inherited().items() if not _INHERITED.fullmatch(k)}
+    command = children.Command(["git", *args], cwd, {**inherited, **_UNATTENDED, **(env or {})})
+    timeout = timeout or (_CHECKOUT_PATIENCE if verb in _CHECKOUTS else _PATIENCE)
     try:
-        process = subprocess.Popen(
-            ["git", *args],
-            cwd=cwd,
-            env={**inherited, **_UNATTENDED, **(env or {})},
-            stdin=subprocess.DEVNULL if holding is None else holding,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,  # with no terminal, ssh and gpg cannot prompt either
-        )
+        status, out, err = children.run(command, timeout=timeout, stdin=holding)
+    except children.Overdue:
+        raise Refusal(f"git {verb} in {cwd} had no answer in {timeout:g} s.") from None
     except (OSError, ValueError) as error:
         if not os.path.isdir(cwd):
             raise Refusal(f"The folder {cwd} is gone. Restore it, and try again.") from error
         raise Refusal(f"Could not run git {verb} in {cwd}: {error}") from error
-    with process:
-        try:
-            out, err = process.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGTERM)
-            raise Refusal(f"git {verb} in {cwd} had no answer in {timeout:g} s.") from None
-    if process.returncode:
-        raise GitFailed(verb, cwd, process.returncode, os.fsdecode(err or out))
+    if status:
+        raise GitFailed(verb, cwd, status, os.fsdecode(err or out))
     return os.fsdecode(out).removesuffix("\n")
 
 

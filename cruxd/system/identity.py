@@ -33,8 +33,7 @@ def daemon_environment(state: Path) -> dict[str, str]:
     """What the live daemon was started with; empty if there is none."""
     if process := holder(state, "daemon"):
         with suppress(OSError):
-            entries = os.fsdecode(Path(f"/proc/{process.pid}/environ").read_bytes()).split("\0")
-            return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+            return process.environment()
     return {}
 
 

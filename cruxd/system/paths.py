@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from cruxd.system.errors import Refusal
+from cruxd.system.linux.disk import short_name
 
 
 def _base(variable: str, default: str) -> Path:
@@ -52,4 +53,4 @@ def socket_address(state: Path) -> str:
     path = str(state / "crux.sock")
     if len(os.fsencode(path)) < 100:
         return path
-    return f"/proc/self/fd/{os.open(state, os.O_PATH)}/crux.sock"
+    return f"{short_name(state)}/crux.sock"

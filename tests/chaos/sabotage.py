@@ -1,6 +1,6 @@
 """Ways to break cruxd on purpose, to show that the crash test notices."""
 
-from cruxd.host.link import Client
+from cruxd.host.link import Link
 from cruxd.host.runs import keeper, stopping
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.runs.supervisor import Supervisor
@@ -24,13 +24,13 @@ def no_adoption():
 
 def no_outbox():
     """An outcome is only in memory while it is posted."""
-    deliver = Client.deliver
+    deliver = Link.deliver
 
-    async def from_memory(client, folder, outcome):
+    async def from_memory(link, folder, outcome):
         folder.discard()
-        await deliver(client, folder, outcome)
+        await deliver(link, folder, outcome)
 
-    Client.deliver = from_memory
+    Link.deliver = from_memory
 
 
 def no_sweep():

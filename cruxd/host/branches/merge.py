@@ -15,7 +15,6 @@ from cruxd.system.git import branch as current_branch
 from cruxd.system.text import one_line
 
 _TRIES = 3
-_NETWORK_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def _advance(home: Repository, into: str, base: str, commit: str, lock: int) -> 
         else:
             ref = f"refs/heads/{into}"
             git(home.top, "update-ref", "-m", "cruxd merge", ref, commit, base, holding=lock)
-    except GitFailed:
+    except Refusal:  # the branch may have moved all the same, as when a post-merge hook hangs
         if home.tip(into) == base:
             raise
     return home.contains(home.existing_tip(into), commit)
@@ -190,7 +189,7 @@ def push(repo: Path, branch: str, remote: str = "origin") -> None:
     home.existing_tip(branch)
     both_sides = f"refs/heads/{branch}:refs/heads/{branch}"  # else the configuration may add a +
     try:
-        git(home.top, "push", "--quiet", "--", remote, both_sides, timeout=_NETWORK_SECONDS)
+        git(home.top, "push", "--quiet", "--", remote, both_sides)
     except GitFailed as failure:
         if "[rejected]" not in failure.said:
             raise
@@ -203,7 +202,7 @@ def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> 
     """Whether the remote's branch has the commit now, whatever the last fetch said."""
     home, ref = _with_remote(repo, remote), f"refs/heads/{branch}"
     home.tip(branch)  # refuses a name that is a pattern or a refspec
-    listing = git(home.top, "ls-remote", "--", remote, ref, timeout=_NETWORK_SECONDS)
+    listing = git(home.top, "ls-remote", "--", remote, ref)
     theirs = next(
         (line.split()[0] for line in listing.split("\n") if line.endswith(f"\t{ref}")), ""
     )
@@ -217,7 +216,7 @@ def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> 
             "--recurse-submodules=no",
         )
         git(
-            home.top, "fetch", "--quiet", *only_objects, "--", remote, ref, timeout=_NETWORK_SECONDS
+            home.top, "fetch", "--quiet", *only_objects, "--", remote, ref
         )
     found = commit_of(home.top, commit)
     return found is not None and home.contains(theirs, found)

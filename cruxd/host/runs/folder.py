@@ -93,7 +93,7 @@ class RunFolder:
         """False if another supervisor has it. FileNotFoundError if it is not an open run."""
         if create:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
-            if self.final_path.exists():  # delivered a moment ago, so this one is an empty twin
+            if self.final_path.exists():  # it was just delivered, so the mkdir made a needless copy
                 self.path.rmdir()
         fd = os.open(self.path, os.O_RDONLY)
         # An unlinked folder was discarded by a recovery that came between the mkdir and the lock.

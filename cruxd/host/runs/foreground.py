@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Cancel, Outcome
-from cruxd.host.link import Client, connected
+from cruxd.host.link import Link, over_http
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor, supervising
 from cruxd.protocol.base import new_id
@@ -60,7 +60,7 @@ async def supervise(
     revive: Callable[[], None],
 ) -> Ended:
     """`revive` starts the daemon again if it has gone, to finish whatever we cannot."""
-    async with supervising(state) as supervisor, connected(state) as client:
+    async with supervising(state) as supervisor, over_http(state) as link:
         with RunFolder(state, new_id()) as folder:
             await _take(folder)  # the disk knows first
             # From here on, Ctrl-C must cancel the run rather than walk away from it.
@@ -74,12 +74,12 @@ async def supervise(
                 if not opened["assignment"]:
                     return Ended(opened)
                 interrupts.ours = True
-                job = Assignment.model_validate(opened["assignment"])
-                outcome = await _run(supervisor, client, folder, job, config, interrupts)
+                assignment = Assignment.model_validate(opened["assignment"])
+                outcome = await _run(supervisor, link, folder, assignment, config, interrupts)
             await run_sync(revive)
             if isinstance(outcome, OSError):
                 return Ended(opened, trouble=f"Cannot write to {folder.path}: {outcome.strerror}.")
-            return Ended(opened, outcome, await _deliver(client, folder, outcome))
+            return Ended(opened, outcome, await _deliver(link, folder, outcome))
 
 
 async def _take(folder: RunFolder) -> None:
@@ -91,11 +91,11 @@ async def _take(folder: RunFolder) -> None:
         await anyio.sleep(0.01)
 
 
-async def _deliver(client: Client, folder: RunFolder, outcome: Outcome) -> str | None:
+async def _deliver(link: Link, folder: RunFolder, outcome: Outcome) -> str | None:
     """Returns why it could not."""
     with anyio.move_on_after(_DELIVERY_PATIENCE):
         try:
-            await client.deliver(folder, outcome)
+            await link.deliver(folder, outcome)
         except Refusal as refusal:
             return f"The server refused the outcome: {refusal}"
         except OSError:
@@ -106,9 +106,9 @@ async def _deliver(client: Client, folder: RunFolder, outcome: Outcome) -> str |
 
 async def _run(
     supervisor: Supervisor,
-    client: Client,
+    link: Link,
     folder: RunFolder,
-    job: Assignment,
+    assignment: Assignment,
     config: Config,
     interrupts: _Interrupts,
 ) -> Outcome | OSError:
@@ -116,19 +116,19 @@ async def _run(
         while await interrupts.wait():
             cancel = Cancel(actor="user", note="interrupted with Ctrl-C")
             try:
-                await run_sync(supervisor.tombstones.place, job.item, job.run, cancel)
+                await run_sync(supervisor.tombstones.place, assignment.item, assignment.run, cancel)
             except Refusal as refusal:
                 log.error("cancel_failed", error=str(refusal))
 
     async with anyio.create_task_group() as tasks:
 
         def on_start(spec: Spec, pids: Pids) -> None:
-            tasks.start_soon(client.tell_started, spec, pids)
+            tasks.start_soon(link.tell_started, spec, pids)
 
         tasks.start_soon(cancel_on_interrupt)
         outcome: Outcome | OSError
         try:
-            outcome = await supervisor.launch(folder, job, config, on_start, Path.cwd())
+            outcome = await supervisor.launch(folder, assignment, config, on_start, Path.cwd())
         except OSError as error:
             outcome = error
         tasks.cancel_scope.cancel()

@@ -1,19 +1,35 @@
 """Starts a worker under its keeper: a few lines of `sh` that outlive us and write the exit status.
 
-The brief is flocked before the fork and becomes the keeper's stdin, so the lock passes to it with
-no gap. While the lock is held, a launch may be under way. Once it is free and there is no `pids`
-file, no worker has run and none ever will. Recovery needs nothing more to tell the two apart.
+The launch lock
+---------------
+A supervisor can be killed at any moment of a launch. The next one must then know whether a worker
+has started: if it guesses no, the task may run twice, and if it guesses yes, the task may be lost.
+The supervisor cannot record the answer itself, because it can die between the fork and the write.
+
+So the child records it. The process that is about to become the worker first appends its identity
+and the keeper's to the file `pids`, and it exits if that fails. No worker runs without that record.
+
+An empty `pids` still leaves two cases: there is no keeper, or there is one that has not written
+yet. The launch lock tells them apart. Before the fork, the supervisor takes `flock` on the brief,
+and that open file becomes the keeper's stdin. A flock belongs to the open file and not to a
+process, so the keeper holds it from its first instant, and the kernel releases it only when every
+process that has the file is gone.
+
+Recovery therefore reads the folder as follows. If `pids` is filled, it adopts the worker. If it is
+empty and the lock is held, it waits. If the lock is free, it reads `pids` once more, and if that is
+still empty, no worker has run and none ever will. This holds within one boot, as `pids` is not
+fsynced. After a reboot, a run that has a run.json is taken to have been launched.
 """
 
 import fcntl
 import shlex
-import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from cruxd.host.runs.folder import RunFolder
-from cruxd.system import files
+from cruxd.system import children, files
+from cruxd.system.linux import disk, shell, systemd
 
 _RESERVE = 128 << 10  # for stdout, so that a disk that fills up does not cost a worker its report
 
@@ -21,9 +37,9 @@ _RESERVE = 128 << 10  # for stdout, so that a disk that fills up does not cost a
 # beforehand and is overwritten in place, which works on a full disk.
 _SCRIPT = """\
 trap : HUP INT QUIT TERM
-{scope_before}read -r crux_keeper </proc/self/stat
+{scope_before}read -r crux_keeper <{own_stat}
 (
-    read -r crux_worker </proc/self/stat
+    read -r crux_worker <{own_stat}
     printf '%s\\n%s\\n' "$crux_keeper" "$crux_worker" >>pids || exit 126
     cd {workdir} || exit 126
 {setup}    exec {command}
@@ -33,11 +49,8 @@ printf '%-7s' $crux_status 1<>exit
 {scope_after}exit $crux_status
 """
 _SETUP = """\
-    sh -c {setup} </dev/null >&2 || {{ echo "The project's setup failed." >&2; exit 126; }}
-    : >{done}
+    {setup} || {{ echo "The project's setup failed." >&2; exit 126; }}
 """
-_SCOPE_BEFORE = "(umask 077; sed -n 's/^0:://p' /proc/self/cgroup >cgroup)\n"
-_SCOPE_AFTER = '(umask 077; cat "/sys/fs/cgroup$(cat cgroup)/memory.events" >memory) 2>/dev/null\n'
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Launch:
     env: Mapping[str, str]
     workdir: str
     brief: str
-    setup: tuple[str, str] | None = None  # a command, and the file that says it has passed
+    setup: str | None = None  # from `project_setup.script`
     scope: list[str] | None = None  # the properties of its systemd scope, if it gets one
 
 
@@ -55,11 +68,10 @@ def script(launch: Launch) -> str:
     return _SCRIPT.format(
         command=shlex.join(launch.command),
         workdir=shlex.quote(launch.workdir),
-        setup=_SETUP.format(setup=shlex.quote(setup[0]), done=shlex.quote(setup[1]))
-        if setup
-        else "",
-        scope_before=_SCOPE_BEFORE * scoped,
-        scope_after=_SCOPE_AFTER * scoped,
+        setup=_SETUP.format(setup=setup) if setup else "",
+        own_stat=shell.OWN_STAT,
+        scope_before=shell.SAVE_CGROUP * scoped,
+        scope_after=shell.SAVE_MEMORY_EVENTS * scoped,
     )
 
 
@@ -67,32 +79,24 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     contents = {"keeper.sh": script(launch), "brief": launch.brief, "exit": "running\n"}
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
-    files.reserve(folder.path / "stdout", _RESERVE)
+    disk.reserve(folder.path / "stdout", _RESERVE)
 
 
-def start(folder: RunFolder, launch: Launch) -> subprocess.Popen[bytes]:
-    """Through plain Popen: an asyncio transport would kill the child when it is closed."""
+def start(folder: RunFolder, launch: Launch) -> children.Child:
+    """Takes the launch lock, and hands it to a new keeper."""
     argv = ["/bin/sh", "keeper.sh", folder.run]
     if launch.scope is not None:
-        scope = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
-        properties = [f"--property={setting}" for setting in launch.scope]
-        argv = [*scope, f"--unit=cruxd-run-{folder.run}", *properties, "--", *argv]
+        argv = systemd.in_scope(f"cruxd-run-{folder.run}", launch.scope, argv)
     with ExitStack() as stack:
         stdin, stdout, stderr = (
             stack.enter_context(open(folder.path / name, mode, buffering=0))
             for name, mode in (("brief", "rb"), ("stdout", "ab"), ("stderr", "ab"))
         )
         fcntl.flock(stdin, fcntl.LOCK_SH)
-        return subprocess.Popen(
-            argv,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            cwd=folder.path,
-            env=launch.env,
-            start_new_session=True,
-        )
+        command = children.Command(argv, folder.path, launch.env)
+        return children.start(command, stdin=stdin, stdout=stdout, stderr=stderr)
 
 
 def may_yet_launch(folder: RunFolder) -> bool:
+    """Whether some process still holds the launch lock."""
     return files.is_locked(folder.path / "brief")

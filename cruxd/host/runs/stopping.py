@@ -1,16 +1,20 @@
-"""Ends every process of a run, and no other: TERM, then KILL."""
+"""Ends every process of a run, and no other: TERM, then KILL.
+
+Scanning /proc, waiting for a lock and fsync can each take long, so they run in threads.
+"""
 
 import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGTERM, Signals
 
 import anyio
+from anyio.to_thread import run_sync
 
 from cruxd.host.runs.folder import Pids, RunFolder, Stopped
 from cruxd.system import files, identity
+from cruxd.system.linux import cgroups
 from cruxd.system.linux.processes import Marks, Process
 from cruxd.system.linux.watch import exited
 
@@ -19,13 +23,10 @@ MARKS = Marks("CRUX_MARK_")
 
 
 def _members(folder: RunFolder) -> set[Process]:
-    """Every Bash call leaves the process group, so go by the mark, the scope, and descent."""
+    """Finds a run's processes by mark, scope and descent, as tools leave its process group."""
     found = MARKS.carrying(folder.run)
     if folder.run in (scope := folder.read("cgroup").decode().strip()):
-        for procs in Path("/sys/fs/cgroup", scope.lstrip("/")).glob("**/cgroup.procs"):
-            with suppress(OSError):  # it goes when its last process does
-                listed = {p for pid in procs.read_text().split() if (p := Process.find(int(pid)))}
-                found |= {p for p in listed if str(p.pid) in procs.read_text().split()}
+        found |= cgroups.members(scope)
     return _with_descendants(folder, found)
 
 
@@ -60,14 +61,27 @@ def _since_term(folder: RunFolder, worker: Process) -> float:
     return 0
 
 
+def _begin_stop(folder: RunFolder, worker: Process, why: Stopped) -> tuple[set[Process], float]:
+    """Records the stop and sends TERM. Returns the worker's family, and the grace that is left."""
+    folder.record_stop(why)
+    # A child that has cleared its environment can be found only while its parent lives.
+    family = _with_descendants(folder, [worker])
+    return family, GRACE - _since_term(folder, worker)
+
+
+def _signal_survivors(
+    folder: RunFolder, known: set[Process], keeper: Process | None, signals: Iterable[Signals]
+) -> set[Process]:
+    """Signals the run's live processes, and returns those that it was allowed to signal."""
+    return {p for p in known | _members(folder) if p != keeper and p.alive() and p.send(*signals)}
+
+
 async def stop(folder: RunFolder, pids: Pids, why: Stopped) -> None:
     """Records the stop, then carries it out. Any number of callers may do so at once."""
     if not pids.worker.alive():
         return
-    folder.record_stop(why)
-    # Taken now: a child that has cleared its environment is known only while it has its parent.
-    family = _with_descendants(folder, [pids.worker])
-    deadline = anyio.current_time() + GRACE - _since_term(folder, pids.worker)
+    family, grace = await run_sync(_begin_stop, folder, pids.worker, why)
+    deadline = anyio.current_time() + grace
     await _all_exited([pids.worker], deadline)
     pids.worker.send(SIGKILL)
     pids.keeper.send(SIGCONT)
@@ -85,14 +99,12 @@ async def sweep(
     signals: tuple[Signals, ...] = (SIGTERM, SIGCONT)
     left = set(known)
     for _ in range(30):
-        left = {
-            p for p in left | _members(folder) if p != keeper and p.alive() and p.send(*signals)
-        }
+        left = await run_sync(_signal_survivors, folder, left, keeper, signals)
         if not left:
             return
         await _all_exited(left, anyio.current_time() + grace)
         signals, grace = (SIGKILL,), 1
-    import structlog  # off the path of `cancel`
+    import structlog  # imported late, so that `cruxd cancel` starts quickly
 
     unkillable = [process.pid for process in left]
     structlog.get_logger().warning("processes_unkillable", run=folder.run, pids=unkillable)

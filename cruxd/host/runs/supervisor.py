@@ -5,7 +5,6 @@ the same steps as the one that launched it.
 """
 
 import os
-import subprocess
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
@@ -23,7 +22,8 @@ from cruxd.contract.outcome import Outcome
 from cruxd.host.runs import environment, judging, keeper, launch, stopping, tombstones
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
 from cruxd.protocol.hosts.polling import Assignment
-from cruxd.system import paths
+from cruxd.system import children, paths
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import watch
@@ -32,6 +32,8 @@ from cruxd.system.linux.processes import boot_id
 log = structlog.get_logger()
 
 OnStart = Callable[[Spec, Pids], None]
+
+_KEEPER_PATIENCE = 120  # seconds for a keeper to start, which systemd-run can hold up
 
 
 class Output:
@@ -85,21 +87,21 @@ class Supervisor:
     async def launch(
         self,
         folder: RunFolder,
-        job: Assignment,
+        assignment: Assignment,
         config: Config,
         on_start: OnStart,
         here: Path | None = None,
     ) -> Outcome:
         def lay_out() -> tuple[Spec, keeper.Launch]:
-            spec, plan = launch.plan(self.state, config, job, here)
+            spec, plan = launch.plan(self.state, config, assignment, here)
             keeper.lay_out(folder, plan)
             folder.begin(spec)
             return spec, plan
 
         try:
-            spec, plan = await run_sync(lay_out, abandon_on_cancel=True)
+            spec, plan = await in_own_thread(lay_out)  # making a worktree can take minutes
         except Refusal as refusal:
-            spec = Spec.now(job.run, job.item, kind=job.kind, project=job.project)
+            spec = Spec.now(assignment.run, assignment.item, kind=assignment.kind, project=assignment.project)
             return await self.never_launched(folder, spec, str(refusal))
 
         with self._bell(folder) as bell:
@@ -108,11 +110,17 @@ class Supervisor:
                     child = keeper.start(folder, plan)
                 except (FileNotFoundError, ValueError) as error:
                     return await self.never_launched(folder, spec, str(error))
-                if pids := await self._launched(folder, spec, bell):
+                with anyio.move_on_after(_KEEPER_PATIENCE) as overdue:
+                    pids = await self._launched(folder, spec, bell)
+                if overdue.cancelled_caught:
+                    await run_sync(children.end, child)
+                    pids = folder.pids(spec)
+                if pids:
                     log.info("run_started", item=spec.item, run=spec.run, pid=pids.worker.pid)
                     on_start(spec, pids)
                     return await self._see_out(folder, spec, pids, bell, child)
-                if await run_sync(child.wait) > 0:  # else it was killed in time to try again
+                # A keeper that someone else killed before the launch is simply started again.
+                if overdue.cancelled_caught or await run_sync(children.wait, child, 10) > 0:
                     break
         return await self.never_launched(folder, spec, "Its keeper did not start.")
 
@@ -163,7 +171,7 @@ class Supervisor:
         spec: Spec,
         pids: Pids | None,
         bell: Bell,
-        child: subprocess.Popen[bytes] | None = None,
+        child: children.Child | None = None,
     ) -> Outcome:
         output, seconds = Output(folder, spec), None
         if pids:
@@ -175,7 +183,7 @@ class Supervisor:
                         await bell.wait(await self._enforce(folder, spec, pids, output))
             seconds = time.monotonic() - spec.awake_at if witnessed else None
             if child:
-                child.wait()
+                child.poll()  # reaps the keeper, which has exited
             await stopping.sweep(folder)
         return await self._conclude(folder, spec, output, seconds=seconds)
 

@@ -1,1 +1,1 @@
-"""The calls that only Linux has: /proc, pidfd, inotify and systemd."""
+"""The calls that only Linux has: /proc, pidfd, inotify, cgroups, fallocate and systemd."""

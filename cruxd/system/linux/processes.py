@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import signal
+import threading
 import time
 from contextlib import suppress
 from functools import cache
@@ -24,6 +25,11 @@ def _syscall(*arguments: int) -> int:
 def _read(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()
+
+
+def pidfd_of(pid: int) -> int:
+    """A descriptor that becomes readable once the process has ended."""
+    return _syscall(_PIDFD_OPEN, pid, 0)
 
 
 @cache
@@ -53,13 +59,23 @@ class Process(NamedTuple):
         ended = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1
         return None if ended else cls.from_stat(stat, boot_id())
 
+    @classmethod
+    def of_child(cls, pid: int) -> "Process":
+        """A child that this process has not reaped, which can be named even after it has exited."""
+        return cls.from_stat(_read(f"/proc/{pid}/stat"), boot_id())
+
+    def environment(self) -> dict[str, str]:
+        """The variables that the process was started with."""
+        entries = os.fsdecode(_read(f"/proc/{self.pid}/environ")).split("\0")
+        return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
     def alive(self) -> bool:
         return Process.find(self.pid) == self
 
     def open(self) -> int | None:
         """A pidfd, readable once the process has ended; None if it already has."""
         try:
-            fd = _syscall(_PIDFD_OPEN, self.pid, 0)
+            fd = pidfd_of(self.pid)
         except (ProcessLookupError, FileNotFoundError):
             return None
         except OSError:
@@ -100,6 +116,7 @@ class Marks:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._pattern = re.compile(rb"\0" + prefix.encode() + rb"(\w+)=")
+        self._scanning = threading.Lock()  # guards the two collections below
         # Each process is read once. A reused pid gets a new inode in /proc.
         self._seen: set[tuple[str, int]] = set()
         self._marked: dict[tuple[str, int], tuple[Process, list[bytes]]] = {}
@@ -108,7 +125,11 @@ class Marks:
         return {self._prefix + mark: "1"}
 
     def carrying(self, mark: str) -> set[Process]:
-        wanted = mark.encode()
+        """The live processes that have the mark. It scans /proc, and any thread may call it."""
+        with self._scanning:
+            return self._scan(mark.encode())
+
+    def _scan(self, wanted: bytes) -> set[Process]:
         # A daemonising process forks and exits. If it does so between our listing and our look,
         # we see neither half, so look again for as long as something was on the move.
         for _ in range(200):

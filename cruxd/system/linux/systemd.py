@@ -1,9 +1,9 @@
-"""The two datagram protocols that a service speaks: readiness, and the journal."""
+"""What a service needs of systemd: readiness, the journal, and scopes for its children."""
 
 import os
 import socket
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 # What systemd tells a service about itself. Its children must not take these for their own.
 OWN_VARIABLES = (
@@ -19,6 +19,12 @@ def _send(address: str, data: bytes) -> None:
 
 def is_service() -> bool:
     return "NOTIFY_SOCKET" in os.environ
+
+
+def in_scope(unit: str, properties: Sequence[str], argv: Sequence[str]) -> list[str]:
+    """The command that runs `argv` in a scope of its own, where it outlives the service."""
+    scope = ["systemd-run", "--user", "--scope", "--quiet", "--collect", f"--unit={unit}"]
+    return [*scope, *(f"--property={setting}" for setting in properties), "--", *argv]
 
 
 def notify(state: str) -> None:

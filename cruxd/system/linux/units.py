@@ -3,16 +3,16 @@
 import os
 import pwd
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cruxd.system import files, paths
+from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
 _PACKAGE = Path(__file__).parents[2]
+_PATIENCE = 200  # seconds; by default systemd allows a unit 90 to stop and 90 to start
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ DAEMON, SERVER = Unit("cruxd"), Unit("cruxd-server")
 
 def systemctl(*arguments: str) -> None:
     # cron sets no XDG_RUNTIME_DIR, which is how systemctl finds the user's manager.
-    env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
-    command = ["systemctl", "--user", *arguments]
+    env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **children.inherited()}
+    command = children.Command(["systemctl", "--user", *arguments], "/", env)
     try:
-        done = subprocess.run(command, env=env, capture_output=True, check=False)
-        failure = done.returncode and (os.fsdecode(done.stderr) or "it failed")
+        done = children.run(command, timeout=_PATIENCE)
+        failure = done.status and (os.fsdecode(done.stderr) or "it failed")
     except OSError as error:
         failure = str(error)
     if failure:

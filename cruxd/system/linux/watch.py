@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 from asyncinotify import Inotify, Mask
 
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 from cruxd.system.linux.processes import Process
 
@@ -109,4 +110,4 @@ async def unlocked(path: Path) -> None:
         finally:
             os.close(fd)
 
-    await anyio.to_thread.run_sync(wait, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    await in_own_thread(wait)
