@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
 import aiohttp
@@ -22,7 +23,6 @@ import uvloop
 
 from cruxd.contract.outcome import Outcome
 from cruxd.host.link import Link, send_over_http
-from functools import partial
 from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
 from cruxd.protocol.runs.operations import Spawn
 from tests.support.office import NO_LIMITS

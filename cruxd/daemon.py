@@ -76,7 +76,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
 
 
 async def _vouch_for_host(server: Server, host_id: str) -> None:
-    """Marks this host as seen, since the command that started the daemon may beat its first poll."""
+    """Marks this host as seen, as the command that started it may come before its first poll."""
 
     async def seen(tx: Tx) -> None:
         if host := await hosts.load(tx, host_id):

@@ -131,7 +131,9 @@ class Host:
         for assignment in work.start:
             if assignment.run not in self.holding:
                 self._unlaunched[assignment.run] = assignment
-                self._hold(assignment.run, partial(self._run, RunFolder(self._state, assignment.run)))
+                self._hold(
+                    assignment.run, partial(self._run, RunFolder(self._state, assignment.run))
+                )
         for held in work.stop:
             self._stopping.add(held.run)
             self._tasks.start_soon(self._place_tombstone, held)
@@ -174,7 +176,9 @@ class Host:
             try:
                 while not folder.lock(create=bool(assignment or missing)):
                     await watch.unlocked(folder.path)  # a foreground supervisor has it
-                    assignment = missing = None  # if it then turns out to be ours, the server will say
+                    assignment = missing = (
+                        None  # if it then turns out to be ours, the server will say
+                    )
             except FileNotFoundError:
                 pass  # its foreground supervisor delivered it, or gave it up
             else:

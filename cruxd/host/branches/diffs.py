@@ -4,13 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anyio.to_thread import run_sync
-
 from cruxd.config import Config
 from cruxd.host.branches import survey, worktrees
 from cruxd.host.runs import launch
 from cruxd.protocol.runs.digest import DiffBranch
 from cruxd.protocol.wire import TEXT_LIMIT
+from cruxd.system.blocking import in_own_thread
 
 
 async def diff_branch(state: Path, config: Config, details: DiffBranch) -> dict[str, Any]:
@@ -18,7 +17,7 @@ async def diff_branch(state: Path, config: Config, details: DiffBranch) -> dict[
     path = launch.worktree_path(state, details.project, details.item)
     branch = worktrees.branch_of(details.item)
     read = partial(survey.diff, repo, path, branch, details.base, stat=details.stat)
-    text = await run_sync(read, abandon_on_cancel=True)
+    text = await in_own_thread(read)
     return {
         "item": details.item,
         "branch": branch,

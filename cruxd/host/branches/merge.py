@@ -215,9 +215,7 @@ def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> 
             "--refmap=",
             "--recurse-submodules=no",
         )
-        git(
-            home.top, "fetch", "--quiet", *only_objects, "--", remote, ref
-        )
+        git(home.top, "fetch", "--quiet", *only_objects, "--", remote, ref)
     found = commit_of(home.top, commit)
     return found is not None and home.contains(theirs, found)
 

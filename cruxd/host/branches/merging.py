@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import anyio.from_thread
-from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.host.branches import project_commands, worktrees
 from cruxd.host.branches.merge import merge
 from cruxd.host.runs import launch
 from cruxd.protocol.branches.operations import MergeBranch
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.text import one_line
 
 
@@ -20,7 +20,14 @@ async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dic
     if details.by_lead:
         config.require_lead_may(details.project, "merge")
     project, branch = config.project(details.project), worktrees.branch_of(details.item)
-    steps = {"setup": project.setup, "test": project.test} if project.test else {}
+
+    def check(merged: Path) -> str | None:
+        if not project.test:
+            return None
+        return anyio.from_thread.run(
+            project_commands.failure_of, state, project, "test", project.test, merged
+        )
+
     work = partial(
         merge,
         launch.repo_of(state, config, details.project),
@@ -28,11 +35,9 @@ async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dic
         into=details.into,
         worktree=launch.worktree_path(state, details.project, details.item),
         scratch=state / "scratch",
-        check=lambda at: anyio.from_thread.run(
-            project_commands.first_failure, state, project, steps, at
-        ),
+        check=check,
         message=f"Merge {branch}: {one_line(details.title, 50)}",
         expect=details.expect,
     )
-    merged = await run_sync(work, abandon_on_cancel=True)
-    return asdict(merged) | {"tested": bool(steps) and merged.status in ("merged", "failed")}
+    merged = await in_own_thread(work)
+    return asdict(merged) | {"tested": bool(project.test) and merged.status in ("merged", "failed")}

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import anyio.from_thread
-from anyio.to_thread import run_sync
 
 from cruxd.config import Config, Project
 from cruxd.host.branches import merge, project_commands, worktrees
@@ -13,13 +12,14 @@ from cruxd.host.branches.repository import Repository
 from cruxd.host.runs import launch
 from cruxd.protocol.changes.evidence import Look, Seen, TryGate
 from cruxd.system import git, paths
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 
 _SETTINGS = {"tests": "test", "deploy": "deploy", "live-test": "live_test"}
 
 
 async def look_at_change(state: Path, config: Config, details: Look) -> dict[str, Any]:
-    seen = await run_sync(_look, state, config, details, abandon_on_cancel=True)
+    seen = await in_own_thread(partial(_look, state, config, details))
     return seen.model_dump()
 
 
@@ -60,7 +60,7 @@ async def try_gate(state: Path, config: Config, details: TryGate) -> dict[str, s
         work = partial(_push, repo, project.remote, details)
     else:
         work = partial(_run_command, state, repo, project, details)
-    return {"failure": await run_sync(work, abandon_on_cancel=True)}
+    return {"failure": await in_own_thread(work)}
 
 
 def _push(repo: Path, remote: str, asked: TryGate) -> str | None:
@@ -80,6 +80,7 @@ def _run_command(state: Path, repo: Path, project: Project, asked: TryGate) -> s
             f"The {asked.gate} gate has no command. Set projects.{asked.project}.{setting} in "
             f"{paths.config_file()}, or leave the gate out."
         )
-    steps = {"setup": project.setup, setting: command}
     with worktrees.detached(repo, asked.commit or asked.head, state / "scratch") as folder:
-        return anyio.from_thread.run(project_commands.first_failure, state, project, steps, folder)
+        return anyio.from_thread.run(
+            project_commands.failure_of, state, project, setting, command, folder
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project
 from cruxd.contract import access, brief
-from cruxd.host.branches import worktrees
+from cruxd.host.branches import project_setup, worktrees
 from cruxd.host.leads import briefs
 from cruxd.host.runs import environment
 from cruxd.host.runs.folder import RunFolder, Spec
@@ -125,10 +125,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
             f"worker.command in {paths.config_file()}."
         )
     place = _place(state, config, job, here)
-    setup = None
-    if project.setup and place.branch:
-        passed = worktrees.setup_marker(place.workdir)
-        setup = None if passed.exists() else (project.setup, str(passed))
+    setup = project_setup.script(project, place.workdir) if place.branch else None
     scope = None
     if systemd.is_service():
         scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []

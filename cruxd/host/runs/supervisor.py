@@ -23,8 +23,8 @@ from cruxd.host.runs import environment, judging, keeper, launch, stopping, tomb
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths
-from cruxd.system.blocking import in_own_thread
 from cruxd.system.bell import Bell
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import watch
 from cruxd.system.linux.processes import boot_id
@@ -101,7 +101,9 @@ class Supervisor:
         try:
             spec, plan = await in_own_thread(lay_out)  # making a worktree can take minutes
         except Refusal as refusal:
-            spec = Spec.now(assignment.run, assignment.item, kind=assignment.kind, project=assignment.project)
+            spec = Spec.now(
+                assignment.run, assignment.item, kind=assignment.kind, project=assignment.project
+            )
             return await self.never_launched(folder, spec, str(refusal))
 
         with self._bell(folder) as bell:
