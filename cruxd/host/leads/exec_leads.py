@@ -8,7 +8,6 @@ launcher is how the lead's token reaches the lead alone, and how we learn the ag
 import os
 import shlex
 import shutil
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,10 +25,11 @@ from cruxd.host.runs import environment
 from cruxd.host.runs.stopping import GRACE, MARKS
 from cruxd.protocol.base import new_id
 from cruxd.protocol.wire import remote_url
-from cruxd.system import files, paths
+from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.json_store import JsonStore
 from cruxd.system.linux.processes import Process, boot_id
+from cruxd.system.linux.shell import SCRIPT_STAT
 from cruxd.system.text import one_line
 
 _PATIENCE = 20  # for a stop or a probe command, and for a manager to run the launcher
@@ -119,9 +119,8 @@ class ExecLead:
         log = self._folder / "log"
         files.write(log, b"")
         with log.open("ab") as output:
-            shell = _shell(command, record.repo, output.fileno())
-        stat = Path(f"/proc/{shell.pid}/stat").read_bytes()  # there even if it has just exited
-        self._save(record.model_copy(update={"starter": Process.from_stat(stat, record.boot)}))
+            shell = children.start(_shell(command, record.repo), stdout=output, stderr=output)
+        self._save(record.model_copy(update={"starter": Process.of_child(shell.pid)}))
         undecided = (None, 0) if record.uses_launcher else (None,)
         _until(lambda: self._agent() or shell.poll() not in undecided, _HANDOVER)
         if shell.poll() and not self._agent():
@@ -191,12 +190,10 @@ class ExecLead:
     def _run(self, key: str) -> tuple[int, str]:
         command = self._fill(key, self._template(key) or "")
         with TemporaryFile() as output:  # not a pipe, which a daemon that it starts would hold open
-            shell = _shell(command, "/", output.fileno())
+            shell = children.start(_shell(command, "/"), stdout=output, stderr=output)
             try:
-                shell.wait(_PATIENCE)
-            except subprocess.TimeoutExpired:
-                os.killpg(shell.pid, SIGKILL)
-                shell.wait()
+                children.wait(shell, _PATIENCE)
+            except children.Overdue:
                 raise Refusal(f"swarm.exec.{key} did not finish in {_PATIENCE} s.") from None
             output.seek(0)
             said = os.fsdecode(output.read(4096))
@@ -246,7 +243,7 @@ class ExecLead:
             "unset CRUX_API_TOKEN CRUX_RUN CRUX_ITEM",
             *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
             f"cd {shlex.quote(str(self._repo))} || exit",
-            f"cat /proc/$$/stat > {shlex.quote(str(self._folder / 'pid'))}",
+            f"cat {SCRIPT_STAT} > {shlex.quote(str(self._folder / 'pid'))}",
             'exec "$@"\n',
         ]
         for folder in (self._folder.parent, self._folder):
@@ -255,16 +252,9 @@ class ExecLead:
         files.publish(self._folder / "launch", os.fsencode("\n".join(lines)), mode=0o700)
 
 
-def _shell(command: str, folder: str, output: int) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        ["/bin/sh", "-c", command],
-        cwd=folder,
-        env=environment.of_caller(os.environ, Worker()),
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
-        start_new_session=True,
-    )
+def _shell(command: str, folder: str) -> children.Command:
+    env = environment.of_caller(os.environ, Worker())
+    return children.Command(["/bin/sh", "-c", command], folder, env)
 
 
 def _end(processes: set[Process], signals: tuple[Signals, ...]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,7 +9,7 @@ from typing import Literal, NamedTuple
 from cruxd.config import Config, Project
 from cruxd.host.runs import environment
 from cruxd.host.setup import projects
-from cruxd.system import paths
+from cruxd.system import children, paths
 from cruxd.system.text import one_line
 
 
@@ -50,12 +49,10 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
 def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool, str]:
     """Runs a command, and returns whether it passed and what it printed."""
     try:
-        done = subprocess.run(
-            command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        done = children.run(children.Command(command, folder, env), timeout=20)
+    except (OSError, ValueError) as error:
         return False, str(error)
-    return done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace")
+    return done.status == 0, (done.stdout or done.stderr).decode(errors="replace")
 
 
 def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:

@@ -8,3 +8,5 @@ SAVE_MEMORY_EVENTS = (
 )
 # Read by a shell builtin, this file gives the line that `Process.from_stat` takes.
 OWN_STAT = "/proc/self/stat"
+# The same line for the script, when a program that it starts does the reading.
+SCRIPT_STAT = "/proc/$$/stat"
