@@ -8,6 +8,7 @@ from dataclasses import asdict
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.branches import routes
 from cruxd.system import paths
 from cruxd.system.text import clean
 
@@ -26,12 +27,13 @@ def merge(item: int, into: str | None, actor: str | None, as_json: bool) -> int:
     """
     asked = {"into": into, "actor": actor, **api.errand()}
     with output.waiting(f"#{item} merging and testing"):
-        while not (reply := api.post(f"/api/items/{item}/merge", **asked))["status"]:
+        while not (reply := api.ask(routes.MERGE, item=item, **asked))["status"]:
             pass
     branch, into, detail = reply["branch"], reply["into"], reply["detail"]
     if reply["status"] == "merged":
+        commit = reply["commit"] or reply["head"]
         tests = "The tests passed" if reply["tested"] else "The project has no test command"
-        detail = f"Merged {branch} into {into} as {reply['commit'][:12]}. {tests}."
+        detail = f"Merged {branch} into {into} as {commit[:12]}. {tests}."
     elif reply["status"] == "conflict":
         detail = (
             f"{branch} was not merged into {into}. {detail}\n"

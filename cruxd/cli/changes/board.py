@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from cruxd.cli.changes.commands import change_table, role_option
-from cruxd.cli.changes.crew import in_url
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.protocol.changes import routes
 from cruxd.system import paths
 from cruxd.system.text import span
 
 
-def _roster(rows: list[dict[str, Any]]) -> str:
+def _roster(rows: list[routes.MemberReply]) -> str:
     cells = [
         (
             *(a["name"], a["project"], a["role"] or ("lead" if a["kind"] == "lead" else None)),
@@ -26,7 +26,7 @@ def _roster(rows: list[dict[str, Any]]) -> str:
     return output.table(header, cells, "No agents. `cruxd agent add` adds one.")
 
 
-def _grant(grant: dict[str, Any]) -> str:
+def _grant(grant: routes.GrantReply) -> str:
     term = f"for {span(grant['until'] - time.time())}" if grant["until"] else "until it is revoked"
     return f"{grant['lead']} leads {grant['project']}, with {' and '.join(grant['scope'])}, {term}."
 
@@ -37,7 +37,7 @@ def _grant(grant: dict[str, Any]) -> str:
 def board(project: str | None, as_json: bool) -> None:
     """Show the changes, their gates, the agents and the grants."""
     warn_if_unknown(project)
-    found = api.get("/api/board", project=project)
+    found = api.ask(routes.SWARM_STATUS, project=project)
     stopped = (f"The loop of {c['agent']} is stopped." for c in found["claims"] if not c["looping"])
     asked = [(f"#{d['item']}", d["actor"], d["question"]) for d in found["decisions"]]
     parts = (
@@ -64,14 +64,14 @@ def grant(scope: str, seconds: float | None, revoke: bool, as_json: bool, **who:
     With `spawn`, the coordinator starts loops and reviewers. Without, it asks the lead to.
     """
     if revoke:
-        ended = api.post("/api/grants/revoke", **who)
+        ended = api.ask(routes.REVOKE_GRANT, **who)
         text = "\n".join(f"{g['lead']} no longer has a grant for {g['project']}." for g in ended)
         return output.emit(as_json, ended, text or "There was no such grant.")
     if not who["lead"]:
         raise click.UsageError("Name the lead, as in `cruxd grant lead-web`, or pass --revoke.")
     who["project"] = who["project"] or _local_project(who["lead"].removeprefix("lead-"))
     scopes = [word.strip() for word in scope.split(",")]
-    given = api.post("/api/grants", scope=scopes, seconds=seconds, **who)
+    given = api.ask(routes.GIVE_GRANT, scope=scopes, seconds=seconds, **who)
     return output.emit(as_json, given, _grant(given))
 
 
@@ -101,7 +101,7 @@ def agent() -> None:
 def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
     """Add an agent, or set its role and model anew."""
     warn_if_unknown(project)
-    added = api.post("/api/agents", project=arguments.project_or_here(project), **fields)
+    added = api.ask(routes.ADD_AGENT, project=arguments.project_or_here(project), **fields)
     output.emit(as_json, added, f"{added['name']} is on the roster of {added['project']}.")
 
 
@@ -110,15 +110,15 @@ def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def list_agents(project: str | None, as_json: bool) -> None:
     """List the agents."""
-    roster = api.get("/api/board", project=project)["roster"]
+    roster = api.ask(routes.SWARM_STATUS, project=project)["roster"]
     output.emit(as_json, roster, _roster(roster))
 
 
 @agent.command("remove")
-@click.argument("name", callback=in_url)
+@click.argument("name")
 @arguments.actor
 @arguments.as_json
 def remove_agent(name: str, actor: str | None, as_json: bool) -> None:
     """Stop an agent, release its claim, and take it off the roster."""
-    removed = api.post(f"/api/agents/{name}/remove", actor=actor)
+    removed = api.ask(routes.REMOVE_AGENT, agent=name, actor=actor)
     output.emit(as_json, removed, f"Removed {removed['name']}.")

@@ -4,24 +4,24 @@ from typing import Any
 
 import click
 
-from cruxd.cli.changes.crew import in_url
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.protocol.changes import routes
 
 _MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
-_slug = click.argument("slug", callback=in_url)
+_slug = click.argument("slug")
 role_option = click.option("--role", help="A change with a role goes only to agents that have it.")
 _tasks = click.option("--task", "tasks", multiple=True, metavar="TEXT", help="May be repeated.")
 
 
-def _waits_on(change: dict[str, Any]) -> str:
+def _waits_on(change: routes.ChangeReply) -> str:
     if change["blocked"] or change["run"]:
         return "a need" if change["blocked"] else "its run"
     unclaimed = change["waits_on"] == "author" and not change["agent"]
     return "a claim" if unclaimed else change["waits_on"] or "lead"
 
 
-def change_table(rows: list[dict[str, Any]]) -> str:
+def change_table(rows: list[routes.ChangeReply]) -> str:
     cells = [
         (
             *(c["slug"], f"#{c['item']}", c["agent"] or (None if c["ready"] else "(not ready)")),
@@ -41,14 +41,9 @@ def change() -> None:
     """Threads that close only with evidence for every gate."""
 
 
-def _line(found: dict[str, Any]) -> str:
+def _line(found: routes.ChangeReply) -> str:
     at = f"is at {found['gate']}: {found['next']}" if found["gate"] else "has passed every gate"
     return f"{found['slug']} (#{found['item']}) {at.rstrip('.')}."
-
-
-def _act(slug: str, verb: str, as_json: bool, **fields: Any) -> None:
-    found = api.post(f"/api/changes/{slug}{verb}", **fields)
-    output.emit(as_json, found, _line(found))
 
 
 @change.command("add")
@@ -64,7 +59,7 @@ def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> 
     """Add a change. Its `- [ ] …` lines are tasks. TEXT may be -, for stdin."""
     warn_if_unknown(project)
     text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
-    added = api.post("/api/changes", text=text, project=project, **fields)
+    added = api.ask(routes.ADD_CHANGE, text=text, project=project, **fields)
     state = "ready" if added["ready"] else f"held until `cruxd change edit {added['slug']} --ready`"
     output.emit(
         as_json, added, f"{added['slug']} is #{added['item']} in {added['project']}, {state}."
@@ -76,7 +71,7 @@ def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> 
 @arguments.as_json
 def list_changes(project: str | None, as_json: bool) -> None:
     """List the open changes."""
-    found = api.get("/api/board", project=project)["changes"]
+    found = api.ask(routes.SWARM_STATUS, project=project)["changes"]
     output.emit(as_json, found, change_table(found))
 
 
@@ -85,7 +80,7 @@ def list_changes(project: str | None, as_json: bool) -> None:
 @arguments.as_json
 def show_change(slug: str, as_json: bool) -> None:
     """Print a change's tasks, gates and history."""
-    found = api.get(f"/api/changes/{slug}")
+    found = api.ask(routes.SHOW_CHANGE, slug=slug)
     facts = (found["slug"], f"#{found['item']}", found["agent"], "" if found["open"] else "closed")
     gates = [
         (g["name"], f"{_MARKS[g['state']]} {g['state']}", g["summary"]) for g in found["gates"]
@@ -99,7 +94,7 @@ def show_change(slug: str, as_json: bool) -> None:
             for number, task in enumerate(found["tasks"], 1)
         ),
         output.table(("GATE", "STATE", "EVIDENCE"), gates, ""),
-        *(evidence["findings"] or evidence["detail"] for evidence in failed),
+        *(evidence["findings"] or evidence["detail"] for evidence in failed if evidence),
         found["trouble"],
         output.table(("WHEN", "BY", "WHAT"), done, ""),
     )
@@ -116,7 +111,8 @@ def show_change(slug: str, as_json: bool) -> None:
 @arguments.as_json
 def edit(slug: str, as_json: bool, **fields: Any) -> None:
     """Mark a change ready, set its role, or add tasks."""
-    _act(slug, "", as_json, **fields)
+    found = api.ask(routes.EDIT_CHANGE, slug=slug, **fields)
+    output.emit(as_json, found, _line(found))
 
 
 @change.command()
@@ -127,7 +123,7 @@ def edit(slug: str, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def check(slug: str, undo: bool, as_json: bool, **fields: Any) -> None:
     """Check off tasks, by their numbers."""
-    found = api.post(f"/api/changes/{slug}/tasks", done=not undo, **fields)
+    found = api.ask(routes.CHECK_TASKS, slug=slug, done=not undo, **fields)
     done = sum(task["done"] for task in found["tasks"])
     output.emit(as_json, found, f"{done} of {len(found['tasks'])} tasks are checked off.")
 
@@ -138,9 +134,9 @@ def check(slug: str, undo: bool, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def claim(slug: str, actor: str | None, as_json: bool) -> None:
     """Take a change on as --actor, and print its worktree."""
-    found = api.post(f"/api/changes/{slug}/claim", actor=actor)
+    found = api.ask(routes.CLAIM_CHANGE, slug=slug, actor=actor)
     if not arguments.in_run():
-        found = api.post(f"/api/changes/{slug}/gather", **api.errand())
+        found = api.ask(routes.GATHER, slug=slug, **api.errand())
     where = (
         f"Work in {found['workdir']}." if found["workdir"] else "Its next turn makes the worktree."
     )
@@ -153,7 +149,7 @@ def claim(slug: str, actor: str | None, as_json: bool) -> None:
 @arguments.as_json
 def release(slug: str, actor: str | None, as_json: bool) -> None:
     """Give up a claim. The branch and the worktree stay."""
-    found = api.post(f"/api/changes/{slug}/release", actor=actor)
+    found = api.ask(routes.RELEASE_CHANGE, slug=slug, actor=actor)
     output.emit(as_json, found, f"Nobody holds {found['slug']}.")
 
 
@@ -162,7 +158,8 @@ def release(slug: str, actor: str | None, as_json: bool) -> None:
 @arguments.as_json
 def gather(slug: str, as_json: bool) -> None:
     """Have the host look at the worktree and the remote now."""
-    _act(slug, "/gather", as_json, **api.errand())
+    found = api.ask(routes.GATHER, slug=slug, **api.errand())
+    output.emit(as_json, found, _line(found))
 
 
 @change.command()
@@ -171,7 +168,7 @@ def gather(slug: str, as_json: bool) -> None:
 @arguments.as_json
 def review(slug: str, actor: str | None, as_json: bool) -> None:
     """Start a reviewer on the head commit."""
-    found = api.post(f"/api/changes/{slug}/review", actor=actor)
+    found = api.ask(routes.REVIEW_CHANGE, slug=slug, actor=actor)
     output.emit(as_json, found, f"A reviewer is queued. `cruxd wait {found['item']}` follows it.")
 
 
@@ -182,9 +179,9 @@ def review(slug: str, actor: str | None, as_json: bool) -> None:
 @arguments.as_json
 def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
     """Push or deploy the merged result, or run a test again. Exits with 2 if it fails."""
-    path, asked = f"/api/changes/{slug}/gates/{gate}", api.errand()
+    asked = {"slug": slug, "gate": gate, "actor": actor, **api.errand()}
     with output.waiting(gate):
-        while (reply := api.post(path, actor=actor, **asked))["passed"] is None:
+        while (reply := api.ask(routes.RUN_GATE, **asked))["passed"] is None:
             pass
     output.emit(as_json, reply, reply["detail"] or f"{gate} passed at {reply['commit'][:12]}.")
     return 0 if reply["passed"] else 2
@@ -197,5 +194,5 @@ def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
 @arguments.as_json
 def complete(slug: str, as_json: bool, **fields: Any) -> None:
     """Close a change, or list the evidence that it lacks."""
-    closed = api.post(f"/api/changes/{slug}/complete", **fields, **api.errand())
+    closed = api.ask(routes.COMPLETE, slug=slug, **fields, **api.errand())
     output.emit(as_json, closed, f"{closed['slug']} (#{closed['id']}) is complete.")

@@ -1,18 +1,11 @@
 """`swarm assign`, `swarm nudge` and `swarm stop`."""
 
-from urllib.parse import quote
-
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.changes import routes
 
-
-def in_url(_ctx: click.Context, _param: click.Parameter, name: str) -> str:
-    """Whatever is typed stays one segment of the path, for the server to judge."""
-    return quote(name, safe="", errors="replace") or "%20"
-
-
-_agent = click.argument("agent", callback=in_url)
+_agent = click.argument("agent")
 
 
 @click.command()
@@ -22,7 +15,7 @@ _agent = click.argument("agent", callback=in_url)
 @arguments.as_json
 def assign(agent: str, slug: str, actor: str | None, as_json: bool) -> None:
     """Give a change to an agent, and start its loop."""
-    change = api.post(f"/api/agents/{agent}/assign", slug=slug, actor=actor)
+    change = api.ask(routes.SWARM_ASSIGN, agent=agent, slug=slug, actor=actor)
     output.emit(as_json, change, f"{change['agent']} holds {slug} (#{change['item']}).")
 
 
@@ -33,7 +26,7 @@ def assign(agent: str, slug: str, actor: str | None, as_json: bool) -> None:
 @arguments.as_json
 def nudge(agent: str, text: str, actor: str | None, as_json: bool) -> None:
     """Send an agent a message. TEXT may be -, for stdin."""
-    sent = api.post(f"/api/agents/{agent}/nudge", text=arguments.text_or_stdin(text), actor=actor)
+    sent = api.ask(routes.SWARM_NUDGE, agent=agent, text=arguments.text_or_stdin(text), actor=actor)
     when = ", who is busy and gets it after this turn" * (sent["state"] == "busy")
     output.emit(as_json, sent, f"Sent to {sent['name']}{when}.")
 
@@ -44,7 +37,7 @@ def nudge(agent: str, text: str, actor: str | None, as_json: bool) -> None:
 @arguments.as_json
 def stop(agent: str, actor: str | None, as_json: bool) -> None:
     """Stop an agent's turn and its loop."""
-    stopped = api.post(f"/api/agents/{agent}/stop", actor=actor)
+    stopped = api.ask(routes.SWARM_STOP, agent=agent, actor=actor)
     name, slug = stopped["name"], stopped["claim"]
     kept = f" It still holds {slug}: `cruxd swarm assign {name} {slug}` starts it again."
     output.emit(as_json, stopped, f"Stopped {name}.{kept if slug else ''}")

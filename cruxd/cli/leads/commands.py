@@ -89,7 +89,7 @@ def _each(project: str | None, step: "Callable[[Swarm, str], Step]") -> "list[St
     from cruxd.config import load_config
     from cruxd.host.leads.swarm import surveyed
 
-    with surveyed(paths.writable_state_dir(), load_config(), api.send) as swarm:
+    with surveyed(paths.writable_state_dir(), load_config(), api.ask) as swarm:
         return [step(swarm, slug) for slug in (swarm.slugs if project is None else [project])]
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypeVar
 
 from cruxd.config import Config
 from cruxd.contract.lead_brief import name_of
@@ -13,11 +13,12 @@ from cruxd.host.leads import briefs, exec_leads, planner, tails
 from cruxd.host.leads.exec_leads import ExecLead
 from cruxd.host.leads.planner import Facts, Ours, Step, Tail
 from cruxd.host.setup import projects
+from cruxd.protocol.leads.routes import START_LEAD, STOP_LEAD
+from cruxd.protocol.threads.routes import PROJECTS
+from cruxd.protocol.wire import Route
 from cruxd.system import identity
 from cruxd.system.errors import Refusal
 from cruxd.system.files import locked
-
-Send = Callable[..., Any]  # (method, path, **fields), to the server
 
 _DOWN = {
     "down": "Its last three turns failed. `cruxd doctor` may say why.",
@@ -25,23 +26,35 @@ _DOWN = {
 }
 
 
+R = TypeVar("R")
+
+
+class Ask(Protocol):
+    """Carries out one operation on the server, and returns its reply."""
+
+    def __call__(self, route: Route[R], /, **fields: object) -> R: ...
+
+
 @contextmanager
-def surveyed(state: Path, config: Config, send: Send) -> Iterator["Swarm"]:
-    """One command at a time, from its first look to its last step."""
+def surveyed(state: Path, config: Config, ask: Ask) -> Iterator["Swarm"]:
+    """Holds the swarm lock, so that no other command acts on the same facts meanwhile."""
     with locked(state / "swarm.lock", patience=300):
-        yield Swarm(state, config, send)
+        yield Swarm(state, config, ask)
 
 
 class Swarm:
-    def __init__(self, state: Path, config: Config, send: Send) -> None:
-        self._state, self._config, self._send = state, config, send
+    def __init__(self, state: Path, config: Config, ask: Ask) -> None:
+        self._state, self._config, self._ask = state, config, ask
         self._host = identity.folder_id(state)
-        self._rows = {row["slug"]: row for row in send("GET", "/api/projects")}
+        self._rows = {row["slug"]: row for row in ask(PROJECTS)}
         self._repos = projects.known(state, config.repos())
         self._tails = tails.running(state)
         # A name that was mistyped once must not be refused by every `swarm up` from then on.
-        used = ("open", "hosts", "tails", "native")
-        in_use = [slug for slug, row in self._rows.items() if any(row[key] for key in used)]
+        in_use = [
+            slug
+            for slug, row in self._rows.items()
+            if row["open"] or row["hosts"] or row["tails"] or row["native"]
+        ]
         self.slugs = sorted(
             {*in_use, *self._repos, *config.projects, *exec_leads.records(state).read()}
         )
@@ -73,7 +86,7 @@ class Swarm:
         text = briefs.refresh(
             self._state, self._config, slug, self._repos[slug], native=not command
         )
-        reply = self._send("PUT", f"/api/leads/{slug}", host=self._host, backend=backend)
+        reply = self._ask(START_LEAD, project=slug, host=self._host, backend=backend)
         if command:
             lead.start(command, reply["token"])
         else:
@@ -89,7 +102,7 @@ class Swarm:
         lead = self._exec_lead(slug)
         if lead.record and step.action == "stop":
             lead.stop(lambda: self._is_gone(slug, lead))
-        reply = self._send("POST", f"/api/leads/{slug}/stop", host=self._host, wait=15)
+        reply = self._ask(STOP_LEAD, project=slug, host=self._host, wait=15)
         lead.forget()
         if reply["run"]:
             raise Refusal(
@@ -108,19 +121,20 @@ class Swarm:
     def _facts(self, slug: str) -> Facts:
         if slug not in self.slugs:
             return Facts(slug, known=False)
-        row = self._rows.get(slug, {"tails": [], "native": None})
+        row = self._rows.get(slug)
+        tailers = row["tails"] if row else []
         lead, repo = self._exec_lead(slug), self._repos.get(slug)
         found = self._local_tails(slug, lead) + [
             Tail(f"{tail['actor']} on another host", foreign=True)
-            for tail in row["tails"]
+            for tail in tailers
             if tail["present"] and tail["host"] != self._host
         ]
-        has_tailed = any(t["actor"] == name_of(slug) for t in row["tails"])
+        has_tailed = any(t["actor"] == name_of(slug) for t in tailers)
         alive, folder = lead.look(has_tailed=has_tailed)
         ours = down = None
         if lead.record:
             ours = Ours(alive, time.time() - lead.record.at, has_tailed, lead.stoppable)
-        if native := row["native"]:
+        if row and (native := row["native"]):
             here = native["host"] == self._host
             down = _DOWN.get(row["lead"], "").format_map(native) or None
             ours = Ours(alive=True) if here else ours
@@ -138,7 +152,7 @@ class Swarm:
         )
 
     def _local_tails(self, slug: str, lead: ExecLead) -> list[Tail]:
-        crew = self._rows.get(slug, {}).get("crew", ())
+        crew = self._rows[slug]["crew"] if slug in self._rows else []
         orphan = " (left behind by our lead, which has ended)" * lead.has_ended
         notes = {True: orphan, False: " (not our lead's)", None: ""}
         return [

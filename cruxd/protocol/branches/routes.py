@@ -1,7 +1,25 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
 from cruxd.protocol.wire import Route
 
-MERGE = Route[Any]("POST /api/items/{item}/merge")
+
+class MergeResult(TypedDict):
+    """What came of a merge. Until the host has answered, `status` is null and ends the reply.
+
+    `head` is the commit of the branch that was merged, and `commit` is the merge commit.
+    """
+
+    item: int
+    errand: str
+    branch: str
+    status: Literal["merged", "already", "conflict", "failed"] | None
+    into: NotRequired[str]
+    head: NotRequired[str]
+    commit: NotRequired[str | None]
+    detail: NotRequired[str]
+    tested: NotRequired[bool]
+
+
+MERGE = Route[MergeResult]("POST /api/items/{item}/merge")

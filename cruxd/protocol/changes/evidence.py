@@ -1,10 +1,7 @@
 """What the server asks a host about a change, and what the host answers."""
 
-from typing import Literal
-
 from cruxd.protocol.base import Line, Number, Slug, Value, Word
-
-HostGate = Literal["tests", "push", "deploy", "live-test"]
+from cruxd.protocol.changes.names import HostGate
 
 
 class Look(Value):
@@ -13,11 +10,11 @@ class Look(Value):
     item: Number
     project: Slug
     number: int
-    awaited: bool  # else nobody collects the answer
+    awaited: bool  # a request is waiting for the answer, so the server must keep it
     has_branch: bool
-    make: bool  # its worktree, for an outside agent, which has no run to make it
-    merged: Word | None = None  # a commit to look for on the remote,
-    into: Line | None = None  # and on which branch
+    make: bool  # make the worktree, because an outside agent has no run that would
+    merged: Word | None = None  # a commit to look for on the remote
+    into: Line | None = None  # the remote's branch that should have that commit
 
 
 class Seen(Value):

@@ -1,17 +1,18 @@
-"""The coordinator's nouns, as values: everything that a gate or a rule may look at."""
-
-from typing import Literal
+"""The values that the coordinator decides on: everything that a gate or a rule may look at."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
-GateName = Literal[
-    "worktree", "implement", "tests", "review", "merge", "push", "deploy", "live-test"
-]
-Verdict = Literal["approve", "changes", "none", "cancelled"]
-Mover = Literal["author", "host", "reviewer", "lead"]
-Scope = Literal["nudge", "spawn"]
+from cruxd.protocol.changes.names import (
+    GateName,
+    GateState,
+    MemberKind,
+    MemberState,
+    Mover,
+    Scope,
+    Verdict,
+)
 
-COORDINATOR = "coordinator"  # its byline
+COORDINATOR = "coordinator"  # the name that the coordinator signs its posts with
 
 
 class Fact(BaseModel):
@@ -21,7 +22,7 @@ class Fact(BaseModel):
 class Gate(Fact):
     name: GateName
     stall_age: float
-    rounds: int = 3  # these two are the review's
+    rounds: int = 3  # only the review gate uses `rounds` and `model`
     model: str | None = None
 
 
@@ -40,7 +41,7 @@ class Evidence(Fact):
     detail: str = ""
     commit: str | None = Field(default=None, description="From the merge on: the merge commit.")
     into: str | None = Field(default=None, description="The branch that was merged into.")
-    base: str | None = None  # the rest are a review's
+    base: str | None = None  # only a review sets this field and those below
     reviewer: str | None = None
     verdict: Verdict | None = None
     findings: str | None = None
@@ -51,7 +52,7 @@ class Standing(Fact):
     """How a change stands at one gate."""
 
     name: GateName
-    state: Literal["passed", "failed", "pending"]
+    state: GateState
     summary: str = Field(description="One line: what was seen, or what is missing.")
     waits_on: Mover | None
     evidence: Evidence | None = Field(description="The latest record for the head commit.")
@@ -87,7 +88,7 @@ class Change(Fact):
     has_worktree: bool = False
     unsaved: str | None = None  # what its worktree holds that the head does not
     stale: bool = False  # the worktree may have changed since its host last looked
-    touched_at: float = 0  # when that last came about
+    touched_at: float = 0  # when the change last became stale
     trouble: str | None = None  # why its host could not gather evidence
 
     run: str | None = None  # its thread's open run
@@ -105,11 +106,11 @@ class Member(Fact):
 
     name: str
     project: str
-    kind: Literal["lead", "crew"] = "crew"
+    kind: MemberKind = "crew"
     role: str | None = None
     model: str | None = None
     native: bool = Field(default=True, description="cruxd runs its turns; else it is on a tail.")
-    state: Literal["idle", "busy", "down", "away"] = "idle"
+    state: MemberState = "idle"
     run: str | None = None
     mail: bool = Field(default=False, description="A message is waiting to be its next turn.")
     seen_at: float | None = Field(default=None, description="When its tail was last there.")

@@ -14,83 +14,15 @@ from cruxd.protocol.base import (
     Signed,
     Slug,
     Text,
-    Value,
     Wait,
     Word,
     new_id,
 )
 from cruxd.protocol.changes import routes
-from cruxd.protocol.changes.evidence import HostGate
-from cruxd.protocol.changes.facts import (
-    Claim,
-    Evidence,
-    GateName,
-    Grant,
-    Member,
-    Mover,
-    Need,
-    Scope,
-    Standing,
-    Task,
-)
+from cruxd.protocol.changes.names import HostGate, Scope
 
 _LEADS_AND_CREW = POSTERS.difference({"worker"})
 _Tasks = Annotated[tuple[Line, ...], Field(max_length=200)]
-
-
-class ChangeRow(Value):
-    slug: str
-    item: int
-    project: str
-    title: str
-    role: str | None
-    ready: bool
-    open: bool
-    agent: str | None = Field(description="Who holds its claim.")
-    gate: GateName | None = Field(description="The first that has not passed; null if all have.")
-    waits_on: Mover | None
-    next: str = Field(description="One line: what is missing, or what to do.")
-    gates: tuple[Standing, ...]
-    tasks: tuple[Task, ...]
-    branch: str | None
-    workdir: str | None
-    head: str | None
-    run: str | None
-    blocked: bool
-    trouble: str | None = Field(description="Why its host could not gather evidence.")
-    progress_at: float
-
-
-class ClaimRow(Claim):
-    slug: str
-    item: int
-    gate: GateName | None
-    workdir: str | None
-
-
-class Board(Value):
-    """The reply to `swarm_status`."""
-
-    changes: tuple[ChangeRow, ...]
-    claims: tuple[ClaimRow, ...]
-    roster: tuple[Member, ...]
-    decisions: tuple[Need, ...]
-    grants: tuple[Grant, ...] = Field(description="Those in force: at most one for a project.")
-
-
-class LedgerRow(Value):
-    key: str
-    at: float
-    action: str
-    rule: str
-    outcome: str
-
-
-class ChangeRecord(ChangeRow):
-    """One change with its history."""
-
-    evidence: tuple[Evidence, ...]
-    ledger: tuple[LedgerRow, ...]
 
 
 class SwarmStatus(Operation):
@@ -220,7 +152,7 @@ class ReviewChange(Signed):
 
 
 class Awaited(Signed):
-    """Waits for the change's host."""
+    """An operation that waits for an answer from the change's host."""
 
     slug: Slug
     errand: Id = Field(default_factory=new_id, description="Names this try, for asking again.")

@@ -1,8 +1,7 @@
 """Has a thread's host merge its branch, and records the merge on the thread."""
 
-from typing import Any
-
 from cruxd.protocol.branches.operations import Merge, MergeBranch
+from cruxd.protocol.branches.routes import MergeResult
 from cruxd.protocol.changes.facts import COORDINATOR, Evidence
 from cruxd.protocol.hosts.polling import Reply
 from cruxd.server.changes import changes, claims, evidence, ledger, roster
@@ -16,7 +15,7 @@ from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 
 
-async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending[Any] | Refusal:
+async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[MergeResult] | Refusal:
     thread, expect = await threads.load(tx, op.item, caller), None
     asked = await tx.first(GET_ERRAND, id=op.errand)
     if thread.change and not asked:
@@ -28,7 +27,8 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending[Any] | Refus
     if thread.run and not asked:
         raise Refusal(
             f"#{op.item} has an open run, which may yet change its branch.\n"
-            f"`cruxd wait {op.item}` follows it, and `cruxd cancel {op.item}` ends it."
+            f"`cruxd wait {op.item}` follows it, and `cruxd cancel {op.item}` ends it.",
+            "run_open",
         )
     details = MergeBranch(
         item=op.item,
@@ -40,10 +40,15 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> Row | Pending[Any] | Refus
         by_lead=roster.is_lead_not_user(caller, "merge"),
     )
     answer = await hosts.ask(tx, op.errand, thread.host, "merge_branch", **details.model_dump())
-    about = {"item": op.item, "errand": op.errand, "branch": thread.branch}
+    about: MergeResult = {
+        "item": op.item,
+        "errand": op.errand,
+        "branch": thread.branch,
+        "status": None,
+    }
     if isinstance(answer, Pending):
-        return Pending(about | {"status": None}, answer.recheck)
-    return answer if isinstance(answer, Refusal) else {**about, **answer}
+        return Pending(about, answer.recheck)
+    return answer if isinstance(answer, Refusal) else about | answer
 
 
 async def _take_answer(tx: Tx, errand: Row, reply: Reply) -> None:
@@ -56,7 +61,7 @@ async def _take_answer(tx: Tx, errand: Row, reply: Reply) -> None:
 
 
 async def record(tx: Tx, thread: Thread, answer: Row, actor: str) -> None:
-    """`already` counts, as the host may have been killed between the merge and its answer."""
+    """Records a merge. `already` counts as one: the host may have died before it could answer."""
     merged = answer["status"] in ("merged", "already")
     if merged and thread.merged != answer["head"]:
         thread.merged = answer["head"]

@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Evidence, Fact, GateName
-from cruxd.protocol.changes.operations import ChangeRow
+from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Evidence, Fact, Need
+from cruxd.protocol.changes.names import GateName
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import (
     ADVANCE_CHANGE,
@@ -14,25 +14,31 @@ from cruxd.server.changes.queries import (
     SELECT_EVIDENCE,
     TOUCH_CHANGE,
     WITHDRAW_NEEDS,
+    ChangeRow,
 )
 from cruxd.server.hub import Caller
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
+from cruxd.server.threads.queries import OPEN_NEEDS
+from cruxd.server.threads.topics import QUIET as QUIET
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
 TOPIC = "coordinator"  # wakes the tick
-QUIET = "gates"  # the topic of events that show on a thread, and wake no lead
 
 
 class Stored(Change):
-    """With the bookkeeping that no rule needs."""
+    """A change, with the bookkeeping that no rule needs.
+
+    A look is one inspection of the worktree by its host. Looks are numbered, so that the server
+    can tell whether an answer was asked for before or after the latest work.
+    """
 
     host: str | None
-    reviewing: str | None
-    look_asked: int
-    look_seen: int
-    look_due: int
+    reviewing: str | None  # the commit that its last reviewer was given
+    look_asked: int  # the last look that was asked for
+    look_seen: int  # the last look that was answered
+    look_due: int  # the first look that can show the latest work
     looked_at: float
 
 
@@ -42,18 +48,15 @@ async def _select(
     if not (rows := await tx.all(SELECT_CHANGES, live=live, item=item, slug=slug)):
         return []
     evidence = defaultdict(list)
-    for row in await tx.all(SELECT_EVIDENCE, live=live, item=item, slug=slug):
-        evidence[row["item"]].append(Evidence.model_validate_json(row["record"]))
-    return [_change(row, evidence[row["item"]]) for row in rows]
+    for found in await tx.all(SELECT_EVIDENCE, live=live, item=item, slug=slug):
+        evidence[found.item].append(found.record)
+    return [_change(row, evidence[row.item]) for row in rows]
 
 
-def _change(row: Row, evidence: list[Evidence]) -> Stored:
-    return Stored.model_validate(
-        row
-        | {key: json.loads(row[key]) for key in ("gates", "tasks")}
-        | {"claim": Claim.model_validate(row) if row["agent"] else None, "evidence": evidence}
-        | {"stale": bool(row["branch"]) and row["look_seen"] < row["look_due"]}
-    )
+def _change(row: ChangeRow, evidence: list[Evidence]) -> Stored:
+    claim = Claim.model_validate(vars(row)) if row.agent else None
+    stale = bool(row.branch) and row.look_seen < row.look_due
+    return Stored.model_validate(vars(row) | {"claim": claim, "evidence": evidence, "stale": stale})
 
 
 async def live(tx: Tx) -> list[Stored]:
@@ -78,8 +81,15 @@ async def find(tx: Tx, slug: str, caller: Caller, *, closed_too: bool = False) -
             f"{slug} belongs to {change.project}, and not to {caller.project}.", "forbidden"
         )
     if not (change.live or closed_too):
-        raise Refusal(f"{slug} is closed. `crux accept {change.item} --reopen` opens it again.")
+        raise Refusal(
+            f"{slug} is closed. `crux accept {change.item} --reopen` opens it again.",
+            "thread_closed",
+        )
     return change
+
+
+async def open_needs(tx: Tx, project: str | None) -> list[Need]:
+    return [Need.model_validate(need) for need in await tx.all(OPEN_NEEDS, project=project)]
 
 
 def as_json(facts: Iterable[Fact]) -> str:
@@ -101,7 +111,7 @@ async def edit(tx: Tx, change: Change, **fields: object) -> None:
 
 
 async def touch(tx: Tx, item: int) -> None:
-    """Its worktree may have changed. No rule acts on it until its host has looked again."""
+    """Notes that the worktree may have changed, so that rules wait for the host's next look."""
     await tx.run(TOUCH_CHANGE, item=item)
     tx.ring(TOPIC)
 
@@ -118,7 +128,7 @@ async def advance(tx: Tx, item: int) -> Stored:
 
 
 async def restate(tx: Tx, thread: threads.Thread, change: Change) -> None:
-    """Saves the thread, with the gate's state as its status line unless that is in use."""
+    """Saves the thread. Unless a run or a need has its status line, that shows the gate."""
     if not (thread.closed or thread.run or thread.open_needs):
         thread.status = one_line(wording.state(change), 200)
     await threads.save(tx, thread)
@@ -127,28 +137,10 @@ async def restate(tx: Tx, thread: threads.Thread, change: Change) -> None:
 
 
 def require(change: Change, before: GateName | None, what: str) -> None:
-    """Fails closed: refuses, and lists the evidence that is missing."""
+    """Refuses unless every gate before the given one has passed, and lists what is missing."""
     if lacking := gates.missing(change, before):
         listed = "".join(f"\n  {gate.name}: {gate.summary}" for gate in lacking)
         trouble = f"\n{change.trouble}" if change.trouble else ""
-        raise Refusal(f"{wording.name(change)} cannot be {what}. It lacks:{listed}{trouble}")
-
-
-def row(change: Change) -> ChangeRow:
-    gate = gates.current(change)
-    shown = {key: getattr(change, key) for key in ChangeRow.model_fields if hasattr(change, key)}
-    return ChangeRow.model_validate(
-        shown
-        | {
-            "open": change.live,
-            "agent": change.claim and change.claim.agent,
-            "gate": gate and gate.name,
-            "waits_on": gate and gate.waits_on,
-            "next": change.trouble or (gate.summary if gate else wording.state(change)),
-            "gates": gates.standings(change),
-        }
-    )
-
-
-async def reply(tx: Tx, item: int) -> Row:
-    return row(await load(tx, item)).model_dump(mode="json")
+        raise Refusal(
+            f"{wording.name(change)} cannot be {what}. It lacks:{listed}{trouble}", "gate_missing"
+        )

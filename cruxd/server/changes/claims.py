@@ -11,7 +11,7 @@ from cruxd.server.runs import endings
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.queries import LATEST_EVENT
+from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal
 
 
@@ -26,11 +26,11 @@ async def take(tx: Tx, change: Change, member: Member, actor: str) -> None:
         )
     if change.claim and change.claim.agent != member.name:
         await release(tx, change, actor, f"it is now assigned to {member.name}")
-    if not await members.find(tx, member.name):  # it joined by tailing
+    if not await members.find(tx, member.name):  # an agent that only tails has no row yet
         await members.enlist(tx, member.name, member.project, "crew", native=False)
     agent = await tx.one(MEMBERS, name=member.name)
-    fresh = {"item": change.item, "native": member.native, "failures": 0, "retry_at": 0}
-    await members.save(tx, agent | fresh)
+    agent.item, agent.native, agent.failures, agent.retry_at = change.item, member.native, 0, 0
+    await members.save(tx, agent)
     await tx.run(ADD_CLAIM, item=change.item, agent=member.name)
     held = f"{member.name} holds the claim"
     await ledger.enter(
@@ -38,45 +38,44 @@ async def take(tx: Tx, change: Change, member: Member, actor: str) -> None:
     )
     change = await changes.advance(tx, change.item)
     thread = await threads.load(tx, change.item)
-    await threads.post(tx, thread, "claim", actor, f"{held}.", topic=changes.QUIET)
+    await threads.post(tx, thread, "claim", actor, f"{held}.", topic=QUIET)
     if not member.native:
-        await changes.touch(tx, change.item)  # that look makes its worktree
+        await changes.touch(tx, change.item)  # the host makes the worktree at its next look
     if member.native or actor != member.name:
         text = wording.assignment(change, thread.text, member.name, native=member.native)
         await tell(tx, change, member.name, actor, text)
 
 
 async def tell(tx: Tx, change: Change, agent: str, sender: str, text: str) -> int:
-    """A message about a change. If that is the agent's claim, it is now up to date."""
+    """Sends an agent a message about a change. If it holds the claim, it counts as informed."""
     await tx.run(MARK_TOLD, item=change.item, agent=agent)
-    return await members.message(tx, {"project": change.project, "name": agent}, sender, text)
+    return await members.message(tx, members.Address(change.project, agent), sender, text)
 
 
 async def halt(tx: Tx, name: str, cancel: Cancel, *, sparing: str | None = None) -> None:
-    """Ends an agent's turn, unless that is the run to spare, and drops the mail for its next."""
+    """Drops a member's unread mail, and cancels its turn unless that run is `sparing`."""
     if not (agent := await members.find(tx, name)):
         return
-    await members.save(tx, agent | {"inbox_at": await tx.one(LATEST_EVENT)})
-    if agent["run"] not in (None, sparing):
-        await endings.stop(tx, await tx.one(GET_RUN, id=agent["run"]), cancel)
+    await members.skip_mail(tx, agent)
+    if agent.run not in (None, sparing):
+        await endings.stop(tx, await tx.one(GET_RUN, id=agent.run), cancel)
 
 
 async def release(
     tx: Tx, change: Change, actor: str, why: str, *, quiet: bool = False, sparing: str | None = None
 ) -> None:
-    """The branch and the worktree stay, for whoever claims it next."""
+    """Frees the change. Its branch and worktree stay, for whoever claims it next."""
     if not change.claim:
         return
     name = change.claim.agent
     await tx.run(RELEASE_CLAIM, item=change.item)
     await halt(tx, name, Cancel(actor=actor, note=why), sparing=sparing)
     agent = await tx.one(MEMBERS, name=name)
-    await members.save(tx, agent | {"item": None})
+    agent.item = None
+    await members.save(tx, agent)
     text = f"The claim of {name} on {wording.name(change)} is released: {why}."
     thread = await threads.load(tx, change.item)
-    await threads.post(
-        tx, thread, "claim", actor, text, topic=changes.QUIET if quiet else "activities"
-    )
-    if not agent["native"] and actor != name:  # nothing else could stop it
+    await threads.post(tx, thread, "claim", actor, text, topic=QUIET if quiet else "activities")
+    if not agent.native and actor != name:  # only a message can stop an outside agent
         await members.message(tx, agent, actor, text)
     tx.ring(changes.TOPIC)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from cruxd.protocol.base import new_id
-from cruxd.protocol.changes.evidence import HostGate, Look, Seen, TryGate
+from cruxd.protocol.changes.evidence import Look, Seen, TryGate
 from cruxd.protocol.changes.facts import COORDINATOR, Change, Evidence
+from cruxd.protocol.changes.names import HostGate
 from cruxd.protocol.hosts.polling import Reply
 from cruxd.server.changes import changes
 from cruxd.server.changes.changes import Stored
@@ -16,15 +17,16 @@ from cruxd.server.hub import fingerprint
 from cruxd.server.leads import members
 from cruxd.server.store import Row, Tx
 from cruxd.server.threads import threads
+from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal
 
 _LOOK_LIFE = 600
-_GATE_LIFE = 30 * 86400  # so that a host which comes back still runs it
+_GATE_LIFE = 30 * 86400  # seconds; a host that has been away for days still runs the gate
 _LOOKS_PER_REMOTE_CHECK = 10
 
 
 async def record(tx: Tx, item: int, evidence: Evidence) -> None:
-    """A pass that is known already is not news: a look and a push may both see the same one."""
+    """Adds evidence, unless it repeats a pass: a look and a push may both report the same one."""
     known = gates.latest(await changes.load(tx, item), evidence.gate)
     if known and known.passed and known == evidence.model_copy(update={"at": known.at}):
         return
@@ -34,15 +36,15 @@ async def record(tx: Tx, item: int, evidence: Evidence) -> None:
     text = f"**{evidence.gate}** {result} at `{(evidence.commit or evidence.head)[:12]}`."
     text += f"\n\n{wording.quoted(evidence.detail)}" if evidence.detail else ""
     thread = await threads.load(tx, item)
-    await threads.post(tx, thread, "evidence", COORDINATOR, text, topic=changes.QUIET)
+    await threads.post(tx, thread, "evidence", COORDINATOR, text, topic=QUIET)
 
 
 async def gather(tx: Tx, change: Stored, tick: float) -> None:
     """Sends what is due: a look at the worktree, and the command of a gate that is the host's."""
-    # An outside agent or the user may commit at any time, so it looks every tick, unasked.
+    # An outside agent or the user may commit at any time, so the host looks at every tick.
     patience = 0.9 * tick if change.look_seen == change.look_asked else _LOOK_LIFE
     due = change.look_asked < change.look_due or tx.now - change.looked_at >= patience
-    # A run's ending brings a look. Only the worktree that it has just made is news before then.
+    # A look follows every ending, so during a run one is needed only to find a new worktree.
     wanted = not change.run or (change.branch and not change.has_worktree)
     if due and wanted and (host := await host_of(tx, change)):
         look = await _look(tx, change, awaited=False)
@@ -59,11 +61,11 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
 
 async def _needs_worktree(tx: Tx, change: Stored) -> bool:
     agent = change.claim and not change.has_worktree and await members.find(tx, change.claim.agent)
-    return bool(agent and not agent["native"])
+    return bool(agent and not agent.native)
 
 
 async def host_of(tx: Tx, change: Stored) -> str | None:
-    """The host that has its worktree, or that can make the one that it needs."""
+    """The host that has the change's worktree, or else one that can make it."""
     if change.host or not await _needs_worktree(tx, change):
         return change.host
     fleet = (await hosts.everyone(tx)).values()
@@ -72,7 +74,7 @@ async def host_of(tx: Tx, change: Stored) -> str | None:
 
 
 async def _look(tx: Tx, change: Stored, *, awaited: bool) -> dict[str, Any]:
-    number = (await tx.one(ASK_LOOK, item=change.item))["look_asked"]
+    number = await tx.one(ASK_LOOK, item=change.item)
     gate = gates.current(change)
     prompted = awaited or change.stale or number % _LOOKS_PER_REMOTE_CHECK == 0
     merge = gates.latest(change, "merge") if gate and gate.name == "push" and prompted else None
@@ -139,7 +141,8 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
         thread.host, thread.workdir = errand["host"], seen.workdir
         thread.branch, thread.base = seen.branch, seen.base
         await threads.save(tx, thread)
-    if known.head not in (before.head, before.head or thread.base):  # its base is no progress
+    # A new branch that is still at its base is not progress.
+    if known.head not in (before.head, before.head or thread.base):
         await changes.advance(tx, asked.item)
     if seen and seen.pushed and merge and merge.commit == asked.merged:
         await record(tx, asked.item, _result(tx, trial(before, "push"), None))
@@ -158,9 +161,9 @@ async def _take_trial(tx: Tx, errand: Row, reply: Reply) -> None:
         await tx.run(FORGET_ERRAND, id=reply.errand)
     if not reply.refusal:
         await record(tx, asked.item, _result(tx, asked, reply.answer["failure"]))
-    elif not asked.awaited:  # the next look clears this, and so has it tried again
+    elif not asked.awaited:  # the next look clears the trouble, and the gate is then tried again
         await _set_trouble(tx, await changes.load(tx, asked.item), reply.refusal)
-    if asked.gate == "push":  # it carried whatever else was merged
+    if asked.gate == "push":  # the push also carried every other change that had been merged
         for other in await changes.live(tx):
             if other.project == asked.project and other.item != asked.item:
                 await changes.touch(tx, other.item)

@@ -5,10 +5,10 @@ from typing import Any
 
 from cruxd.config import load_gates
 from cruxd.protocol.base import LEADS
-from cruxd.protocol.changes.facts import COORDINATOR, Change, GateName, Member, Task
+from cruxd.protocol.changes.facts import COORDINATOR, Change, Member, Task
+from cruxd.protocol.changes.names import GateName
 from cruxd.protocol.changes.operations import (
     AddChange,
-    ChangeRecord,
     CheckTasks,
     ClaimChange,
     Complete,
@@ -19,14 +19,16 @@ from cruxd.protocol.changes.operations import (
     RunGate,
     ShowChange,
 )
-from cruxd.server.changes import changes, claims, evidence, reviews, roster
+from cruxd.protocol.changes.routes import ChangeRecord, ChangeReply, GateResult
+from cruxd.protocol.threads.routes import ThreadClosed
+from cruxd.server.changes import changes, claims, evidence, replies, reviews, roster
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
 from cruxd.server.hosts import hosts
 from cruxd.server.hosts.queries import GET_ERRAND
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.leads import members
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.closing import close
 from cruxd.system.errors import Refusal
@@ -44,7 +46,7 @@ def _tasks(*tasks: Task) -> tuple[Task, ...]:
     return tasks
 
 
-async def add(tx: Tx, caller: Caller, op: AddChange) -> Row:
+async def add(tx: Tx, caller: Caller, op: AddChange) -> ChangeReply:
     if taken := await changes.named(tx, op.slug):
         raise Refusal(f"There is already a change {wording.name(taken)}. Choose another slug.")
     project = caller.project or op.project
@@ -64,21 +66,21 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> Row:
         tasks=changes.as_json(tasks),
     )
     tx.ring(changes.TOPIC)
-    return await changes.reply(tx, thread.id)
+    return await replies.current(tx, thread.id)
 
 
-async def show(tx: Tx, caller: Caller, op: ShowChange) -> Row:
+async def show(tx: Tx, caller: Caller, op: ShowChange) -> ChangeRecord:
     change = await changes.find(tx, op.slug, caller, closed_too=True)
     if caller.role in ("worker", "review"):
         await threads.load(tx, change.item, caller)
-    history = {
-        "evidence": change.evidence,
+    return {
+        **replies.change(change),
+        "evidence": [replies.evidence(found) for found in change.evidence],
         "ledger": await tx.all(LEDGER_OF, item=change.item),
     }
-    return ChangeRecord.model_validate(dict(changes.row(change)) | history).model_dump(mode="json")
 
 
-async def edit(tx: Tx, caller: Caller, op: EditChange) -> Row:
+async def edit(tx: Tx, caller: Caller, op: EditChange) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     if op.reload_gates and caller.kind != "human":
         raise Refusal("Only the user may alter a change's gates.", "forbidden")
@@ -92,10 +94,10 @@ async def edit(tx: Tx, caller: Caller, op: EditChange) -> Row:
     )
     if op.tasks or op.reload_gates:
         await changes.advance(tx, change.item)
-    return await changes.reply(tx, change.item)
+    return await replies.current(tx, change.item)
 
 
-async def check(tx: Tx, caller: Caller, op: CheckTasks) -> Row:
+async def check(tx: Tx, caller: Caller, op: CheckTasks) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     await threads.load(tx, change.item, caller)
     if unknown := [n for n in op.numbers if not 1 <= n <= len(change.tasks)]:
@@ -112,10 +114,10 @@ async def check(tx: Tx, caller: Caller, op: CheckTasks) -> Row:
         await changes.touch(tx, change.item)
     if change.claim and change.claim.agent == caller.name:
         await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
-    return await changes.reply(tx, change.item)
+    return await replies.current(tx, change.item)
 
 
-async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> Row:
+async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> ChangeReply:
     change, name = await changes.find(tx, op.slug, caller), caller.name
     if caller.kind == "lead" or not (
         roster.is_crew_name(name) and re.fullmatch(r"\w[\w.-]*", name)
@@ -135,17 +137,17 @@ async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> Row:
             raise Refusal(f"{op.slug} {why}. The lead may assign it: `crux swarm assign`.")
         await claims.take(tx, change, member, name)
     await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
-    return await changes.reply(tx, change.item)
+    return await replies.current(tx, change.item)
 
 
-async def release(tx: Tx, caller: Caller, op: ReleaseChange) -> Row:
+async def release(tx: Tx, caller: Caller, op: ReleaseChange) -> ChangeReply:
     change, actor = await changes.find(tx, op.slug, caller), caller.name
     own = change.claim and change.claim.agent == actor
     if not own:
         await roster.require_authority(tx, caller, change.project)
     why = "it gave the change up" if own else f"{actor} took it back"
     await claims.release(tx, change, actor, why, sparing=caller.run)
-    return await changes.reply(tx, change.item)
+    return await replies.current(tx, change.item)
 
 
 def _require_gate(change: Change, gate: GateName) -> None:
@@ -157,27 +159,33 @@ def _require_gate(change: Change, gate: GateName) -> None:
     changes.require(change, gate, f"taken to its {gate} gate")
 
 
-async def review(tx: Tx, caller: Caller, op: ReviewChange) -> Row:
+async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     await roster.require_authority(tx, caller, change.project)
     if change.run:
-        raise Refusal(f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.")
+        raise Refusal(
+            f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.", "run_open"
+        )
     _require_gate(change, "review")
     if not change.has_work:
         raise Refusal(f"{op.slug} has nothing committed to review.")
     await reviews.start(tx, change, unattended=caller.kind != "human")
-    return await changes.reply(tx, change.item)
+    return await replies.current(tx, change.item)
 
 
-async def gather(tx: Tx, caller: Caller, op: Gather) -> Row | Pending[Any] | Refusal:
+async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Any] | Refusal:
     change = await changes.find(tx, op.slug, caller)
     if caller.role not in LEADS:
         await threads.load(tx, change.item, caller)
     answer = await evidence.look_now(tx, change, op.errand)
-    return answer if isinstance(answer, Pending | Refusal) else await changes.reply(tx, change.item)
+    return (
+        answer if isinstance(answer, Pending | Refusal) else await replies.current(tx, change.item)
+    )
 
 
-async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending[Any] | Refusal:
+async def run_gate(
+    tx: Tx, caller: Caller, op: RunGate
+) -> GateResult | Pending[GateResult] | Refusal:
     change = await changes.find(tx, op.slug, caller)
     if not await tx.first(GET_ERRAND, id=op.errand):
         _require_gate(change, op.gate)
@@ -185,34 +193,31 @@ async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> Row | Pending[Any] | 
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
     assert change.host
     answer = await hosts.ask(tx, op.errand, change.host, "try_gate", **asked.model_dump())
-    about = {"slug": op.slug, "gate": op.gate, "errand": op.errand}
+    about: GateResult = {"slug": op.slug, "gate": op.gate, "errand": op.errand, "passed": None}
     if isinstance(answer, Pending):
-        return Pending(about | {"passed": None}, answer.recheck)
+        return Pending(about, answer.recheck)
     if isinstance(answer, Refusal):
         return answer
     commit = asked.commit or asked.head
-    return about | {"passed": not answer["failure"], "detail": answer["failure"], "commit": commit}
+    return {**about, "passed": not answer["failure"], "detail": answer["failure"], "commit": commit}
 
 
-async def complete(tx: Tx, caller: Caller, op: Complete) -> Row | Pending[Any] | Refusal:
+async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Any]:
     change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.name
     thread = await threads.load(tx, change.item, caller)
     if thread.state != "done":
         answer = await evidence.look_now(tx, change, op.errand)
-        if isinstance(answer, Pending | Refusal):
+        if isinstance(answer, Refusal):
+            raise answer
+        if isinstance(answer, Pending):
             return answer
-        try:
-            changes.require(change, None, "completed")
-        except Refusal as refusal:
-            return refusal
+        changes.require(change, None, "completed")
         notice = f"{wording.name(change)} is complete: it has passed every gate."
         await close(tx, thread, actor, note=op.note or notice, status=op.status, drop=False)
-        # A lead gets the closing event, unless that is its own.
+        # A lead's inbox leaves out its own events, so it would not hear of this closing.
         if caller.kind == "lead":
-            await members.message(
-                tx, {"project": change.project, "name": actor}, COORDINATOR, notice
-            )
-    return thread.summary() | {"slug": op.slug, "run": thread.run}
+            await members.message(tx, members.Address(change.project, actor), COORDINATOR, notice)
+    return {**thread.summary(), "slug": op.slug, "run": thread.run}
 
 
 HANDLERS: list[Handler] = [

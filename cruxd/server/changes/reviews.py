@@ -1,7 +1,8 @@
 """Starts a change's reviewer, and turns that run's outcome into evidence."""
 
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.changes.facts import Change, Evidence, Verdict
+from cruxd.protocol.changes.facts import Change, Evidence
+from cruxd.protocol.changes.names import Verdict
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.changes import changes, evidence
 from cruxd.server.changes.changes import Stored
@@ -22,12 +23,12 @@ async def start(tx: Tx, change: Change, *, unattended: bool) -> str:
     await threads.save(tx, thread)
     await tx.run(SET_REVIEWING, item=change.item, head=change.head)
     tx.ring("events")
-    return str(run["id"])
+    return str(run.id)
 
 
 async def ended(tx: Tx, change: Stored, run: Run, outcome: Outcome) -> None:
     assert change.reviewing
-    if outcome.cause in ("quota", "auth"):  # no round: the start gate holds the next try
+    if outcome.cause in ("quota", "auth"):  # not a round; the start gate delays the next try
         await changes.advance(tx, change.item)
         return
     verdict: Verdict = "cancelled" if outcome.ending == "cancelled" else "none"
@@ -44,7 +45,7 @@ async def ended(tx: Tx, change: Stored, run: Run, outcome: Outcome) -> None:
         at=tx.now,
         detail=detail,
         base=change.base,
-        reviewer=f"run {run['id']}" + (f" on {model}" if model else ""),
+        reviewer=f"run {run.id}" + (f" on {model}" if model else ""),
         verdict=verdict,
         findings=findings[:_FINDINGS_LIMIT],
         round=1 + sum(earlier.gate == "review" for earlier in change.evidence),

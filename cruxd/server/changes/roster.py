@@ -1,4 +1,4 @@
-"""Who is there, and who may direct them: the roster and the grants."""
+"""The roster of members, and the grants that say who may direct them."""
 
 from cruxd.protocol.changes.facts import COORDINATOR, Grant, Member
 from cruxd.server.changes.queries import ALL_GRANTS, ROSTER
@@ -10,40 +10,40 @@ from cruxd.system.errors import Refusal
 
 
 def is_crew_name(name: str) -> bool:
-    """Whether an agent of this name could not pass for anyone else."""
+    """Whether a crew member may have this name. It must not pass for a lead, a run or cruxd."""
     taken = name.lower() in (COORDINATOR, "user", "supervisor", "reconciler")
     return not (taken or name.lower().startswith(("lead-", "worker-", "review-")))
 
 
 async def members(tx: Tx) -> dict[str, Member]:
     """The agents that were added, and whoever else is tailing a project under a name."""
-    rows = sorted(await tx.all(PRESENCE), key=lambda tail: tail["until"])
-    tails = {tail["actor"]: tail for tail in rows}
+    rows = sorted(await tx.all(PRESENCE), key=lambda tail: tail.until)
+    tails = {tail.actor: tail for tail in rows}
     leads = {grant.lead for grant in (await grants(tx)).values()}
     found = {
         name: Member(
             name=name,
-            project=tail["project"],
+            project=tail.project,
             kind="crew" if is_crew_name(name) and name not in leads else "lead",
             native=False,
             seen_at=tx.now,
         )
         for name, tail in tails.items()
-        if tail["project"] and tail["until"] > tx.now and name != "user"
+        if tail.project and tail.until > tx.now and name != "user"
     }
     for row in await tx.all(ROSTER):
-        until = tails[row["name"]]["until"] if row["name"] in tails else None
+        until = tails[row.name]["until"] if row.name in tails else None
         tailing = until is not None and until > tx.now
-        native = row["native"] and not (tailing and row["kind"] == "crew")
-        if row["run"]:
+        native = row.native and not (tailing and row.kind == "crew")
+        if row.run:
             state = "busy"
         elif native:
-            state = "down" if row["failures"] >= FAILURES_UNTIL_DOWN else "idle"
+            state = "down" if row.failures >= FAILURES_UNTIL_DOWN else "idle"
         else:
             state = "idle" if tailing else "away"
         seen = {"state": state, "seen_at": until and min(until, tx.now)}
-        found[row["name"]] = Member.model_validate(
-            row | seen | {"native": native, "mail": native and row["mail"]}
+        found[row.name] = Member.model_validate(
+            vars(row) | seen | {"native": native, "mail": native and row.mail}
         )
     return dict(sorted(found.items()))
 
@@ -60,8 +60,8 @@ async def crew_member(tx: Tx, name: str) -> Member:
 async def grants(tx: Tx) -> dict[str, Grant]:
     """Each project's last grant, which may have lapsed."""
     return {
-        row["project"]: Grant.model_validate(
-            row | {"scope": ("nudge", "spawn") if row["spawn"] else ("nudge",)}
+        row.project: Grant.model_validate(
+            vars(row) | {"scope": ("nudge", "spawn") if row.spawn else ("nudge",)}
         )
         for row in await tx.all(ALL_GRANTS)
     }

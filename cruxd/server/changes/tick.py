@@ -1,6 +1,6 @@
 """The tick: hold the lease, build each project's view, and act on it, in one transaction."""
 
-from cruxd.protocol.changes.facts import COORDINATOR, Need
+from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.server.changes import changes, claims, evidence, ledger, reviews, roster
 from cruxd.server.changes.policy import gates, rules
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
@@ -9,7 +9,6 @@ from cruxd.server.hub import Hub
 from cruxd.server.leads import members
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.queries import OPEN_NEEDS
 from cruxd.system.text import one_line
 
 LEASE_TICKS = 3
@@ -33,31 +32,30 @@ async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
         (await roster.members(tx), await ledger.of_live_changes(tx)) if live else ({}, {})
     )
     for project, grant in granted.items():
-        needs = await tx.all(OPEN_NEEDS, project=project)
         view = rules.View(
             now=tx.now,
             policy=policy,
             grant=grant,
             changes=[change for change in live if change.project == project],
             roster={name: agent for name, agent in members.items() if agent.project == project},
-            needs=[Need.model_validate(need) for need in needs],
+            needs=await changes.open_needs(tx, project),
             ledger=done,
         )
         for rule, action in rules.decide(view):
             await _act(tx, project, rule, action)
 
-    for change in live:  # evidence is the host's to gather, and takes no grant
+    for change in live:  # evidence is gathered even in a project that has no grant
         await evidence.gather(tx, change, policy.tick)
 
 
 async def _act(tx: Tx, project: str, rule: str, action: Action) -> None:
-    if not await ledger.find(tx, action.key):
+    if await ledger.thread_of(tx, action.key) is None:
         item, outcome = await _perform(tx, project, action)
         await ledger.enter(tx, action.key, item, type(action).__name__, rule, outcome)
 
 
 async def _perform(tx: Tx, project: str, action: Action) -> tuple[int, str]:
-    """The thread that it concerned, and what came of it."""
+    """Takes an action. Returns the thread that it concerned, and a line for the ledger."""
     if isinstance(action, Decision):
         return await _raise(tx, project, action), action.question
     item = action.item
@@ -65,7 +63,7 @@ async def _perform(tx: Tx, project: str, action: Action) -> tuple[int, str]:
     match action:
         case Message(to=to, text=text):
             await tx.run(MARK_TOLD, item=item, agent=to)
-            await members.message(tx, {"project": project, "name": to}, COORDINATOR, text)
+            await members.message(tx, members.Address(project, to), COORDINATOR, text)
             return item, f"to {to}: {text}"
         case Record(why=why):
             change = await changes.load(tx, item)

@@ -8,12 +8,13 @@ from cruxd.server.store import Tx
 
 
 async def ended(tx: Tx, run: Run, outcome: Outcome) -> None:
-    await changes.touch(tx, run["item"])
-    change = await changes.load(tx, run["item"])
+    assert run.item
+    await changes.touch(tx, run.item)
+    change = await changes.load(tx, run.item)
     claim = change.claim
-    if run["kind"] == "review":
+    if run.kind == "review":
         await reviews.ended(tx, change, run, outcome)
-    elif claim and claim.agent == run["actor"] and claim.claimed_at <= run["created_at"]:
+    elif claim and claim.agent == run.actor and claim.claimed_at <= run.created_at:
         if outcome.ending in ("reported", "unreadable"):
             await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=1)
         if outcome.cancel:  # whoever stopped this turn does not want another

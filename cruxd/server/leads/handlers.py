@@ -1,11 +1,11 @@
 """Starting and stopping leads."""
 
 import json
-from typing import Any
 
 from cruxd.contract.lead_brief import name_of
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.leads.operations import StartLead, StopLead
+from cruxd.protocol.leads.routes import LeadStarted, LeadStopped
 from cruxd.server.accounts.handlers import issue_token
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler, Pending
@@ -16,52 +16,54 @@ from cruxd.server.leads.queries import (
     MEMBERS,
     OPEN_THREADS,
     REVOKE_LEAD_TOKENS,
+    MemberRow,
 )
 from cruxd.server.runs import endings
 from cruxd.server.runs.queries import GET_RUN
-from cruxd.server.store import Row, Tx
-from cruxd.server.threads.queries import LATEST_EVENT
+from cruxd.server.store import Tx
 from cruxd.system.errors import Refusal
 
 _CATCH_UP = 200  # missed events that are worth replaying
 _LISTED = 25
 
 
-def native_state(lead: Row, fleet: dict[str, hosts.Host]) -> str:
-    if lead["failures"] >= members.FAILURES_UNTIL_DOWN:
+def native_state(lead: MemberRow, fleet: dict[str, hosts.Host]) -> str:
+    if lead.failures >= members.FAILURES_UNTIL_DOWN:
         return "down"
-    if lead["host"] in fleet and fleet[lead["host"]].unreachable:
+    if lead.host in fleet and fleet[lead.host].unreachable:
         return "unreachable"
-    return "busy" if lead["run"] else "idle"
+    return "busy" if lead.run else "idle"
 
 
-async def start_lead(tx: Tx, caller: Caller, op: StartLead) -> Row:
+async def start_lead(tx: Tx, caller: Caller, op: StartLead) -> LeadStarted:
     name, native = name_of(op.project), op.backend == "native"
-    before = await members.find(tx, name) or {}
-    was_native = bool(before.get("native"))
-    if was_native and (before["host"] != op.host or not native):
+    before = await members.find(tx, name)
+    if before and before.native and (before.host != op.host or not native):
         if native_state(before, await hosts.everyone(tx)) in ("idle", "busy"):
             raise Refusal(f"{name} is already up. Run `cruxd swarm down` on its host first.")
         await _cancel_turn(tx, before, "the lead was replaced", abandon=True)
     await _disown(tx, name, op.project)
-    kept = {key: before.get(key) for key in ("role", "model")}
-    await members.enlist(tx, name, op.project, "lead", native=native, host=op.host, **kept)
+    role, model = (before.role, before.model) if before else (None, None)
+    await members.enlist(
+        tx, name, op.project, "lead", native=native, host=op.host, role=role, model=model
+    )
     if not native:
-        return {"name": name} | await issue_token(tx, caller.account, "lead", name, op.project)
-    if not before or (not was_native and await _far_behind(tx, before)):
+        issued = await issue_token(tx, caller.account, "lead", name, op.project)
+        return {"name": name, "token": issued["token"]}
+    if not before or (not before.native and await _far_behind(tx, before)):
         await _introduce(tx, await tx.one(MEMBERS, name=name))
     return {"name": name}
 
 
-async def _far_behind(tx: Tx, lead: Row) -> bool:
-    place = {"project": lead["project"], "after": lead["inbox_at"]}
+async def _far_behind(tx: Tx, lead: MemberRow) -> bool:
+    place = {"project": lead.project, "after": lead.inbox_at}
     return await tx.first(EVENT_BEYOND, **place, skip=_CATCH_UP) is not None
 
 
-async def _introduce(tx: Tx, lead: Row) -> None:
-    """Starts its inbox from now, with the open threads in place of their history."""
-    await members.save(tx, lead | {"inbox_at": await tx.one(LATEST_EVENT)})
-    threads = await tx.all(OPEN_THREADS, project=lead["project"], limit=_LISTED + 1)
+async def _introduce(tx: Tx, lead: MemberRow) -> None:
+    """Starts the lead's inbox from now, with the open threads in place of their history."""
+    await members.skip_mail(tx, lead)
+    threads = await tx.all(OPEN_THREADS, project=lead.project, limit=_LISTED + 1)
     if threads:
         more = " There are more; `crux list` has them all." * (len(threads) > _LISTED)
         listing = json.dumps(threads[:_LISTED], ensure_ascii=False)
@@ -69,28 +71,29 @@ async def _introduce(tx: Tx, lead: Row) -> None:
         await members.message(tx, lead, "supervisor", text)
 
 
-async def stop_lead(tx: Tx, caller: Caller, op: StopLead) -> Row | Pending[Any]:
+async def stop_lead(tx: Tx, caller: Caller, op: StopLead) -> LeadStopped | Pending[LeadStopped]:
     tx.watch(f"host:{op.host}")
     name = name_of(op.project)
     lead = await members.find(tx, name)
-    if not lead or lead["host"] != op.host:
+    if not lead or lead.host != op.host:
         return {"name": name, "run": None}
     await _disown(tx, name, op.project)
-    if lead["native"]:
-        await members.save(tx, lead | {"native": False})
+    if lead.native:
+        lead.native = False
+        await members.save(tx, lead)
         await _cancel_turn(tx, lead, "swarm down")
-    reply = {"name": name, "run": (await tx.one(MEMBERS, name=name))["run"]}
+    reply: LeadStopped = {"name": name, "run": (await tx.one(MEMBERS, name=name)).run}
     return Pending(reply) if reply["run"] else reply
 
 
-async def _cancel_turn(tx: Tx, lead: Row, note: str, *, abandon: bool = False) -> None:
-    if lead["run"]:
-        run = await tx.one(GET_RUN, id=lead["run"])
+async def _cancel_turn(tx: Tx, lead: MemberRow, note: str, *, abandon: bool = False) -> None:
+    if lead.run:
+        run = await tx.one(GET_RUN, id=lead.run)
         await endings.stop(tx, run, Cancel(actor="user", note=note), abandon=abandon)
 
 
 async def _disown(tx: Tx, name: str, project: str) -> None:
-    """Whatever is left of an exec lead can no longer act, or pass for the next one's tail."""
+    """Ensures that a leftover exec lead cannot act, and that its tail counts for no new lead."""
     await tx.run(REVOKE_LEAD_TOKENS, name=name)
     await tx.run(FORGET_PRESENCE, name=name, project=project)
 

@@ -165,7 +165,7 @@ async def done(tx: Tx, caller: Caller, op: Done) -> ThreadClosed | Pending[Threa
         reply = await change_handlers.complete(tx, caller, same)
         if isinstance(reply, Pending):
             return replace(reply, then=same, patience=same.wait)
-        return reply  # type: ignore[return-value]  # TRANSITION
+        return reply
     await close(tx, thread, caller.name, note=op.note, status=op.status, drop=op.drop)
     return {**thread.summary(), "run": thread.run, "slug": thread.change}
 

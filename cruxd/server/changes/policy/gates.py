@@ -6,7 +6,8 @@ all that it takes for a new commit to void the old.
 
 from collections.abc import Callable
 
-from cruxd.protocol.changes.facts import Change, Evidence, Gate, GateName, Mover, Standing
+from cruxd.protocol.changes.facts import Change, Evidence, Gate, Standing
+from cruxd.protocol.changes.names import GateName, Mover
 
 _Judgement = tuple[Mover | None, str]  # whose move it is, or nobody's if the gate has passed
 

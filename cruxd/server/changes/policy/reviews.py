@@ -2,7 +2,8 @@
 
 import re
 
-from cruxd.protocol.changes.facts import Change, Verdict
+from cruxd.protocol.changes.facts import Change
+from cruxd.protocol.changes.names import Verdict
 from cruxd.server.changes.policy import wording
 
 _VERDICT = re.compile(r"[*_`# ]*verdict[*_` ]*:[*_` ]*(approve|changes)[*_`. ]*", re.IGNORECASE)

@@ -1,6 +1,7 @@
 """What the coordinator says to authors and to the lead. Each text names the command to run."""
 
-from cruxd.protocol.changes.facts import Change, GateName
+from cruxd.protocol.changes.facts import Change
+from cruxd.protocol.changes.names import GateName
 from cruxd.server.changes.policy import gates
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.changes.facts import GateName
-from cruxd.protocol.changes.operations import Board, SwarmStatus
+from cruxd.protocol.changes.names import GateName
+from cruxd.protocol.changes.operations import SwarmStatus
 from cruxd.protocol.hosts.operations import Hosts
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Await, Ps
@@ -13,8 +13,8 @@ from cruxd.protocol.threads.operations import List, Needs, Projects, Show
 from cruxd.protocol.threads.routes import Post as Activity
 from cruxd.protocol.threads.routes import Question
 from cruxd.protocol.web.operations import Timeline
-from cruxd.server.changes.changes import QUIET
 from cruxd.server.threads.states import CLOSED
+from cruxd.server.threads.topics import QUIET
 from cruxd.server.web.pages.chart import Axis
 from cruxd.server.web.pages.posts import ENDINGS, EXCERPT, Post
 from cruxd.server.web.pages.visit import Page, Visit
@@ -102,9 +102,9 @@ async def projects(visit: Visit) -> Page:
 
 
 async def board(visit: Visit) -> Page:
-    shown = Board.model_validate(await visit.ask(SwarmStatus, **visit.given("project")))
+    shown = await visit.ask(SwarmStatus, **visit.given("project"))
     gates = {
-        gate: [change for change in shown.changes if change.gate == gate]
+        gate: [change for change in shown["changes"] if change["gate"] == gate]
         for gate in (*get_args(GateName), None)
     }
     return Page("board", {"board": shown, "gates": gates})

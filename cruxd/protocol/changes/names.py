@@ -1,0 +1,14 @@
+"""The fixed sets of words that changes use. The command line imports them without pydantic."""
+
+from typing import Literal
+
+GateName = Literal[
+    "worktree", "implement", "tests", "review", "merge", "push", "deploy", "live-test"
+]
+HostGate = Literal["tests", "push", "deploy", "live-test"]  # the gates whose command a host runs
+GateState = Literal["passed", "failed", "pending"]
+Verdict = Literal["approve", "changes", "none", "cancelled"]
+Mover = Literal["author", "host", "reviewer", "lead"]  # who has to act for a gate to pass
+Scope = Literal["nudge", "spawn"]
+MemberKind = Literal["lead", "crew"]
+MemberState = Literal["idle", "busy", "down", "away"]
