@@ -24,7 +24,7 @@ from cruxd.cli import cruxd
 from cruxd.protocol.catalog import operations
 from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
 from cruxd.protocol.runs.operations import Spawn
-from cruxd.protocol.threads.operations import Push
+from cruxd.protocol.threads.operations import NewThread
 from cruxd.server.duties import DUTIES
 from cruxd.server.web.app import _VIEWS
 from cruxd.system import identity, paths
@@ -64,7 +64,7 @@ class Store:
             projects={"web": {"repo": world.cwd, "test": "true"}},
         )
         world.crux("web", "--port", 0)
-        self.route(Push(project="web", text="The first"))
+        self.route(NewThread(project="web", text="The first"))
         self.queued = self.route(Spawn(project="far", new="It has no host"))["item"]
         self.ran = world.json("supervise", "--new", "It has logs")["item"]
         self.route(GiveGrant(lead="lead-far", project="far"))

@@ -49,13 +49,16 @@ def steps(name):
 
 
 def _thread():
-    item = (yield threads.Push(project="web", text="Fix it"), "push Fix")["id"]
+    item = (yield threads.NewThread(project="web", text="Fix it"), "push Fix")["id"]
     yield threads.Accept(item=item, title="Login"), f"accept {item} --title Login"
     yield threads.Activity(item=item, text="Hm"), f"activity Hm --item {item}"
     ask = threads.Need(item=item, kind="decide", question="Which?")
     yield ask, f"need Which? --item {item} --kind decide"
     yield threads.Answer(item=item, text="This"), f"answer {item} This"
-    yield threads.Route(item=item, project="far", note="x"), f"route {item} --project far --note x"
+    yield (
+        threads.MoveThread(item=item, project="far", note="x"),
+        f"route {item} --project far --note x",
+    )
     yield runs.Spawn(item=item), f"spawn {item}"
     yield runs.CancelRun(item=item, note="x"), f"cancel {item} --note x"
     yield threads.Done(item=item), f"done {item}"

@@ -7,7 +7,7 @@ import pytest
 
 from cruxd.protocol.accounts.operations import AddAccount
 from cruxd.protocol.runs.operations import Spawn
-from cruxd.protocol.threads.operations import Need, Push
+from cruxd.protocol.threads.operations import Need, NewThread
 from cruxd.server.store import postgres, postgres_at, sqlite
 from cruxd.server.store.copy import copy
 from cruxd.system.errors import Refusal
@@ -67,7 +67,7 @@ async def test_every_row_of_every_table_arrives_and_new_ids_follow_on(source, ur
 
 
 async def test_a_target_with_anything_in_it_is_refused(source, office, url):
-    await office.do(Push(project="mine", text="Keep me."))
+    await office.do(NewThread(project="mine", text="Keep me."))
     with pytest.raises(Refusal, match="is not empty"):
         await copy(source, postgres_at(url))
     assert psql(url, "SELECT text FROM items") == "Keep me."

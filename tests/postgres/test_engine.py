@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from cruxd.protocol.threads.operations import List, Push, Tail
+from cruxd.protocol.threads.operations import List, NewThread, Tail
 from cruxd.server.accounts.queries import ALL_ACCOUNTS
 from cruxd.server.hub import OPERATOR
 from cruxd.server.store import database_at, postgres
@@ -21,7 +21,7 @@ from tests.support.postgres import Cluster, free_port, psql
 from tests.support.waiting import parked
 
 pytestmark = pytest.mark.anyio
-NEWS = Push(project="web", text="News.")
+NEWS = NewThread(project="web", text="News.")
 
 
 async def test_servers_that_start_at_once_migrate_once(url):
@@ -78,7 +78,7 @@ async def test_a_commit_between_a_readers_snapshot_and_its_watch_still_wakes_it(
 async def settled(office, second):
     """Returns once `office` hears `second`, and so is past the wake-up that connecting causes."""
     tail = await parked(office, Tail(after=0, project="other", wait=600))
-    await second.do(Push(project="other", text="Hello."))
+    await second.do(NewThread(project="other", text="Hello."))
     await tail
     await office.sql("DELETE FROM projects")
 

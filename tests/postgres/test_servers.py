@@ -9,7 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 from cruxd.config import Config
 from cruxd.protocol.runs.operations import Spawn
-from cruxd.protocol.threads.operations import Push, Tail
+from cruxd.protocol.threads.operations import NewThread, Tail
 from cruxd.server.runs import reconciler
 from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
@@ -29,7 +29,7 @@ async def test_each_run_goes_to_one_host_whichever_server_it_asks(office, second
 
 
 async def test_a_thread_gets_one_run_however_many_servers_are_asked_at_once(office, second):
-    item = (await office.do(Push(project="web", text="A task.")))["id"]
+    item = (await office.do(NewThread(project="web", text="A task.")))["id"]
     asked = (server.do(Spawn(item=item)) for server in [office, second] * 4)
     replies = await asyncio.gather(*asked, return_exceptions=True)
     assert sum(isinstance(reply, Refusal) for reply in replies) == 7
@@ -67,7 +67,7 @@ async def test_a_wait_on_one_server_is_ended_by_a_commit_on_the_other(office, se
     cursor = 0
     for waiter, writer in [(office, second), (second, office)] * 2:
         tail = await parked(waiter, Tail(after=cursor, wait=600))
-        item = (await writer.do(Push(project="web", text="News.")))["id"]
+        item = (await writer.do(NewThread(project="web", text="News.")))["id"]
         [event] = (await tail)["events"]
         assert event["item"] == item
         cursor = event["id"]

@@ -28,9 +28,9 @@ from cruxd.protocol.threads.operations import (
     Activity,
     Answer,
     Done,
+    MoveThread,
     Need,
-    Push,
-    Route,
+    NewThread,
     Show,
     Tail,
 )
@@ -97,7 +97,7 @@ async def writes_of(office, work):
 
 
 async def test_a_thousand_ticks_with_no_work_write_nothing_but_the_lease(office, team):
-    await office.do(Push(project="web", text="An ordinary thread."))
+    await office.do(NewThread(project="web", text="An ordinary thread."))
     await team.agent("ann")
     for number in range(1000):
         if number == 500:
@@ -450,11 +450,11 @@ async def test_dropping_a_change_or_removing_its_agent_stops_the_turn(office, te
 
 async def test_a_change_keeps_its_gates_whatever_a_lead_does(office, team, gate_file):
     item = await team.change("fix")
-    await office.do(Push(project="api", text="Elsewhere."))
+    await office.do(NewThread(project="api", text="Elsewhere."))
     gate_file.write_text("review.required = false")
     for op in (
         EditChange(slug="fix", reload_gates=True),
-        Route(item=item, project="api", note="No gates there."),
+        MoveThread(item=item, project="api", note="No gates there."),
     ):
         with pytest.raises(Refusal):
             await office.do(op, LEAD)

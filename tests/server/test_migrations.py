@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.protocol.threads.operations import Push, Show
+from cruxd.protocol.threads.operations import NewThread, Show
 from cruxd.server.store import sqlite
 from tests.support.office import opened
 
@@ -18,7 +18,7 @@ def ask(path, sql):
 @pytest.fixture
 async def path(tmp_path):
     async with opened(str(tmp_path / "crux.db")) as office:
-        await office.do(Push(project="web", text="Keep me."))
+        await office.do(NewThread(project="web", text="Keep me."))
     assert not list(tmp_path.glob("*.backup"))
     return tmp_path / "crux.db"
 

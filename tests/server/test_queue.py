@@ -3,7 +3,7 @@
 import pytest
 
 from cruxd.protocol.runs.operations import CancelRun, Options, Pause, Ps, Spawn
-from cruxd.protocol.threads.operations import Answer, Done, Need, Push, Route
+from cruxd.protocol.threads.operations import Answer, Done, MoveThread, Need, NewThread
 from cruxd.server.hub import Caller
 from cruxd.system.errors import Refusal
 from tests.support.databases import fresh_database
@@ -65,14 +65,14 @@ async def test_a_routed_thread_starts_afresh_and_finds_its_worktree_when_it_come
     worker = Caller(1, "worker", "worker-1", "web", item, job.run)
     await office.do(Need(item=item, kind="decide", question="Is this the API's?"), worker)
     await host.end(job, **BRANCH)
-    await office.do(Route(item=item, project="api", note="It is."))
+    await office.do(MoveThread(item=item, project="api", note="It is."))
     await office.do(Answer(item=item, text="Yes."))
     [job] = await host.take()
     assert (job.project, job.resume, job.options.base) == ("api", None, None)
     assert "Fix it." in job.brief and "Yes." in job.brief and not job.has_worktree
     await host.end(job, **BRANCH)
     await office.do(Spawn(item=item))
-    await office.do(Route(item=item, project="web", note="It is not."))
+    await office.do(MoveThread(item=item, project="web", note="It is not."))
     assert await host.take() == ()
     await office.do(Spawn(item=item))
     assert [(job.project, job.has_worktree) for job in await host.take()] == [("web", True)]
@@ -132,7 +132,7 @@ async def test_after_goes_by_the_latest_run_so_a_cancel_never_sets_work_going(of
 
 
 async def test_cycles_and_unknown_threads_are_refused_and_leave_nothing(office):
-    first = (await office.do(Push(project="web", text="First.")))["id"]
+    first = (await office.do(NewThread(project="web", text="First.")))["id"]
     third = await spawn(office, after=await spawn(office, after=first))
     with pytest.raises(Refusal, match="#1 after #3 after #2 after #1"):
         await office.do(Spawn(item=first, after=third))
@@ -261,7 +261,7 @@ async def test_the_daily_cap_stops_only_unattended_runs_with_one_push(office):
 
 async def test_a_lead_spawns_three_times_on_a_thread_until_a_human_speaks(office):
     host = office.host()
-    item = (await office.do(Push(project="web", text="Hard.")))["id"]
+    item = (await office.do(NewThread(project="web", text="Hard.")))["id"]
     for _ in range(3):
         await office.do(Spawn(item=item), LEAD)
         await host.end(*await host.take())

@@ -6,7 +6,7 @@ import pytest
 
 from cruxd.protocol.accounts.operations import AddAccount, ChangeSettings
 from cruxd.protocol.runs.operations import CancelRun, Ps, Reconcile, Spawn
-from cruxd.protocol.threads.operations import Accept, Activity, Done, Need, Push, Show
+from cruxd.protocol.threads.operations import Accept, Activity, Done, Need, NewThread, Show
 from cruxd.server.hub import OPERATOR, Caller, Hub
 from cruxd.server.runs import reconciler
 from cruxd.system.errors import Refusal
@@ -87,7 +87,7 @@ async def test_a_thread_that_is_not_working_is_left_alone(office, job, op):
 
 
 async def test_a_thread_worked_by_hand_is_left_alone(office):
-    await office.do(Push(project="web", text="Mine."))
+    await office.do(NewThread(project="web", text="Mine."))
     await office.do(Accept(item=1))
     assert await flagged_after(office, LIMIT) == []
 

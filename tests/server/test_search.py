@@ -8,7 +8,15 @@ import pytest
 
 from cruxd.protocol.accounts.operations import AddAccount
 from cruxd.protocol.runs.operations import Ps, Spawn
-from cruxd.protocol.threads.operations import Accept, Done, List, Need, Projects, Push, Route
+from cruxd.protocol.threads.operations import (
+    Accept,
+    Done,
+    List,
+    MoveThread,
+    Need,
+    NewThread,
+    Projects,
+)
 from cruxd.server.threads import search
 from cruxd.system.errors import Refusal
 
@@ -34,7 +42,7 @@ async def test_words_and_their_starts_match_in_any_script_and_case(office, found
         "로그인을 fix",
     )
     for text in texts:
-        await office.do(Push(project="web", text=text))
+        await office.do(NewThread(project="web", text=text))
     for words, items in {
         "FIX": [5, 1],
         "page, log": [1],
@@ -54,22 +62,22 @@ async def test_words_and_their_starts_match_in_any_script_and_case(office, found
 async def test_a_search_keeps_to_its_filters_and_its_account(office, found):
     other = await office.hub.authenticate((await office.do(AddAccount(name="other")))["token"])
     for project in ("web", "api", "web", "web"):
-        await office.do(Push(project=project, text="login logs"))
-    await office.do(Push(project="web", text="login"), other)
+        await office.do(NewThread(project=project, text="login logs"))
+    await office.do(NewThread(project="web", text="login"), other)
     await office.do(Done(item=3))
     assert await found("log") == [4, 2, 1] and await found("log", project="web") == [4, 1]
     assert await found("log", state="all", before=4, limit=2) == [3, 2]
 
 
 async def test_a_new_title_replaces_the_old_one(office, found):
-    await office.do(Push(project="web", text="Slow page", title="Slow login"))
+    await office.do(NewThread(project="web", text="Slow page", title="Slow login"))
     await office.do(Accept(item=1, title="Cache"))
     assert [await found(word) for word in ("slow", "login", "cache")] == [[1], [], [1]]
 
 
 async def test_only_the_start_of_a_huge_text_is_indexed(office, found):
     text = " ".join(["z" * 5000, *(f"w{number}" for number in range(130_000))])
-    await office.do(Push(project="web", text=text))
+    await office.do(NewThread(project="web", text=text))
     assert [await found(word) for word in ("z" * 100, "w2000", "w129999")] == [[1], [1], []]
 
 
@@ -79,12 +87,12 @@ async def test_the_counts_of_open_threads_follow_every_move(office):
     for _ in range(200):
         item, project = chance.randint(1, 8), chance.choice(("web", "api"))
         moves = (
-            Push(project=project, text="x"),
+            NewThread(project=project, text="x"),
             Done(item=item, drop=chance.random() < 0.5),
             Accept(item=item, reopen=True),
             Spawn(item=item, reopen=True),
             Need(item=item, kind="decide", question="?", reopen=True),
-            Route(item=item, project=project, note="x"),
+            MoveThread(item=item, project=project, note="x"),
         )
         with suppress(Refusal):
             await office.do(chance.choice(moves))

@@ -13,9 +13,9 @@ from cruxd.protocol.threads.operations import (
     Answer,
     Done,
     List,
+    MoveThread,
     Need,
-    Push,
-    Route,
+    NewThread,
     Show,
 )
 from cruxd.server.features import HANDLERS
@@ -28,7 +28,7 @@ LEAD = Caller(1, "lead", "lead-web", "web")
 
 @pytest.fixture
 async def item(office):
-    return (await office.do(Push(project="web", text="Fix the login")))["id"]
+    return (await office.do(NewThread(project="web", text="Fix the login")))["id"]
 
 
 @pytest.fixture
@@ -141,9 +141,9 @@ async def test_an_answer_never_guesses_between_two_needs(office, item):
 
 async def test_routing_moves_a_thread_to_a_known_project_only(office, item):
     with pytest.raises(Refusal, match="There are: web"):
-        await office.do(Route(item=item, project="api", note="misfiled"))
-    await office.do(Push(project="api", text="Another"))
-    await office.do(Route(item=item, project="api", note="misfiled"), LEAD)
+        await office.do(MoveThread(item=item, project="api", note="misfiled"))
+    await office.do(NewThread(project="api", text="Another"))
+    await office.do(MoveThread(item=item, project="api", note="misfiled"), LEAD)
     events = (await office.do(verbs.Tail(project="api", after=0)))["events"]
     assert (events[-1]["type"], events[-1]["item"]) == ("routed", item)
     assert (await row(office, item))[0] == "acknowledged"
@@ -151,7 +151,7 @@ async def test_routing_moves_a_thread_to_a_known_project_only(office, item):
 
 async def test_lists_filter_search_and_page(office):
     for text in ("100% of logins fail", "Café menu", "login_page is slow", "1000 rows"):
-        await office.do(Push(project="web", text=text))
+        await office.do(NewThread(project="web", text=text))
     await office.do(Done(item=4))
 
     async def ids(**query):
@@ -178,7 +178,7 @@ async def test_a_repeated_outcome_is_one_note_and_one_push(office, item, working
 
 async def test_a_worker_posts_as_itself_on_its_own_thread_only(office, item, working):
     host, job, worker = working
-    other = (await office.do(Push(project="web", text="Another")))["id"]
+    other = (await office.do(NewThread(project="web", text="Another")))["id"]
     await office.do(Activity(text="I am the lead", actor="lead-web"), worker)
     assert (await office.do(Show(item=item)))["activities"][-1]["actor"] == "worker-1"
     for op in (
@@ -203,7 +203,7 @@ def test_a_workers_token_can_only_post_ask_and_read():
 
 
 async def test_a_lead_stays_in_its_project(office):
-    item = (await office.do(Push(project="api", text="Not yours")))["id"]
+    item = (await office.do(NewThread(project="api", text="Not yours")))["id"]
     assert await office.do(List(project="api"), LEAD) == []
     for op in (Done(item=item), Spawn(item=item), Show(item=item)):
         with pytest.raises(Refusal, match="you lead web"):
@@ -212,6 +212,6 @@ async def test_a_lead_stays_in_its_project(office):
 
 async def test_a_title_is_one_line_with_no_escape_codes(office):
     title = "\x1b[31mRed\x1b]0;x\x07\nline"
-    thread = await office.do(Push(project="web", text="a\0\ud83d", title=title))
+    thread = await office.do(NewThread(project="web", text="a\0\ud83d", title=title))
     assert thread["title"] == "Red line"
     assert (await office.do(Show(item=thread["id"])))["text"] == "a\ufffd"

@@ -4,7 +4,7 @@ from cruxd.contract.outcome import Cancel
 from cruxd.protocol.changes.facts import Evidence
 from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
 from cruxd.protocol.runs.operations import Spawn
-from cruxd.protocol.threads.operations import Activity, Need, Push
+from cruxd.protocol.threads.operations import Activity, Need, NewThread
 from cruxd.server.changes import evidence
 
 REPORT = """\
@@ -39,7 +39,9 @@ async def work(office, rounds=1):
         [job] = await host.take()
         office.now += minutes * 60 / rounds
         await host.end(job, **fields, seconds=minutes * 60, cost_usd=minutes * 0.035)
-    asking = await office.do(Push(project="api", title="Retire the v1 API", text="Remove /v1."))
+    asking = await office.do(
+        NewThread(project="api", title="Retire the v1 API", text="Remove /v1.")
+    )
     question = "Two clients still call `/v1/orders`. Keep it until March, or remove it now?"
     await office.do(Need(item=asking["id"], kind="decide", question=question, actor="lead-api"))
     live = await office.do(Spawn(project="shop", title="Search as you type", new="Add search."))
@@ -47,7 +49,7 @@ async def work(office, rounds=1):
     office.now += 40
     note = {"text": "The index builds in 2 s.", "status": "writing tests for the ranking"}
     await office.do(Activity(item=live["item"], actor="lead-shop", **note))
-    await office.do(Push(project="shop", text="Why is the footer blue on the returns page?"))
+    await office.do(NewThread(project="shop", text="Why is the footer blue on the returns page?"))
     return host
 
 

@@ -5,13 +5,13 @@ import pytest
 from cruxd.config import Config, Server
 from cruxd.protocol.accounts.operations import AddAccount, AddToken, Revoke
 from cruxd.protocol.runs.operations import Spawn
-from cruxd.protocol.threads.operations import List, Push
+from cruxd.protocol.threads.operations import List, NewThread
 from cruxd.protocol.web.operations import SignInLink, SignOutEverywhere
 from cruxd.server.web import guard, sessions
 from cruxd.system.errors import Refusal
 
 PAGES = ["/", "/threads", "/threads/1", "/threads/1/posts/0", "/projects", "/board", "/timeline"]
-PUSH = {"do": "push", "project": "web", "text": "Mine a coin."}
+NEW_THREAD = {"do": "push", "project": "web", "text": "Mine a coin."}
 PUBLIC = "https://crux.example"
 
 
@@ -20,10 +20,10 @@ async def link_of(office):
 
 
 async def test_nothing_is_shown_or_done_without_a_sign_in(office, stranger):
-    await office.do(Push(project="web", text="A private matter."))
+    await office.do(NewThread(project="web", text="A private matter."))
     for path in [*PAGES, "/live", "/threads/1/progress", "/nowhere"]:
         assert "private matter" not in await stranger.get(path, 401)
-    await stranger.post("/threads", 401, **PUSH)
+    await stranger.post("/threads", 401, **NEW_THREAD)
     await stranger.post("/threads/1", 401, do="done")
     assert [row["state"] for row in await office.do(List(state="all"))] == ["idle"]
 
@@ -84,7 +84,7 @@ async def test_a_revoke_ends_sessions_links_and_open_streams(office, visitor, st
     async with visitor.http.get("/live") as stream:
         await stream.content.readuntil(b"\n\n")
         assert (await office.do(op))["signed_out"] == 1
-        await office.do(Push(project="web", text="News."))
+        await office.do(NewThread(project="web", text="News."))
         assert await stream.read() == b""
     await visitor.get("/", 401)
     await stranger.post("/sign-in", 401, link=link)
@@ -119,18 +119,18 @@ async def test_a_wrong_host_gets_nowhere(office, visitor, host):
     link = await link_of(office)
     for path in ("/", link, "/static/page.js"):
         assert "server.public_url" in await visitor.get(path, 403, headers)
-    await visitor.post("/threads", 403, headers, **PUSH)
+    await visitor.post("/threads", 403, headers, **NEW_THREAD)
     await visitor.post("/sign-in", 403, headers, link=link)
     assert await office.do(List()) == []
 
 
 @pytest.mark.parametrize("origin", [None, "null", "https://evil.example", "http://127.0.0.1:1"])
 async def test_a_cross_site_post_gets_nowhere(office, visitor, origin):
-    await visitor.post("/threads", 403, {"Origin": origin}, **PUSH)
+    await visitor.post("/threads", 403, {"Origin": origin}, **NEW_THREAD)
     await visitor.post("/sign-in", 403, {"Origin": origin}, link=await link_of(office))
     await visitor.post("/sign-out", 403, {"Origin": origin})
     assert await office.do(List()) == []
-    await visitor.post("/threads", **PUSH)
+    await visitor.post("/threads", **NEW_THREAD)
 
 
 @pytest.mark.parametrize("host", ["crux.example", "crux.example:443", "127.0.0.1:7420"])
@@ -141,8 +141,8 @@ async def test_behind_an_https_proxy_the_cookie_is_secure(office, stranger, host
     cookie = reply.cookies["__Host-crux"]
     assert cookie["secure"]
     headers["Cookie"] = f"__Host-crux={cookie.value}"
-    await stranger.post("/threads", headers=headers, **PUSH)
-    await stranger.post("/threads", 403, headers | {"Origin": "http://crux.example"}, **PUSH)
+    await stranger.post("/threads", headers=headers, **NEW_THREAD)
+    await stranger.post("/threads", 403, headers | {"Origin": "http://crux.example"}, **NEW_THREAD)
 
 
 def test_the_address_that_was_connected_to_is_a_good_host():

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cruxd.protocol.runs.operations import Ps, Spawn
-from cruxd.protocol.threads.operations import Activity, Done, List, Need, Push, Show
+from cruxd.protocol.threads.operations import Activity, Done, List, Need, NewThread, Show
 from cruxd.protocol.web.operations import Timeline
 from cruxd.server.web.pages.chart import Axis
 from tests.support.team import Team
@@ -43,7 +43,7 @@ async def test_home_has_needs_then_deaths_then_live_runs_then_reports(office, vi
 
 async def test_threads_are_filtered_searched_and_paged(office, visitor):
     for n in range(1, 121):
-        await office.do(Push(project="web" if n % 2 else "api", text=f"R&D task {n}."))
+        await office.do(NewThread(project="web" if n % 2 else "api", text=f"R&D task {n}."))
     await office.do(Done(item=119))
     first = await visitor.get("/threads?project=web&state=all&search=r%26d")
     second = await visitor.get(link(first, "Older"))
@@ -103,7 +103,7 @@ async def test_a_long_thread_is_paged_and_a_long_report_is_a_link_away(office, v
 
 
 async def test_text_too_deep_to_render_is_shown_as_written(office, visitor):
-    await office.do(Push(project="web", title="Deep", text=">" * 5000 + " <b>the last word"))
+    await office.do(NewThread(project="web", title="Deep", text=">" * 5000 + " <b>the last word"))
     assert "&lt;b&gt;the last word" in await visitor.get("/threads/1")
 
 
@@ -115,7 +115,7 @@ async def test_a_double_tap_does_one_thing(office, visitor):
 
 
 async def test_a_form_that_was_edited_before_it_was_sent_again_is_not_lost(office, visitor):
-    await office.do(Push(project="web", text="A task."))
+    await office.do(NewThread(project="web", text="A task."))
     for text in ("Yes.", "Yes.", "No, wait."):
         await visitor.post("/threads/1", key="same", do="reply", text=text)
     said = [activity["text"] for activity in (await office.do(Show(item=1)))["activities"]]
@@ -123,7 +123,7 @@ async def test_a_form_that_was_edited_before_it_was_sent_again_is_not_lost(offic
 
 
 async def test_a_secret_need_offers_only_an_acknowledgement(office, visitor):
-    await office.do(Push(project="web", text="A task."))
+    await office.do(NewThread(project="web", text="A task."))
     await office.do(Need(item=1, kind="secret", question="Put the key in .env.", actor="lead-web"))
     for path in ("/", "/threads/1"):
         box = part(await visitor.get(path), "need-1")
@@ -159,7 +159,7 @@ async def test_a_thread_is_closed_and_reopened_with_its_conversation(office, vis
     ],
 )
 async def test_a_bad_address_gets_a_page_that_says_why(office, visitor, path, status):
-    await office.do(Push(project="web", text="A task."))
+    await office.do(NewThread(project="web", text="A task."))
     assert "That did not work" in await visitor.get(path, status)
 
 

@@ -44,7 +44,7 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
     """Start a new thread. TEXT may be -, for stdin."""
     warn_if_unknown(project)
     text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
-    thread = api.ask(routes.PUSH, text=text, project=project, **fields)
+    thread = api.ask(routes.NEW_THREAD, text=text, project=project, **fields)
     output.emit(as_json, thread, f"#{thread['id']} pushed to {project}.")
 
 
@@ -194,7 +194,7 @@ def send_answer(
 @arguments.as_json
 def route(item: int, as_json: bool, **fields: Any) -> None:
     """Move a thread to another project."""
-    thread = api.ask(routes.ROUTE, item=item, **fields)
+    thread = api.ask(routes.MOVE_THREAD, item=item, **fields)
     output.emit(as_json, thread, f"#{item} is now in {thread['project']}.")
 
 

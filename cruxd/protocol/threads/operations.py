@@ -22,10 +22,10 @@ from cruxd.protocol.threads.routes import NeedKind, State, Topic
 Page = Annotated[int, Field(ge=1, le=1000)]
 
 
-class Push(Signed):
+class NewThread(Signed):
     """Start a new thread in a project."""
 
-    route, roles, tool = routes.PUSH, LEADS, "push"
+    route, roles, tool = routes.NEW_THREAD, LEADS, "push"
     project: Slug
     text: Text
     title: Line | None = None
@@ -105,10 +105,10 @@ class Answer(Signed):
     resume: bool = True
 
 
-class Route(Signed):
+class MoveThread(Signed):
     """Move a thread to another project, whose lead wakes."""
 
-    route, roles, tool = routes.ROUTE, LEADS, "route"
+    route, roles, tool = routes.MOVE_THREAD, LEADS, "route"
     item: Number
     project: Slug
     note: Text

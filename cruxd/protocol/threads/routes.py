@@ -146,7 +146,7 @@ class Events(TypedDict):
     cursor: int
 
 
-PUSH = Route[ThreadSummary]("POST /api/items")
+NEW_THREAD = Route[ThreadSummary]("POST /api/items")
 LIST = Route[list[ListedThread]]("GET /api/items")
 SHOW = Route[ThreadPage]("GET /api/items/{item}")
 ACCEPT = Route[ThreadSummary]("POST /api/items/{item}/accept")
@@ -154,7 +154,7 @@ ACTIVITY = Route[Posted]("POST /api/activities")
 NEED = Route[NeedRaised]("POST /api/items/{item}/needs")
 NEEDS = Route[list[OpenNeed]]("GET /api/needs")
 ANSWER = Route[NeedAnswered]("POST /api/items/{item}/answer")
-ROUTE = Route[ThreadSummary]("POST /api/items/{item}/route")
+MOVE_THREAD = Route[ThreadSummary]("POST /api/items/{item}/route")
 DONE = Route[ThreadClosed]("POST /api/items/{item}/done")
 PROJECTS = Route[list[Project]]("GET /api/projects")
 TAIL = Route[Events]("GET /api/events")

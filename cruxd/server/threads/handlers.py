@@ -6,7 +6,15 @@ from typing import get_args
 from cruxd.contract.outcome import Cancel, Ending
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.changes.operations import Complete
-from cruxd.protocol.threads.operations import Accept, Activity, Done, List, Push, Route, Show
+from cruxd.protocol.threads.operations import (
+    Accept,
+    Activity,
+    Done,
+    List,
+    MoveThread,
+    NewThread,
+    Show,
+)
 from cruxd.protocol.threads.routes import (
     ListedThread,
     Posted,
@@ -49,7 +57,7 @@ async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
         reconciler.take_back_status(thread)
 
 
-async def push(tx: Tx, caller: Caller, op: Push) -> ThreadSummary:
+async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:
     thread = await threads.create(
         tx, op.project, op.text, caller.name, title=op.title, filed=caller.kind == "lead"
     )
@@ -120,7 +128,7 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Posted:
     return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
 
 
-async def route(tx: Tx, caller: Caller, op: Route) -> ThreadSummary:
+async def move_thread(tx: Tx, caller: Caller, op: MoveThread) -> ThreadSummary:
     thread = await threads.load(tx, op.item, caller)
     slugs = await tx.all(PROJECT_SLUGS)
     if op.project not in slugs:
@@ -170,4 +178,4 @@ async def done(tx: Tx, caller: Caller, op: Done) -> ThreadClosed | Pending[Threa
     return {**thread.summary(), "run": thread.run, "slug": thread.change}
 
 
-HANDLERS: list[Handler] = [push, list_threads, show, accept, activity, route, done]
+HANDLERS: list[Handler] = [new_thread, list_threads, show, accept, activity, move_thread, done]

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.runs.operations import CancelRun, Spawn
-from cruxd.protocol.threads.operations import Activity, Answer, Done, Push
+from cruxd.protocol.threads.operations import Activity, Answer, Done, NewThread
 from cruxd.server.web import guard
 from cruxd.server.web.pages.visit import Visit
 from cruxd.system.errors import Refusal
@@ -40,7 +40,7 @@ def _meaning(form: dict[str, str], item: str | None) -> tuple[type[Operation], d
     project = form.get("project", "").strip()
     match form.get("do"), item:
         case "push", None:
-            return Push, {"project": project, "text": text}
+            return NewThread, {"project": project, "text": text}
         case "spawn", None:
             return Spawn, {"project": project, "new": text}
         case "reply", str():
