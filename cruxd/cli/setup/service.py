@@ -13,7 +13,7 @@ from cruxd.system import identity, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import units
 
-# These die with the login that installs the service. The manager has its own.
+# These variables belong to the login that installs the service, and go stale when it ends.
 _OF_THE_SESSION = (
     *("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "TMPDIR"),
     *("XDG_RUNTIME_DIR", "XDG_SESSION_", "XDG_SEAT", "XDG_VTNR"),

@@ -73,7 +73,7 @@ def _exclusive(path: Path) -> sqlite3.Connection:
 
 
 def _in_order(source: sqlite3.Connection) -> list[str]:
-    """Each table after those that it refers to."""
+    """Lists the tables so that each comes after those that it refers to."""
     tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
     parents = 'SELECT "table" FROM pragma_foreign_key_list(?1) WHERE "table" <> ?1'
     graph = {

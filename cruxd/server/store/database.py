@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 import anyio
 
-from cruxd.server.store.sql import Query
+from cruxd.server.store.sql import Columns, Query
 from cruxd.server.store.wakeups import Listener as Listener
 from cruxd.server.store.wakeups import Wakeups
 
-Row = dict[str, Any]
-Execute = Callable[[str, dict[str, Any]], Awaitable[list[Row]]]
+Row = dict[str, Any]  # TRANSITION
+Execute = Callable[[str, dict[str, Any]], Awaitable[list[Columns]]]
 T = TypeVar("T")
 
 
@@ -55,7 +55,7 @@ class Tx:
             self._listener.watch(f"{self.account}:{topic}")
 
     def line_up(self, topic: str) -> None:
-        """Watches, to be woken only once those ahead in the line have had their look."""
+        """Like `watch`, but the listeners in a topic's line are woken one at a time, in order."""
         if self._listener:
             self._listener.line_up(f"{self.account}:{topic}")
 
@@ -71,7 +71,7 @@ class Tx:
 class Database(Wakeups, ABC):
     def __init__(self) -> None:
         super().__init__()
-        self.clock: Callable[[], float] | None = None  # in place of the engine's own
+        self.clock: Callable[[], float] | None = None  # A test's, in place of the engine's.
         self._running: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
@@ -105,8 +105,8 @@ class Database(Wakeups, ABC):
         writes: bool = True,
         listener: Listener | None = None,
     ) -> T:
-        # In a task of its own: aiohttp cancels a handler whose client hangs up, and a cancel
-        # scope's shield is no defence against that.
+        # The transaction runs in a task of its own, because aiohttp cancels a handler whose client
+        # hangs up, and a cancel scope's shield is no defence against that.
         task = asyncio.create_task(self._transact(account, work, writes, listener))
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -116,4 +116,4 @@ class Database(Wakeups, ABC):
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled():
-            task.exception()  # it is the caller's to see, if the caller is still there
+            task.exception()  # Keeps asyncio from logging an error whose caller has gone.

@@ -16,8 +16,8 @@ import anyio
 import asyncpg
 import structlog
 
-from cruxd.server.store.database import Database, Listener, Row, T, Tx
-from cruxd.server.store.sql import check_version, migrations
+from cruxd.server.store.database import Database, Listener, T, Tx
+from cruxd.server.store.sql import Columns, check_version, migrations
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal, Unreachable
 
@@ -49,7 +49,8 @@ class Postgres(Database):
         super().__init__()
         self.name = _without_secrets(url)
         self._url = url
-        self._signature = os.urandom(8).hex()  # on its notifications, which it need not hear back
+        # This marks the server's own NOTIFY messages, so that it can ignore them.
+        self._signature = os.urandom(8).hex()
         self._turns: dict[int, asyncio.Lock] = {}
 
     async def connect(self, **options: Any) -> asyncpg.Connection:
@@ -80,7 +81,7 @@ class Postgres(Database):
         """A connection for setting up, where any fault is the operator's to fix."""
         try:
             connection = await self.connect()
-        except (ValueError, OverflowError):  # whose text may quote any part of the URL
+        except (ValueError, OverflowError):  # The error's text might quote the password.
             raise Refusal(_MALFORMED) from None
         except (OSError, asyncpg.CannotConnectNowError) as error:
             raise Unreachable(self._failed(error)) from None
@@ -144,7 +145,7 @@ class Postgres(Database):
     async def _write(
         self, account: int, work: Callable[[Tx], Awaitable[T]], listener: Listener | None
     ) -> T:
-        # They queue here first, so that a busy account ties up one connection and not the pool.
+        # Writers queue here first, so that a busy account ties up one connection, not the pool.
         turn = self._turns.setdefault(account, asyncio.Lock())
         async with asyncio.timeout(PATIENCE * 3):
             await turn.acquire()
@@ -206,10 +207,10 @@ class Postgres(Database):
         closed = Bell()
         connection.add_termination_listener(lambda _connection: closed.ring())
         await connection.add_listener("cruxd", heard)
-        self.wake_everyone()  # for whatever was rung while nobody listened
+        self.wake_everyone()  # Wake-ups may have been missed while there was no connection.
         while True:
             await closed.wait(PATIENCE)
-            await connection.execute("SELECT 1")  # a cut line gives no other sign
+            await connection.execute("SELECT 1")  # A broken connection shows only when it is used.
 
 
 async def begin(connection: asyncpg.Connection, lock: int) -> float:
@@ -250,7 +251,7 @@ def storable(value: Any) -> Any:
 
 async def _execute(
     connection: asyncpg.Connection, sql: str, arguments: dict[str, Any]
-) -> list[Row]:
+) -> list[Columns]:
     text, names = positional(sql)
     rows = await connection.fetch(text, *[storable(arguments[name]) for name in names])
     return [dict(row.items()) for row in rows]

@@ -41,8 +41,8 @@ from typing import Any
 import aiosqlite
 import anyio
 
-from cruxd.server.store.database import Database, Listener, Row, T, Tx
-from cruxd.server.store.sql import check_version, migrations
+from cruxd.server.store.database import Database, Listener, T, Tx
+from cruxd.server.store.sql import Columns, check_version, migrations
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked, write
 
@@ -85,7 +85,7 @@ class Sqlite(Database):
             with anyio.CancelScope(shield=True):
                 await self._thread.close()
 
-    async def _execute(self, sql: str, arguments: dict[str, Any]) -> list[Row]:
+    async def _execute(self, sql: str, arguments: dict[str, Any]) -> list[Columns]:
         return [dict(row) for row in self._db.execute(sql, arguments)]
 
     async def _begin(self) -> None:

@@ -76,7 +76,7 @@ async def gauges(tx: Tx, caller: Caller, op: Gauges) -> GaugeReadings:
         "pushes": backlog.pushes,
         **await _endings(tx, tx.now - 86400),
         "runs": {state: states.get(state, 0) for state in ("queued", "starting", "running")},
-        "threads": {row["slug"]: row["open"] for row in await tx.all(ALL_PROJECTS)},
+        "threads": {row.slug: row.open for row in await tx.all(ALL_PROJECTS)},
         "hosts": [
             {
                 "id": host.id,
