@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 import pytest
 
-from cruxd.config import Config, NewThread
+from cruxd.config import Config, Push
 from cruxd.protocol.accounts.operations import AddAccount
 from cruxd.server.notifications import sending
 from cruxd.server.threads import threads
@@ -80,7 +80,7 @@ def titles(receiver, path):
 
 
 async def test_each_account_is_pushed_to_its_own_targets_alone(office, receiver):
-    office.config = Config(push=NewThread(urls=[receiver.url("operator")]))
+    office.config = Config(push=Push(urls=[receiver.url("operator")]))
     await office.do(AddAccount(name="second", push_urls=(receiver.url("second"),)))
     await office.do(AddAccount(name="third"))
     for account in (1, 2, 3):
@@ -93,7 +93,7 @@ async def test_each_account_is_pushed_to_its_own_targets_alone(office, receiver)
 
 async def test_a_refused_push_is_retried_and_holds_up_no_other(office, receiver, monkeypatch):
     monkeypatch.setattr(sending, "_BACKOFF", (0,))
-    office.config = Config(push=NewThread(urls=[receiver.url("picky"), receiver.url("easy")]))
+    office.config = Config(push=Push(urls=[receiver.url("picky"), receiver.url("easy")]))
     receiver.refuses = lambda path, push: (
         (path, push["title"]) == ("picky", "first") and not receiver.got(path)
     )
@@ -106,7 +106,7 @@ async def test_a_refused_push_is_retried_and_holds_up_no_other(office, receiver,
 
 async def test_removing_a_dead_target_lets_its_pushes_go(office, receiver, monkeypatch):
     monkeypatch.setattr(sending, "_BACKOFF", (0,))
-    office.config = Config(push=NewThread(urls=[receiver.url("dead")]))
+    office.config = Config(push=Push(urls=[receiver.url("dead")]))
     receiver.refuses = lambda path, push: True
     await alert(office, "never")
     async with anyio.create_task_group() as tasks:

@@ -53,9 +53,7 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> ChangeReply:
     boxes = (Task(text=one_line(t, 200), done=x != " ") for x, t in _CHECKBOX.findall(op.text))
     tasks = _tasks(*boxes, *(Task(text=text) for text in op.tasks))
     title = one_line(_CHECKBOX.sub("", op.text), 200) or None
-    thread = await threads.create(
-        tx, project, op.text, caller.name, title=title, filed=caller.kind == "lead"
-    )
+    thread = await threads.create_for(tx, caller, project, op.text, title=title)
     await tx.run(
         ADD_CHANGE,
         item=thread.id,

@@ -41,9 +41,7 @@ async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
     if op.item is not None and op.new is None:
         return await threads.load(tx, op.item, caller)
     if op.item is None and op.new and project:
-        return await threads.create(
-            tx, project, op.new, caller.name, title=op.title, filed=caller.kind == "lead"
-        )
+        return await threads.create_for(tx, caller, project, op.new, title=op.title)
     raise Refusal("Give either `item`, or `new` with its `project`.", "invalid")
 
 

@@ -58,9 +58,7 @@ async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
 
 
 async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:
-    thread = await threads.create(
-        tx, op.project, op.text, caller.name, title=op.title, filed=caller.kind == "lead"
-    )
+    thread = await threads.create_for(tx, caller, op.project, op.text, title=op.title)
     return thread.summary()
 
 
@@ -142,7 +140,7 @@ async def move_thread(tx: Tx, caller: Caller, op: MoveThread) -> ThreadSummary:
             f"#{op.item} is a change, with the gates of {thread.project}, so it cannot move.\n"
             f"Drop it, and run `crux change add --project {op.project}`."
         )
-    if caller.kind == "lead":
+    if caller.kind != "human":
         await thread_limits.count(tx, op.project)
     run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
     if run and run.state == "queued":  # The run would start in the wrong repo.

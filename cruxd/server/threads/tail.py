@@ -61,24 +61,24 @@ async def _first_cursor(tx: Tx, project: str | None, *, now: bool) -> int:
 
 async def projects(tx: Tx, caller: Caller, op: Projects) -> list[Project]:
     fleet = await hosts.everyone(tx)
-    members = {member["name"]: member for member in await tx.all(MEMBERS, name=None)}
+    members = {member.name: member for member in await tx.all(MEMBERS, name=None)}
     presence = await tx.all(PRESENCE)
 
     def describe(row: ProjectRow) -> Project:
         crew = [
             name
             for name, member in members.items()
-            if member["kind"] == "crew" and member["project"] == row.slug
+            if member.kind == "crew" and member.project == row.slug
         ]
         tails = [
             Tailer(actor=t.actor, host=t.host, seen_at=t.seen_at, present=t.until > tx.now)
             for t in presence
             if t.project == row.slug and t.actor not in crew
         ]
-        if (lead := members.get(name_of(row.slug))) and lead["native"]:
-            host = fleet.get(lead["host"] or "")
+        if (lead := members.get(name_of(row.slug))) and lead.native:
+            host = fleet.get(lead.host or "")
             state = native_state(lead, fleet)
-            native = LeadHost(host=lead["host"], host_name=host.name if host else None)
+            native = LeadHost(host=lead.host, host_name=host.name if host else None)
         else:
             present = any(tailer["present"] for tailer in tails)
             state, native = "tailing" if present else "away" if tails else "none", None

@@ -1,4 +1,4 @@
-"""Bounds the threads that leads file while no human speaks.
+"""Bounds the threads that agents open while no human speaks.
 
 A thread allows its lead only so many spawns. Without this a lead could still go on for ever, by
 opening a new thread for each report, or by routing one back and forth with another lead.
@@ -14,7 +14,7 @@ UNHEARD = 20
 async def count(tx: Tx, project: str) -> None:
     if await tx.one(COUNT_FILED_THREAD, project=project) > UNHEARD:
         raise Refusal(
-            f"Leads have filed {UNHEARD} threads in {project} since a human last spoke there.\n"
+            f"Agents have filed {UNHEARD} threads in {project} since a human last spoke there.\n"
             "Ask for a decision on an open thread, with `crux need --item ITEM --kind decide`.",
             "needs_human",
         )

@@ -86,7 +86,6 @@ async def create(
     tx: Tx, project: str, text: str, actor: str, *, title: str | None = None, filed: bool = False
 ) -> Thread:
     await tx.run(COUNT_OPEN, slug=project, more=1)
-    await (thread_limits.count if filed else thread_limits.human_spoke)(tx, project)
     state = "acknowledged" if filed else "idle"
     line = one_line(text, 200)
     row = await tx.one(
@@ -96,6 +95,15 @@ async def create(
     await search.index(tx, thread.id, title, text)
     await post(tx, thread, "pushed", actor, text, topic="items")
     return thread
+
+
+async def create_for(
+    tx: Tx, caller: Caller, project: str, text: str, *, title: str | None
+) -> Thread:
+    """Creates a thread that a caller asked for, within the bound on threads that agents open."""
+    bound = thread_limits.human_spoke if caller.kind == "human" else thread_limits.count
+    await bound(tx, project)
+    return await create(tx, project, text, caller.name, title=title, filed=caller.kind == "lead")
 
 
 async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
