@@ -1,6 +1,6 @@
 """Turns a submitted form into the operation that its button names."""
 
-from typing import Any
+from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -21,9 +21,10 @@ async def read(request: web.Request) -> dict[str, str]:
 
 
 async def carry_out(visit: Visit) -> str:
-    """Returns the address to show next."""
+    """Does what the submitted form asks, and returns the address to show next."""
     form, item = await read(visit.request), visit.request.match_info.get("item")
-    op = parse(*_meaning(form, item))
+    operation, fields = _meaning(form, item)
+    op = parse(operation, dict(fields))
     if not form.get("key"):
         raise Refusal("The form has no key. Reload the page.", "invalid")
     # A form sent again is a repeat only if it says the same thing.
@@ -34,7 +35,9 @@ async def carry_out(visit: Visit) -> str:
     return f"/threads/{item or reply.get('item') or reply['id']}"
 
 
-def _meaning(form: dict[str, str], item: str | None) -> tuple[type[Operation], dict[str, Any]]:
+def _meaning(
+    form: dict[str, str], item: str | None
+) -> tuple[type[Operation], Mapping[str, object]]:
     text = form.get("text", "")
     optional = text if text.strip() else None
     project = form.get("project", "").strip()

@@ -37,7 +37,8 @@ class Post:
             return post
         figures = notes.footer(outcome.model_copy(update={"session_id": None}))
         resume = notes.resume_command(outcome)
-        # The words are the thread's own, whose advice suits the kind of run.
+        # The text comes from the post and not from the outcome, because the post's advice was
+        # worded for its kind of run. Only the footer is taken off, to be shown apart.
         text = post.text.removesuffix(notes.note(outcome).removeprefix(notes.body(outcome)))
         return replace(post, text=text, footer=figures, resume=resume)
 
@@ -59,6 +60,7 @@ class Post:
         )
 
     def asks(self, need: Question) -> bool:
+        """Whether this is the post that raised the need."""
         return (
             self.type == "need" and self.at == need["at"] and self.text.endswith(need["question"])
         )

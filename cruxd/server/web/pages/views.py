@@ -24,7 +24,7 @@ _ROWS = 50
 _POSTS = 40
 _NEEDS = 20
 _NIGHT = 12  # hours
-_ORDER = {"unreachable": -1, "queued": 1}  # of open runs, around those that are running
+_ORDER = {"unreachable": -1, "queued": 1}  # Running runs are listed between these two.
 
 
 def _shortened(needs: Sequence[Question]) -> list[Question]:
@@ -67,11 +67,12 @@ async def thread(visit: Visit) -> Page:
     shown = await visit.ask(Show, **visit.given("item", "before"), limit=_POSTS)
     posts = [] if shown["older"] else [Post.opening(shown)]
     posts += [await _post(visit, shown["id"], activity) for activity in shown["activities"]]
-    # An open need is shown at the foot, with the box that answers it; twice only if it was cut.
+    # An open need is shown at the foot of the page, with the box that answers it. Its post is left
+    # out, unless the question had to be cut and the post's link is needed to read all of it.
     shown["needs"] = _shortened(shown["needs"])
     posts = [post.excerpt() for post in posts if not any(map(post.asks, shown["needs"]))]
     runs = await visit.ask(Ps, item=shown["id"]) if shown["run"] else []
-    # An agent's turn or a review is no worker's conversation, which is all that Resume takes up.
+    # Resume continues a worker's conversation only, and never a member's turn or a review.
     coordinated = {each["id"] for each in shown["activities"] if each["topic"] == QUIET}
     values = {
         "thread": shown,
@@ -86,7 +87,7 @@ async def thread(visit: Visit) -> Page:
 
 
 async def post(visit: Visit) -> Page:
-    """One post, however long."""
+    """Shows one post whole, however long it is."""
     number = int(visit.request.match_info["post"])
     shown = await visit.ask(Show, **visit.given("item"), before=number + 1, limit=1)
     found = [await _post(visit, shown["id"], a) for a in shown["activities"] if a["id"] == number]
