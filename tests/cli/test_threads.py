@@ -2,6 +2,7 @@ import pytest
 
 from cruxd.cli.common import api
 from cruxd.cli.threads.commands import send_answer
+from cruxd.protocol.threads import routes
 from cruxd.system.errors import Refusal
 
 
@@ -56,8 +57,11 @@ def test_a_mistyped_project_is_pointed_out_and_forgotten_once_its_threads_are_cl
 @pytest.mark.parametrize("kinds", [["secret"], ["secret", "decide"], []])
 def test_what_may_be_a_secret_is_never_sent(monkeypatch, kinds):
     needs = [{"need": n, "kind": kind, "question": "?"} for n, kind in enumerate(kinds, 1)]
-    monkeypatch.setattr(api, "get", lambda *_, **__: {"needs": needs})
-    monkeypatch.setattr(api, "post", lambda _, **fields: fields)
+
+    def ask(route, item, **fields):
+        return {"needs": needs} if route is routes.SHOW else fields
+
+    monkeypatch.setattr(api, "ask", ask)
     if len(needs) == 1:
         assert send_answer(1, "hunter2") == {"text": "acknowledged", "need": 1}
     else:
