@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
-from cruxd.host import errands
+from cruxd.host import answering, jobs
 from cruxd.host.link import Link
 from cruxd.host.runs import tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
@@ -55,12 +55,18 @@ class Host:
         self._poll = anyio.CancelScope()
         self._offer: Offer | None = None
         self._stopping: set[str] = set()
-        self._unlaunched: dict[str, Assignment] = {}  # so that no retry can launch one again
+        self._unlaunched: dict[str, Assignment] = {}  # emptied at launch, so no retry repeats one
         self.holding: set[str] = set()  # runs and errands
         self.busy_at = time.monotonic()
         supervisor.on_config_change = self._offer_afresh
 
     def recover(self, folders: list[RunFolder]) -> None:
+        """Takes up the runs and jobs that earlier daemons left. Call it before `take_work`."""
+        self._adopt(folders)
+        for reply in jobs.undelivered(self._state):
+            self._hold(reply.errand, partial(self._deliver, reply))
+
+    def _adopt(self, folders: list[RunFolder]) -> None:
         for folder in folders:
             self._hold(folder.run, partial(self._run, folder))
 
@@ -73,7 +79,7 @@ class Host:
 
         def announced(name: str) -> None:
             if re.fullmatch(NAME, name):
-                self.recover([RunFolder(self._state, name)])
+                self._adopt([RunFolder(self._state, name)])
 
         watcher = self._supervisor.watcher
         with (
@@ -106,7 +112,7 @@ class Host:
             await anyio.sleep(10)
             return None
         if work == Work(turn=turn):
-            self._offer = None  # a quiet moment, to catch changes that inotify cannot see
+            self._offer = None  # look afresh while idle, for changes that inotify cannot see
         return work
 
     def _offer_afresh(self) -> None:
@@ -140,7 +146,7 @@ class Host:
         for held in work.missing:
             self._hold(held.run, partial(self._run, RunFolder(self._state, held.run), missing=held))
         for errand in work.errands:
-            self._hold(errand.id, partial(self._do, errand))
+            self._hold(errand.id, self._errand_task(errand))
 
     def _hold(self, id: str, task: Callable[[], Awaitable[None]]) -> None:
         """Keeps at a task until it is done. Starting over is safe, as it is after a crash."""
@@ -185,7 +191,7 @@ class Host:
                 if outcome := await self._outcome(folder, assignment, missing):
                     await self._link.deliver(folder, outcome)
                     return
-            self._poll.cancel()  # the poll that is waiting says that we hold it
+            self._poll.cancel()  # the waiting poll still tells the server that this host holds it
 
     async def _outcome(
         self, folder: RunFolder, assignment: Assignment | None, missing: Held | None
@@ -218,10 +224,17 @@ class Host:
                 await anyio.sleep(5)
         return self._stopping.discard(held.run)
 
-    async def _do(self, errand: Errand) -> None:
-        try:
-            answer = await errands.do(self._state, self._config(), errand)
-            reply = Reply(errand=errand.id, answer=answer)
-        except (Refusal, OSError, ValueError) as error:
-            reply = Reply(errand=errand.id, refusal=str(error))
+    def _errand_task(self, errand: Errand) -> Callable[[], Awaitable[None]]:
+        """A task that carries the errand out once. Retrying the task repeats only the delivery."""
+        reply: Reply | None = None
+
+        async def task() -> None:
+            nonlocal reply
+            reply = reply or await answering.reply_to(self._state, self._config(), errand)
+            await self._deliver(reply)
+
+        return task
+
+    async def _deliver(self, reply: Reply) -> None:
         await self._link.insist(reply)
+        await run_sync(jobs.Job(self._state, reply.errand).forget)

@@ -4,14 +4,13 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from cruxd.protocol.wire import remote_url
-from cruxd.system import identity, paths
+from cruxd.system import children, identity, paths
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked
 from cruxd.system.linux import systemd, units
@@ -79,17 +78,12 @@ def revive_daemon() -> None:
         ensure_daemon()
 
 
-def _detach(log: Path) -> tuple[int, subprocess.Popen[bytes]]:
+def _detach(log: Path) -> tuple[int, children.Child]:
+    argv = [sys.executable, "-P", "-m", "cruxd", "daemon", "--idle-exit", "10m"]
+    env = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    daemon = children.Command(argv, "/", env)
     with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
-        return file.tell(), subprocess.Popen(
-            [sys.executable, "-P", "-m", "cruxd", "daemon", "--idle-exit", "10m"],
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=file,
-            cwd="/",
-            env={k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
-            start_new_session=True,
-        )
+        return file.tell(), children.start(daemon, stdout=file, stderr=file)
 
 
 def stop_daemon() -> bool:

@@ -16,7 +16,7 @@ from cruxd.protocol.accounts import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
 from cruxd.system.errors import Refusal, Unreachable
-from cruxd.system.linux import units
+from cruxd.system.linux import cgroups, units
 from cruxd.system.notify import understood
 
 
@@ -96,7 +96,7 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         yield from _daemons_token(identity.daemon_environment(state).get("CRUX_API_TOKEN", ""))
     except Refusal as refusal:
         yield _failed("daemon", refusal)
-    group = Path(f"/proc/{daemon.pid}/cgroup").read_text().rpartition("0::/")[2].strip()
+    group = cgroups.of_process(daemon.pid)
     managed = group.endswith(f"/{units.DAEMON.file.name}")
     if not managed:
         detail = f"pid {daemon.pid}, not a service: only your next command would restart it"
@@ -109,7 +109,7 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         fix = f"Run `loginctl enable-linger {units.user()}`."
         yield Check("lingering", "warn", "it and its workers stop when you log out", fix)
     if any(worker.memory_max for worker in (config.worker, *config.projects.values())):
-        yield _memory_max(Path("/sys/fs/cgroup", group) if managed else None)
+        yield _memory_max(cgroups.folder(group) if managed else None)
 
 
 def _daemons_token(token: str) -> Iterator[Check]:
