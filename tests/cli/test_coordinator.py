@@ -12,6 +12,7 @@ import anyio
 import pytest
 
 from cruxd.system import identity
+from tests.support.crashes import kill_daemon
 from tests.support.databases import fresh_database
 from tests.support.office import opened
 from tests.support.real_claude import bash
@@ -129,6 +130,14 @@ def test_an_outside_agent_and_the_user_take_a_change_through_all_eight_gates(wor
     git(world.cwd, "push", "--quiet", "origin", "main")
     assert world.json("change", "gather", "fix")["gate"] == "deploy"
     assert "projects.web.deploy" in world.refused("change", "run", "fix", "deploy")
+    world.configure(projects={"web": {"deploy": "echo once >> ~/deploys; sleep 600"}})
+    asker = world.start("change", "run", "fix", "deploy")
+    world.marked("deploys")
+    asker.kill()
+    kill_daemon(world)
+    until(lambda: "deploy was interrupted" in world.crux("change", "show", "fix").stdout)
+    assert world.marked("deploys") == "once\n"
+    until(lambda: not any(process.name() == "sleep" for process in world.processes()))
     commands = {"deploy": "git rev-parse HEAD > ~/live", "live_test": "test -s ~/live"}
     world.configure(projects={"web": commands})
     world.crux("change", "run", "fix", "deploy")
