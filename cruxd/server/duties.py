@@ -8,6 +8,7 @@ import structlog
 
 from cruxd.server.accounts.queries import ALL_ACCOUNTS, Account
 from cruxd.server.changes import tick
+from cruxd.server.features import REACTORS
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.leads import members
 from cruxd.server.notifications import sending
@@ -31,6 +32,7 @@ DUTIES: dict[str, Round] = {
     "coordinator": _in_one_transaction(tick.duty),
     "pushes": sending.send_due,
     "reconciler": _in_one_transaction(reconciler.duty),
+    **{f"reactor:{reactor.name}": reactor.duty for reactor in REACTORS},
 }
 
 

@@ -3,7 +3,7 @@
 from cruxd.server.accounts import callers
 from cruxd.server.accounts import handlers as accounts
 from cruxd.server.branches import merging
-from cruxd.server.changes import crew
+from cruxd.server.changes import crew, turns
 from cruxd.server.changes import handlers as changes
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hosts import polling
@@ -34,3 +34,6 @@ HANDLERS = by_operation(
         *web.HANDLERS,
     ]
 )
+
+# What acts on the end of a run, once that ending has committed.
+REACTORS = [turns.REACTOR]

@@ -10,7 +10,7 @@ from cruxd.protocol.changes.operations import (
 )
 from cruxd.protocol.hosts.polling import Reply, Started
 from cruxd.protocol.threads.operations import Tail
-from cruxd.server.changes import tick
+from cruxd.server.changes import tick, turns
 from cruxd.server.hub import fingerprint
 from cruxd.server.leads import members
 
@@ -86,6 +86,7 @@ class Team:
         self.office.now += after
         busy = True
         while busy:
+            await turns.REACTOR.duty(self.office.hub, 1)
             await self.tick()
             await self.office.transact(members.wake)
             busy = await self.serve()

@@ -4,7 +4,7 @@ from cruxd.protocol.branches.operations import Merge, MergeBranch
 from cruxd.protocol.branches.routes import MergeResult
 from cruxd.protocol.changes.facts import COORDINATOR, Evidence
 from cruxd.protocol.hosts.polling import Reply
-from cruxd.server.changes import changes, claims, evidence, ledger, roster
+from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.hosts import hosts
 from cruxd.server.hosts.queries import GET_ERRAND
@@ -19,7 +19,7 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[Merg
     thread, expect = await threads.load(tx, op.item, caller), None
     asked = await tx.first(GET_ERRAND, id=op.errand)
     if thread.change and not asked:
-        change = await changes.load(tx, op.item)
+        change = await turns.up_to_date(tx, op.item)
         changes.require(change, "merge", "merged")
         expect = change.head  # the evidence is for this commit, and so is the merge
     if not (thread.branch and thread.host):

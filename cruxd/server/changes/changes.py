@@ -20,7 +20,6 @@ from cruxd.server.hub import Caller
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import OPEN_NEEDS
-from cruxd.server.threads.topics import QUIET as QUIET
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 

@@ -2,7 +2,7 @@
 
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.changes.facts import Change, Member
-from cruxd.server.changes import changes, ledger
+from cruxd.server.changes import changes, ledger, turns
 from cruxd.server.changes.policy import rules, wording
 from cruxd.server.changes.queries import ADD_CLAIM, MARK_TOLD, RELEASE_CLAIM
 from cruxd.server.leads import members
@@ -24,6 +24,7 @@ async def take(tx: Tx, change: Change, member: Member, actor: str) -> None:
             f"{member.name} holds {member.claim}, and an agent holds one change at a time.\n"
             f"`crux change release {member.claim}` frees it."
         )
+    await turns.REACTOR.catch_up(tx, change.item)  # earlier turns must not count against this claim
     if change.claim and change.claim.agent != member.name:
         await release(tx, change, actor, f"it is now assigned to {member.name}")
     if not await members.find(tx, member.name):  # an agent that only tails has no row yet

@@ -21,7 +21,7 @@ from cruxd.protocol.changes.operations import (
 )
 from cruxd.protocol.changes.routes import ChangeRecord, ChangeReply, GateResult
 from cruxd.protocol.threads.routes import ThreadClosed
-from cruxd.server.changes import changes, claims, evidence, replies, reviews, roster
+from cruxd.server.changes import changes, claims, evidence, replies, reviews, roster, turns
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
 from cruxd.server.hosts import hosts
@@ -63,6 +63,7 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> ChangeReply:
         gates=changes.as_json(load_gates(project)),
         tasks=changes.as_json(tasks),
     )
+    await turns.REACTOR.follow(tx, thread.id)
     tx.ring(changes.TOPIC)
     return await replies.current(tx, thread.id)
 
@@ -164,6 +165,7 @@ async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
         raise Refusal(
             f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.", "run_open"
         )
+    change = await turns.up_to_date(tx, change.item)
     _require_gate(change, "review")
     if not change.has_work:
         raise Refusal(f"{op.slug} has nothing committed to review.")
@@ -186,6 +188,7 @@ async def run_gate(
 ) -> GateResult | Pending[GateResult] | Refusal:
     change = await changes.find(tx, op.slug, caller)
     if not await tx.first(GET_ERRAND, id=op.errand):
+        change = await turns.up_to_date(tx, change.item)
         _require_gate(change, op.gate)
     by_lead = roster.is_lead_not_user(caller, f"run the {op.gate} gate")
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
@@ -202,6 +205,7 @@ async def run_gate(
 
 async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Any]:
     change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.name
+    change = await turns.up_to_date(tx, change.item)
     thread = await threads.load(tx, change.item, caller)
     if thread.state != "done":
         answer = await evidence.look_now(tx, change, op.errand)

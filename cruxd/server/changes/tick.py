@@ -1,7 +1,7 @@
 """The tick: hold the lease, build each project's view, and act on it, in one transaction."""
 
 from cruxd.protocol.changes.facts import COORDINATOR
-from cruxd.server.changes import changes, claims, evidence, ledger, reviews, roster
+from cruxd.server.changes import changes, claims, evidence, ledger, reviews, roster, turns
 from cruxd.server.changes.policy import gates, rules
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
 from cruxd.server.changes.queries import MARK_TOLD, STOP_LOOP
@@ -28,6 +28,9 @@ async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
     for project in sorted({change.project for change in live} - set(granted)):
         await _act(tx, project, "NoLead", rules.no_lead(project, grants.get(project)))
 
+    # Nothing is decided about a change until every ending of its runs has been taken into account.
+    behind = await turns.REACTOR.behind_on(tx) if live else set()
+    live = [change for change in live if change.item not in behind]
     members, done = (
         (await roster.members(tx), await ledger.of_live_changes(tx)) if live else ({}, {})
     )

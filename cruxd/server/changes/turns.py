@@ -1,13 +1,14 @@
-"""What the end of a run means for the change that it ran on."""
+"""The reaction of a change to the end of one of its runs."""
 
 from cruxd.contract.outcome import Outcome
 from cruxd.server.changes import changes, reviews
 from cruxd.server.changes.queries import CLAIM_HEARTBEAT, STOP_LOOP
+from cruxd.server.reactions.reactions import Reactor
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 
 
-async def ended(tx: Tx, run: Run, outcome: Outcome) -> None:
+async def _ended(tx: Tx, run: Run, outcome: Outcome) -> None:
     assert run.item
     await changes.touch(tx, run.item)
     change = await changes.load(tx, run.item)
@@ -19,3 +20,15 @@ async def ended(tx: Tx, run: Run, outcome: Outcome) -> None:
             await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=1)
         if outcome.cancel:  # whoever stopped this turn does not want another
             await tx.run(STOP_LOOP, item=change.item)
+
+
+REACTOR = Reactor("changes", _ended)
+
+
+async def up_to_date(tx: Tx, item: int) -> changes.Stored:
+    """Loads a change for a request that acts on its evidence.
+
+    A reviewer may have ended a moment ago, and its verdict must count before anything is decided.
+    """
+    await REACTOR.catch_up(tx, item)
+    return await changes.load(tx, item)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.runs import notes
-from cruxd.server.changes import changes, turns
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.leads import members
+from cruxd.server.reactions import reactions
 from cruxd.server.runs import queue
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
 from cruxd.server.runs.rows import (
@@ -17,6 +17,7 @@ from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import CLOSE_NEEDS
 from cruxd.server.threads.threads import Thread
+from cruxd.server.threads.topics import QUIET
 from cruxd.system.text import one_line
 
 _QUOTA_RESUMES = 3
@@ -86,8 +87,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
             resumes=run.resumes + 1,
         )
     await threads.save(tx, thread)
-    if thread.change:
-        await turns.ended(tx, run, outcome)
+    await reactions.record_ending(tx, run)
 
 
 async def _tell_gate(tx: Tx, host: hosts.Host, outcome: Outcome, thread: Thread | None) -> bool:
@@ -110,7 +110,7 @@ async def _tell_thread(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> No
     topic, note = "activities", notes.note(outcome)
     if run.kind in ("crew", "review"):
         # These go on by themselves. So the note advises no `spawn`, and wakes no lead.
-        topic, note = changes.QUIET, notes.note(outcome.model_copy(update={"item": None}))
+        topic, note = QUIET, notes.note(outcome.model_copy(update={"item": None}))
     await threads.post(tx, thread, outcome.ending, actor, note, topic=topic, run=run.id)
     thread.run = None
     thread.move("rest")

@@ -1,0 +1,1 @@
+"""Reactions: what features do about the end of a run, after that ending has committed."""
