@@ -31,4 +31,4 @@ async def test_healthz_needs_no_token_and_fails_with_the_database(office, strang
         raise Unreachable("The database at db.internal failed.")
 
     monkeypatch.setattr(office.db, "_transact", down)
-    assert await stranger.get("/healthz", 503) == '{"ok": false}'
+    assert await stranger.get("/healthz", 503) == '{"ok": false, "code": "unavailable"}'
