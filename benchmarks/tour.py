@@ -6,6 +6,7 @@ A step is an operation and the command that does the same. Either may be None. I
 from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import new_id
+from cruxd.protocol.branches import diffs
 from cruxd.protocol.branches import operations as merging
 from cruxd.protocol.changes import operations as crew
 from cruxd.protocol.hosts import operations as fleet
@@ -70,7 +71,7 @@ def _thread():
     yield runs.Ps(), "ps"
     yield digest.Digest(), "digest"
     yield digest.PushDigest(), None
-    yield digest.OpenAmong(items=[1, item]), "gc"
+    yield diffs.OpenAmong(items=[1, item]), "gc"
     yield None, "supervise --new Fix"
 
 
@@ -93,7 +94,7 @@ def _change(name):
     yield runs.Spawn(item=item), None
     yield runs.Await(item=item, wait=60), f"wait {item}"
     yield logs.Logs(item=item), f"logs {item}"
-    yield digest.Diff(item=item), f"diff {item}"
+    yield diffs.Diff(item=item), f"diff {item}"
     yield crew.Gather(**slug), f"change gather {name}"
     yield crew.RunGate(**slug, gate="tests"), f"change run {name} tests"
     yield crew.ReviewChange(**slug), f"change review {name}"
@@ -113,8 +114,8 @@ def _host():
     yield hosts.Deliver(run=run, outcome={"run": run, "ending": "reported"}), None
     yield hosts.Reply(errand=run), None
     yield fleet.Hosts(), "hosts"
-    yield runs.Pause(paused=True), "pause"
-    yield runs.Pause(paused=False), "unpause"
+    yield fleet.Pause(paused=True), "pause"
+    yield fleet.Pause(paused=False), "unpause"
     yield fleet.Drain(host="far", drained=True), "hosts drain far"
     yield fleet.Drain(host="far", drained=False), "hosts undrain far"
     yield fleet.ForgetHost(host="gone"), "hosts forget gone"

@@ -4,11 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Ending = Literal["reported", "died", "unreadable", "cancelled"]
-Cause = Literal[
-    "silent", "error", "empty", "exit", "timeout", "launch", "lost", "auth", "quota", "limit", "oom"
-]
-Kind = Literal["worker", "lead", "crew", "review"]
+from cruxd.contract.names import Cause as Cause
+from cruxd.contract.names import Ending as Ending
+from cruxd.contract.names import Kind as Kind
+
 Stop = Literal["tombstone", "linger", "deadline"]
 
 REPORT_LIMIT = 500_000  # bytes of a report that go on the thread

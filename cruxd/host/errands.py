@@ -4,23 +4,34 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from pydantic import BaseModel
+
 from cruxd.config import Config
 from cruxd.host.branches.diffs import diff_branch
 from cruxd.host.branches.merging import merge_branch
 from cruxd.host.changes.evidence import look_at_change, try_gate
 from cruxd.host.runs.logs import logs
+from cruxd.protocol.hosts.errands import Details
 from cruxd.protocol.hosts.polling import Errand
 from cruxd.system.errors import Refusal
 
-Task = Callable[[Path, Config, Any], Awaitable[Any]]
+Task = Callable[[Path, Config, Any], Awaitable[object]]
 
 # A host that is killed halfway does the errand again, so each of these must be safe to repeat.
-_TASKS: dict[str, Task] = {
-    task.__name__: task for task in (logs, diff_branch, merge_branch, look_at_change, try_gate)
+_TASKS: list[Task] = [logs, diff_branch, merge_branch, look_at_change, try_gate]
+
+# Each task serves the errands whose details have the type of its `details` parameter.
+_BY_DETAILS: dict[type[Details[object]], Task] = {
+    get_type_hints(task)["details"]: task for task in _TASKS
 }
 
 
-async def do(state: Path, config: Config, asked: Errand) -> Any:
-    if not (task := _TASKS.get(asked.task)):
-        raise Refusal(f"This host does not know the errand {asked.task}. Upgrade it.")
-    return await task(state, config, get_type_hints(task)["details"].model_validate(asked.details))
+async def do(state: Path, config: Config, errand: Errand) -> object:
+    """Carries out an errand, and returns its answer as JSON data."""
+    for kind, task in _BY_DETAILS.items():
+        if kind.task == errand.task:
+            answer = await task(state, config, kind.model_validate(errand.details))
+            return answer.model_dump(mode="json") if isinstance(answer, BaseModel) else answer
+    raise Refusal(
+        f"This host does not know the errand {errand.task}. Upgrade it.", "version_mismatch"
+    )

@@ -2,11 +2,11 @@
 
 from cruxd.server.accounts import callers
 from cruxd.server.accounts import handlers as accounts
-from cruxd.server.branches import merging
-from cruxd.server.changes import crew, turns
+from cruxd.server.branches import diffs, merging
+from cruxd.server.changes import crew, evidence, turns
 from cruxd.server.changes import handlers as changes
+from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
-from cruxd.server.hosts import polling
 from cruxd.server.hub import by_operation
 from cruxd.server.leads import handlers as leads
 from cruxd.server.runs import digest, logs
@@ -25,6 +25,8 @@ HANDLERS = by_operation(
         *logs.HANDLERS,
         *hosts.HANDLERS,
         *polling.HANDLERS,
+        errands.reply_handler([*merging.FOLLOW_UPS, *evidence.FOLLOW_UPS]),
+        *diffs.HANDLERS,
         *merging.HANDLERS,
         *leads.HANDLERS,
         *changes.HANDLERS,

@@ -8,12 +8,13 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from cruxd.protocol.accounts.operations import AddAccount, AddToken, Revoke, Settings
 from cruxd.protocol.base import parse
+from cruxd.protocol.branches.diffs import DiffBranch
 from cruxd.protocol.changes.operations import AddAgent, AddChange
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Need
 from cruxd.server import api
 from cruxd.server.features import HANDLERS
-from cruxd.server.hosts import hosts
+from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller
 from cruxd.server.store import sqlite
 from cruxd.system.errors import Refusal
@@ -49,7 +50,8 @@ async def owned(office):
     await office.do(Spawn(item=1))
     [job] = await host.take()
     await office.do(Need(item=1, kind="decide", question=CANARY))
-    await office.transact(lambda tx: hosts.send_errand(tx, errand, host.id, CANARY, {}, 90))
+    secret = DiffBranch(item=1, project="app", base=CANARY, stat=False)
+    await office.transact(lambda tx: errands.send(tx, errand, host.id, secret, 90))
     await office.do(AddChange(slug="login", project="web", text=CANARY, tasks=(CANARY,)))
     await office.do(AddAgent(name="builder", project="web", role=CANARY))
     return {

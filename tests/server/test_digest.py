@@ -2,7 +2,8 @@
 
 import pytest
 
-from cruxd.protocol.runs.digest import Digest, OpenAmong, PushDigest
+from cruxd.protocol.branches.diffs import OpenAmong
+from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.threads.operations import Done, Need
 from cruxd.server.branches.merging import record

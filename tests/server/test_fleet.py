@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts
+from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts, Pause
 from cruxd.protocol.hosts.polling import TakeWork
-from cruxd.protocol.runs.operations import CancelRun, Pause, Ps, Spawn
+from cruxd.protocol.runs.operations import CancelRun, Ps, Spawn
 from cruxd.server import features
 from cruxd.system.errors import Refusal
 from tests.support.waiting import parked

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.polling import Limits
 from cruxd.server.hosts import start_gate
-from cruxd.server.hosts.start_gate import QUICK, TRIAL, Gate
+from cruxd.server.hosts.start_gate import QUICK, TRIAL, StartGate
 from tests.support.office import NO_LIMITS
 
 NOW = 100_000.0
-WAITING = Gate(incident="quota", until=NOW + 500)
-ON_TRIAL = Gate(incident="quota", trial="run", starts=(NOW - 5,))
+WAITING = StartGate(incident="quota", until=NOW + 500)
+ON_TRIAL = StartGate(incident="quota", trial="run", starts=(NOW - 5,))
 
 
 def limits(**some):
@@ -32,19 +32,19 @@ CANCELLED = Outcome(run="run", ending="cancelled")
 @pytest.mark.parametrize(
     ("state", "settings", "why", "seconds"),
     [
-        (Gate(), {}, None, None),
-        (Gate(paused=True), {}, "paused", None),
+        (StartGate(), {}, None, None),
+        (StartGate(paused=True), {}, "paused", None),
         (WAITING, {}, "usage limit", 500),
-        (Gate(incident="auth", until=NOW), {}, None, None),
+        (StartGate(incident="auth", until=NOW), {}, None, None),
         (ON_TRIAL, {}, "a trial run is on", TRIAL - 5),
         (ON_TRIAL.changed(starts=(NOW - TRIAL,)), {}, None, None),
-        (Gate(starts=(NOW - 1,)), {"start_spacing": 3}, "start_spacing", 2),
-        (Gate(starts=(NOW - 3,)), {"start_spacing": 3}, None, None),
-        (Gate(starts=(NOW - 4000,)), {"start_spacing": 7200}, "start_spacing", 3200),
-        (Gate(starts=(NOW - 600, NOW - 5)), {"starts_per_hour": 2}, "starts_per_hour", 3000),
-        (Gate(starts=(NOW - 3600, NOW - 5)), {"starts_per_hour": 2}, None, None),
-        (Gate(starts=(NOW - 4000,)), {"starts_per_hour": 1}, None, None),
-        (Gate(starts=(NOW + 9000,)), {"start_spacing": 3, "starts_per_hour": 1}, None, None),
+        (StartGate(starts=(NOW - 1,)), {"start_spacing": 3}, "start_spacing", 2),
+        (StartGate(starts=(NOW - 3,)), {"start_spacing": 3}, None, None),
+        (StartGate(starts=(NOW - 4000,)), {"start_spacing": 7200}, "start_spacing", 3200),
+        (StartGate(starts=(NOW - 600, NOW - 5)), {"starts_per_hour": 2}, "starts_per_hour", 3000),
+        (StartGate(starts=(NOW - 3600, NOW - 5)), {"starts_per_hour": 2}, None, None),
+        (StartGate(starts=(NOW - 4000,)), {"starts_per_hour": 1}, None, None),
+        (StartGate(starts=(NOW + 9000,)), {"start_spacing": 3, "starts_per_hour": 1}, None, None),
     ],
 )
 def test_what_holds_a_start(state, settings, why, seconds):
@@ -55,15 +55,15 @@ def test_what_holds_a_start(state, settings, why, seconds):
 @pytest.mark.parametrize(
     ("state", "outcome", "incident", "wait"),
     [
-        (Gate(), died("quota", resets_at=NOW + 7000), "quota", 7000),
-        (Gate(), died("quota", seconds=9000), "quota", 60),
-        (Gate(), died("quota", resets_at=NOW - 1), "quota", 60),
-        (Gate(), died("auth"), "auth", 60),
-        (Gate(streak=1), died("error"), None, None),
-        (Gate(streak=2), died("error"), "streak", 60),
-        (Gate(streak=2), died("error", seconds=QUICK), None, None),
-        (Gate(streak=2), died("limit"), None, None),
-        (Gate(streak=2), CANCELLED, None, None),
+        (StartGate(), died("quota", resets_at=NOW + 7000), "quota", 7000),
+        (StartGate(), died("quota", seconds=9000), "quota", 60),
+        (StartGate(), died("quota", resets_at=NOW - 1), "quota", 60),
+        (StartGate(), died("auth"), "auth", 60),
+        (StartGate(streak=1), died("error"), None, None),
+        (StartGate(streak=2), died("error"), "streak", 60),
+        (StartGate(streak=2), died("error", seconds=QUICK), None, None),
+        (StartGate(streak=2), died("limit"), None, None),
+        (StartGate(streak=2), CANCELLED, None, None),
         (WAITING, REPORTED, "quota", 500),
         (WAITING, died("quota"), "quota", 500),
         (WAITING, died("quota", resets_at=NOW + 900), "quota", 900),
@@ -95,15 +95,15 @@ def test_a_trial_that_fails_slowly_does_not_start_the_backoff_over():
 
 
 def test_a_report_ends_a_streak_and_zero_turns_the_breaker_off():
-    assert start_gate.ended(Gate(streak=2), limits(), REPORTED, NOW).streak == 0
+    assert start_gate.ended(StartGate(streak=2), limits(), REPORTED, NOW).streak == 0
     assert not start_gate.ended(
-        Gate(streak=99), limits(failure_streak=0), died("error"), NOW
+        StartGate(streak=99), limits(failure_streak=0), died("error"), NOW
     ).incident
 
 
 @given(st.lists(st.integers(0, 900), max_size=80), st.integers(1, 6), st.integers(0, 400))
 def test_no_hour_has_too_many_starts_and_none_are_too_close(steps, per_hour, spacing):
-    state, now, starts = Gate(), NOW, []
+    state, now, starts = StartGate(), NOW, []
     settings = limits(starts_per_hour=per_hour, start_spacing=spacing)
     for step in steps:
         state = start_gate.at(state, now := now + step)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from cruxd.protocol.runs.operations import CancelRun, Options, Pause, Ps, Spawn
+from cruxd.protocol.hosts.operations import Pause
+from cruxd.protocol.runs.operations import CancelRun, Options, Ps, Spawn
 from cruxd.protocol.threads.operations import Answer, Done, MoveThread, Need, NewThread
 from cruxd.server.hub import Caller
 from cruxd.system.errors import Refusal

@@ -6,8 +6,11 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TextIO
 
+from cruxd.protocol.runs.routes import (
+    Awaited,
+)
 from cruxd.system.text import clean, one_line, span
 
 EXIT_STATUS = {"reported": 0, "died": 1, "unreadable": 3, "cancelled": 4}
@@ -31,11 +34,11 @@ def _if_anyone_reads(stream: TextIO) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        with open(os.devnull, "w") as nowhere:  # or the flush at exit would fail as well
+        with open(os.devnull, "w") as nowhere:  # Otherwise the flush at exit would fail too.
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def emit(as_json: bool, value: Any, text: str) -> None:
+def emit(as_json: bool, value: object, text: str) -> None:
     out(json.dumps(value) if as_json else text)
 
 
@@ -63,9 +66,10 @@ def markdown(heading: str, text: str, colour: str = "cyan") -> None:
     return render(heading, text, colour)
 
 
-def outcome(as_json: bool, value: dict[str, Any]) -> int:
+def outcome(as_json: bool, value: Awaited) -> int:
     """Prints how a run ended, and returns the exit status for that."""
     ending = value["ending"]
+    assert ending
     with _if_anyone_reads(sys.stdout):
         if as_json:
             out(json.dumps(value))

@@ -1,10 +1,12 @@
 """`hosts`: the machines that take work, and retiring one."""
 
-from typing import Any
-
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import api, arguments, output, waiting
+from cruxd.protocol.hosts import routes
+from cruxd.protocol.hosts.routes import (
+    ListedHost,
+)
 
 
 @click.group(invoke_without_command=True)
@@ -14,7 +16,7 @@ def hosts(context: click.Context, as_json: bool) -> None:
     """List the machines that take work, or drain or forget one."""
     if context.invoked_subcommand:
         return
-    found = api.get("/api/hosts")
+    found = api.ask(routes.HOSTS)
     header = ("HOST", "ID", "STATE", "WORKERS", "SEEN", "PROJECTS")
     empty = "No host has connected yet. `cruxd daemon` makes a machine one."
     notes = [f"{host['name']}: {host['why']}" for host in found if host["why"]]
@@ -22,7 +24,7 @@ def hosts(context: click.Context, as_json: bool) -> None:
     output.emit(as_json, found, "\n".join([table, *notes]))
 
 
-def _row(host: dict[str, Any]) -> tuple[object, ...]:
+def _row(host: ListedHost) -> tuple[object, ...]:
     workers = f"{host['workers']}/{host['max_workers']}" if host["max_workers"] else host["workers"]
     seen, projects = output.ago(host["seen_at"]), ", ".join(host["projects"]) or None
     return host["name"], host["id"], host["state"], workers, seen, projects
@@ -34,12 +36,12 @@ def _row(host: dict[str, Any]) -> tuple[object, ...]:
 @arguments.as_json
 def drain(name: str, wait: bool, as_json: bool) -> None:
     """Give a host, by name or id, no more runs. Those it has go on."""
-    api.post("/api/hosts/drain", drained=True, host=name, wait=3)
-    found = api.get("/api/hosts", host=name)
-    if wait:
-        with output.waiting("Waiting for its runs to end"):
-            while any(host["runs"] for host in found):
-                found = api.get("/api/hosts", host=name, wait=30)
+    api.ask(routes.DRAIN, drained=True, host=name, wait=3)
+    found = api.ask(routes.HOSTS, host=name)
+    if wait and not _idle(found):
+        found = waiting.until(
+            routes.HOSTS, _idle, "Waiting for its runs to end", host=name, wait=30
+        )
     _show(as_json, found)
 
 
@@ -48,8 +50,8 @@ def drain(name: str, wait: bool, as_json: bool) -> None:
 @arguments.as_json
 def undrain(name: str, as_json: bool) -> None:
     """Let a host take runs again."""
-    api.post("/api/hosts/drain", drained=False, host=name, wait=3)
-    _show(as_json, api.get("/api/hosts", host=name))
+    api.ask(routes.DRAIN, drained=False, host=name, wait=3)
+    _show(as_json, api.ask(routes.HOSTS, host=name))
 
 
 @hosts.command()
@@ -57,9 +59,13 @@ def undrain(name: str, as_json: bool) -> None:
 @arguments.as_json
 def forget(name: str, as_json: bool) -> None:
     """Take a host that is gone for good off the list."""
-    output.emit(as_json, api.post("/api/hosts/forget", host=name), f"{name} is forgotten.")
+    output.emit(as_json, api.ask(routes.FORGET_HOST, host=name), f"{name} is forgotten.")
 
 
-def _show(as_json: bool, found: list[dict[str, Any]]) -> None:
+def _idle(found: list[ListedHost]) -> bool:
+    return not any(host["runs"] for host in found)
+
+
+def _show(as_json: bool, found: list[ListedHost]) -> None:
     lines = (f"{host['name']} is {host['state']}. Open runs: {host['runs']}." for host in found)
     output.emit(as_json, found, "\n".join(lines))

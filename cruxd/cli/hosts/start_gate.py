@@ -3,6 +3,8 @@
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.hosts import routes
+from cruxd.protocol.runs.routes import RECONCILE
 
 _host = click.option("--host", metavar="NAME", help="Only this host.")
 
@@ -12,7 +14,7 @@ _host = click.option("--host", metavar="NAME", help="Only this host.")
 @arguments.as_json
 def pause(host: str | None, as_json: bool) -> None:
     """Start no more queued runs. Running ones go on."""
-    reply = api.post("/api/gate", paused=True, host=host, wait=3)
+    reply = api.ask(routes.PAUSE, paused=True, host=host, wait=3)
     output.emit(as_json, reply, f"Paused on {', '.join(reply['hosts'])}. `cruxd unpause` lifts it.")
 
 
@@ -21,7 +23,7 @@ def pause(host: str | None, as_json: bool) -> None:
 @arguments.as_json
 def unpause(host: str | None, as_json: bool) -> None:
     """Open the start gate, whatever closed it. A drained host stays drained."""
-    reply = api.post("/api/gate", paused=False, host=host, wait=3)
+    reply = api.ask(routes.PAUSE, paused=False, host=host, wait=3)
     ready = ", ".join(name for name in reply["hosts"] if name not in reply["drained"])
     lines = [f"Runs may start on {ready}."] if ready else []
     lines += [f"{name} stays drained until `cruxd hosts undrain`." for name in reply["drained"]]
@@ -33,7 +35,7 @@ def unpause(host: str | None, as_json: bool) -> None:
 @arguments.as_json
 def reconcile(dry_run: bool, as_json: bool) -> None:
     """Flag workers that have been silent for too long, now."""
-    flagged = api.post("/api/reconcile", dry_run=dry_run)
+    flagged = api.ask(RECONCILE, dry_run=dry_run)
     rows = [
         (f"#{f['item']}", f["run"], f["silent_minutes"], ", ".join(f["actions"])) for f in flagged
     ]

@@ -1,29 +1,26 @@
 """`wait`, `cancel` and `ps`."""
 
-import time
-from typing import Any
-
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import api, arguments, output, waiting
+from cruxd.protocol.runs import routes
+from cruxd.protocol.runs.routes import (
+    Awaited,
+)
 from cruxd.system import paths
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import span
 
 
-def await_outcome(item: int, run: str | None = None) -> dict[str, Any]:
+def await_outcome(item: int, run: str | None = None) -> Awaited:
     """Once the server has been reached, this outlasts its restarts."""
-    path = f"/api/items/{item}/outcome"
-    reply: dict[str, Any] = api.get(path, run=run)
+    reply = api.ask(routes.AWAIT, item=item, run=run)
     if reply["ending"]:
         return reply
+    fields = {"item": item, "run": reply["run"], "wait": 60}
     with output.waiting(f"#{item} waiting for run {reply['run']}"):
-        while not reply["ending"]:
-            try:
-                reply = api.get(path, run=reply["run"], wait=60)
-            except Unreachable:
-                time.sleep(1)
-    return reply
+        replies = waiting.replies(routes.AWAIT, lambda: fields, give_up=lambda: False)
+        return next(reply for reply in replies if reply["ending"])
 
 
 @click.command()
@@ -49,9 +46,9 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
     run = None if abandon or arguments.in_run() else _cancel_here(item, note, actor or "user")
     try:
         if not run:
-            asked = api.post(f"/api/items/{item}/cancel", note=note, actor=actor, abandon=abandon)
+            asked = api.ask(routes.CANCEL_RUN, item=item, note=note, actor=actor, abandon=abandon)
             run = asked["run"]
-        reply = api.get(f"/api/items/{item}/outcome", run=run, wait=15)
+        reply = api.ask(routes.AWAIT, item=item, run=run, wait=15)
     except (Refusal, Unreachable) as trouble:
         if not run:
             raise
@@ -68,7 +65,7 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
 
 def _cancel_here(item: int, note: str, actor: str) -> str | None:
     if not any(paths.state_dir().glob("runs/open/*")):
-        return None  # and spare the imports
+        return None  # No run is open here, so the slow imports below can be spared.
     import anyio
 
     from cruxd.cli.common.ondemand import daemon_serves_another, revive_daemon
@@ -77,12 +74,12 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
     from cruxd.protocol.base import parse
     from cruxd.protocol.runs.operations import CancelRun
 
-    if daemon_serves_another():  # its thread of this number is not the one that is meant
+    if daemon_serves_another():  # Its runs belong to another server's threads.
         return None
     asked = parse(CancelRun, {"item": item, "note": note, "actor": actor})
     why = Cancel(actor=asked.actor or actor, note=asked.note)
     if run := anyio.run(cancel_here, paths.state_dir(), item, why):
-        revive_daemon()  # to judge it, if its supervisor is gone
+        revive_daemon()  # The daemon must judge the run if its supervisor is gone.
     return run
 
 
@@ -90,13 +87,13 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
 @arguments.as_json
 def ps(as_json: bool) -> None:
     """List the open runs, and why each queued one waits."""
-    runs = api.get("/api/runs")
+    runs = api.ask(routes.PS)
     if as_json:
         return output.emit(True, runs, "")
     rows = [
         (
             f"#{run['item']}" if run["item"] else run["actor"],
-            *(run[key] for key in ("run", "state", "pid", "host", "project")),
+            *(run["run"], run["state"], run["pid"], run["host"], run["project"]),
             span(run["seconds"]),
             f"waiting: {run['why']}" if run["why"] else run["title"],
         )

@@ -3,14 +3,19 @@
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.protocol.runs import routes
+from cruxd.protocol.runs.routes import (
+    DigestList,
+    DigestPage,
+    DigestRow,
+)
 from cruxd.system.text import clean, one_line
 
-_LISTS = {
+_LISTS: dict[DigestList, tuple[str, str]] = {
     "needs": ("Needs you", "magenta"),
     "died": ("Died", "red"),
     "reported": ("Reported", "green"),
@@ -25,7 +30,7 @@ _LISTS = {
 @arguments.as_json
 def digest(since: float, push: bool, as_json: bool) -> None:
     """Show what needs you, what died, what reported, and the spend."""
-    page = (api.post if push else api.get)("/api/digest", since=since)
+    page = api.ask(routes.PUSH_DIGEST if push else routes.DIGEST, since=since)
     if as_json:
         return output.emit(True, page, "")
     from rich.console import Console
@@ -35,7 +40,7 @@ def digest(since: float, push: bool, as_json: bool) -> None:
         console.print(clean(text), style=style)
 
 
-def _lines(page: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(page: DigestPage) -> Iterator[tuple[str, str]]:
     start = time.strftime("%a %d %b %H:%M", time.localtime(max(0, page["since"])))
     yield f"Since {start}: {page['summary']}", "bold"
     for name, (heading, colour) in _LISTS.items():
@@ -59,7 +64,7 @@ def _lines(page: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"  {spend['unpriced']} of the runs ended without giving a cost", ""
 
 
-def _row(row: dict[str, Any], *, brief: bool) -> Iterator[tuple[str, str]]:
+def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
     yield f"  #{row['item']} {one_line(row['title'], 70)} ({row['project']})", "bold"
     yield f"    {row['line']}", ""
     if brief:

@@ -3,11 +3,14 @@
 import json
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import arguments, output, waiting
+from cruxd.protocol.runs import routes
+from cruxd.protocol.runs.routes import (
+    LogPage,
+)
 
 _JSON_LINES = 10_000
 
@@ -39,10 +42,13 @@ def logs(item: int, follow: bool, as_json: bool) -> None:
         output.say(f"Nothing yet. `cruxd logs {item} -f` waits for it.")
 
 
-def _pages(item: int, follow: bool) -> Iterator[dict[str, Any]]:
-    cursor = None
-    while True:
-        page = api.get(f"/api/items/{item}/logs", cursor=cursor, wait=20 * follow)
+def _pages(item: int, follow: bool) -> Iterator[LogPage]:
+    cursor: str | None = None
+    for page in waiting.replies(
+        routes.LOGS,
+        lambda: {"item": item, "cursor": cursor, "wait": 20 * follow},  # noqa: B023
+        give_up=lambda: not (follow and cursor),  # noqa: B023
+    ):
         yield page
         if page["ended"] or not (follow or page["more"]):
             return

@@ -11,6 +11,7 @@ from cruxd import __version__
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import starting
 from cruxd.host.setup import projects
+from cruxd.protocol.runs import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import files, paths
 from cruxd.system.errors import Refusal
@@ -35,7 +36,7 @@ def spawn(after: int | None, folder: str | None, in_place: bool, **given: Any) -
         _check_setup(request["project"])
     queued = []
     for task in tasks:
-        queued.append(run := api.post("/api/runs", after=after, **request | task))
+        queued.append(run := api.ask(routes.SPAWN, after=after, **request | task))
         if not given["as_json"]:
             output.out(f"#{run['item']} queued as run {run['run']}.")
     if given["as_json"]:

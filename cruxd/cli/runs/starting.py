@@ -8,6 +8,7 @@ import click
 
 from cruxd.cli.common import api, arguments, output
 from cruxd.host.setup import projects
+from cruxd.protocol.threads import routes
 from cruxd.system import git, paths
 from cruxd.system.errors import Refusal
 
@@ -44,14 +45,14 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     fields = {key: given[key] for key in ("item", "title", "status", "actor", "reopen", "resume")}
     fields["brief"] = None if brief is None else arguments.read_file(brief)
     fields["new"] = None if new is None else arguments.text_or_stdin(new)
-    thread = {} if item is None else api.get(f"/api/items/{item}", limit=1)
+    thread = None if item is None else api.ask(routes.SHOW, item=item, limit=1)
     if thread and given["project"] not in (None, thread["project"]):
         raise Refusal(
             f"#{item} is in {thread['project']}, not {given['project']}.\n"
             "Leave out --project, or move it with `crux route`."
         )
-    fields["project"] = thread.get("project") or arguments.project_or_here(given["project"])
-    fresh_worktree = not (in_place or thread.get("branch") or given["resume"])
+    fields["project"] = thread["project"] if thread else arguments.project_or_here(given["project"])
+    fresh_worktree = not (in_place or (thread and thread["branch"]) or given["resume"])
     fields["in_place"] = in_place
     fields["options"] = {
         "model": given["model"],

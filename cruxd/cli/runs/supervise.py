@@ -12,6 +12,8 @@ from cruxd.cli.common.ondemand import ensure_daemon, revive_daemon
 from cruxd.cli.runs import starting
 from cruxd.cli.runs.commands import await_outcome
 from cruxd.host.setup import projects
+from cruxd.protocol.accounts.routes import SETTINGS
+from cruxd.protocol.hosts.routes import SUPERVISE, Supervised
 from cruxd.protocol.wire import remote_url
 from cruxd.system import git, identity, paths
 from cruxd.system.errors import Refusal, Unreachable
@@ -43,7 +45,7 @@ def supervise(worktree: bool, **given: Any) -> int:
         "checkout": checkout and str(checkout),
     }
     if remote_url() and not identity.holder(state, "daemon"):
-        api.get("/api/account/settings")  # a daemon would keep a mistyped token for good
+        api.ask(SETTINGS)  # Try the token first, as a daemon would keep a mistyped one.
     repo = projects.known(state, config.repos()).get(str(request["project"])) if worktree else None
     if repo and not git.nearest_checkout(repo):
         raise Refusal(f"{repo} is not a git repo, so it has no worktrees. Leave out --worktree.")
@@ -53,8 +55,8 @@ def supervise(worktree: bool, **given: Any) -> int:
 
     with ExitStack() as display:
 
-        def open_run(run: str) -> dict[str, Any]:
-            opened: dict[str, Any] = api.send("PUT", f"/api/runs/{run}", **request)
+        def open_run(run: str) -> Supervised:
+            opened = api.ask(SUPERVISE, run=run, **request)
             if not opened["assignment"]:
                 output.say(f"#{opened['item']} has an open run, {opened['run']}. Following that.")
                 return opened
@@ -77,7 +79,7 @@ def supervise(worktree: bool, **given: Any) -> int:
         except Unreachable:
             if not outcome:
                 raise
-    # As this host has it. The server's copy also knows of the thread's open needs.
+    # Fall back on this host's copy of the outcome, which does not know of the thread's open needs.
     status = output.outcome(given["as_json"], notes.with_note(outcome))
     if trouble:
         output.say(f"{trouble}\nThe outcome is saved, and will be delivered.")

@@ -2,17 +2,17 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cruxd.config import Config
 from cruxd.host.branches import survey, worktrees
 from cruxd.host.runs import launch
-from cruxd.protocol.runs.digest import DiffBranch
+from cruxd.protocol.branches.diffs import DiffBranch
+from cruxd.protocol.branches.routes import Patch
 from cruxd.protocol.wire import TEXT_LIMIT
 from cruxd.system.blocking import in_own_thread
 
 
-async def diff_branch(state: Path, config: Config, details: DiffBranch) -> dict[str, Any]:
+async def diff_branch(state: Path, config: Config, details: DiffBranch) -> Patch:
     repo = launch.repo_of(state, config, details.project)
     path = launch.worktree_path(state, details.project, details.item)
     branch = worktrees.branch_of(details.item)

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 import structlog
@@ -18,6 +18,7 @@ from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor, supervising
 from cruxd.protocol.base import new_id
 from cruxd.protocol.hosts.polling import Assignment
+from cruxd.protocol.hosts.routes import Supervised
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal
 
@@ -27,7 +28,7 @@ _DELIVERY_PATIENCE = 8
 
 
 class Ended(NamedTuple):
-    opened: dict[str, Any]  # the server's reply to `open_run`
+    opened: Supervised  # the server's reply to `open_run`
     outcome: Outcome | None = None  # None if the run is another supervisor's, or has become so
     trouble: str | None = None  # what kept us from saving the outcome, or from delivering it
 
@@ -56,7 +57,7 @@ class _Interrupts(Bell):
 async def supervise(
     state: Path,
     config: Config,
-    open_run: Callable[[str], dict[str, Any]],
+    open_run: Callable[[str], Supervised],
     revive: Callable[[], None],
 ) -> Ended:
     """`revive` starts the daemon again if it has gone, to finish whatever we cannot."""
@@ -65,11 +66,11 @@ async def supervise(
             await _take(folder)  # the disk knows first
             # From here on, Ctrl-C must cancel the run rather than walk away from it.
             with _Interrupts() as interrupts:
-                opened: dict[str, Any] = {}
+                opened: Supervised | None = None
                 try:
                     opened = open_run(folder.run)
                 finally:
-                    if not opened.get("assignment"):
+                    if not (opened and opened["assignment"]):
                         folder.discard()
                 if not opened["assignment"]:
                     return Ended(opened)

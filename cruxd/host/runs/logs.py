@@ -14,6 +14,7 @@ from cruxd.agents import registry
 from cruxd.config import Config
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.protocol.runs.logs import Place, ReadLogs
+from cruxd.protocol.runs.routes import LogPage
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
@@ -30,18 +31,18 @@ class Read(NamedTuple):
     more: bool
 
 
-async def logs(state: Path, config: Config, details: ReadLogs) -> dict[str, object]:
+async def logs(state: Path, config: Config, details: ReadLogs) -> LogPage:
     deadline, place = time.monotonic() + details.hold, details.place
     while True:
         page = await run_sync(_page, RunFolder(state, place.run), place, details)
         if page["lines"] or page["more"] or page["ended"] or time.monotonic() >= deadline:
             return page
-        place = Place.of(str(page["cursor"]))
+        place = Place.of(page["cursor"])
         # This polls because a transcript's folder may not exist yet, and so cannot be watched.
         await anyio.sleep(0.2)
 
 
-def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> dict[str, object]:
+def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> LogPage:
     if not (spec := folder.spec()):
         if asked.ended:
             raise Refusal(f"Its host has no folder for run {place.run}; `cruxd gc` removes them.")

@@ -1,9 +1,12 @@
 """Merging a thread's branch: what the user asks, and what the server asks of its host."""
 
+from typing import Literal, TypedDict
+
 from pydantic import Field
 
-from cruxd.protocol.base import LEADS, Id, Line, Number, Signed, Slug, Value, Wait, Word, new_id
+from cruxd.protocol.base import LEADS, Id, Line, Number, Signed, Slug, Wait, Word, new_id
 from cruxd.protocol.branches import routes
+from cruxd.protocol.hosts.errands import Details
 
 
 class Merge(Signed):
@@ -20,9 +23,19 @@ class Merge(Signed):
     wait: Wait = 0
 
 
-class MergeBranch(Value):
-    """The details of the `merge_branch` errand."""
+class MergeAnswer(TypedDict):
+    status: Literal["merged", "already", "conflict", "failed"]
+    into: str
+    head: str
+    commit: str | None
+    detail: str
+    tested: bool
 
+
+class MergeBranch(Details[MergeAnswer]):
+    """Asks a host to merge a thread's branch."""
+
+    task = "merge_branch"
     item: Number
     project: Slug
     title: str

@@ -22,4 +22,17 @@ class MergeResult(TypedDict):
     tested: NotRequired[bool]
 
 
+class Patch(TypedDict):
+    """A thread's work. `cut` says that `diff` holds only the first megabyte of it."""
+
+    item: int
+    branch: str
+    base: str | None
+    workdir: str
+    diff: str
+    cut: bool
+
+
+DIFF = Route[Patch]("POST /api/items/{item}/diff")
+OPEN_AMONG = Route[list[int]]("POST /api/items/open")
 MERGE = Route[MergeResult]("POST /api/items/{item}/merge")

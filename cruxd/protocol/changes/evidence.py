@@ -2,19 +2,7 @@
 
 from cruxd.protocol.base import Line, Number, Slug, Value, Word
 from cruxd.protocol.changes.names import HostGate
-
-
-class Look(Value):
-    """The details of the `look_at_change` errand."""
-
-    item: Number
-    project: Slug
-    number: int
-    awaited: bool  # a request is waiting for the answer, so the server must keep it
-    has_branch: bool
-    make: bool  # make the worktree, because an outside agent has no run that would
-    merged: Word | None = None  # a commit to look for on the remote
-    into: Line | None = None  # the remote's branch that should have that commit
+from cruxd.protocol.hosts.errands import Details
 
 
 class Seen(Value):
@@ -28,9 +16,28 @@ class Seen(Value):
     trouble: str | None = None
 
 
-class TryGate(Value):
-    """The details of the `try_gate` errand."""
+class Look(Details[Seen]):
+    """Asks a host for the state of a change's branch and worktree."""
 
+    task = "look_at_change"
+    item: Number
+    project: Slug
+    number: int
+    awaited: bool  # a request is waiting for the answer, so the server must keep it
+    has_branch: bool
+    make: bool  # make the worktree, because an outside agent has no run that would
+    merged: Word | None = None  # a commit to look for on the remote
+    into: Line | None = None  # the remote's branch that should have that commit
+
+
+class Tried(Value):
+    failure: str | None
+
+
+class TryGate(Details[Tried]):
+    """Asks a host to run the command of one of a change's gates."""
+
+    task = "try_gate"
     item: Number
     project: Slug
     gate: HostGate

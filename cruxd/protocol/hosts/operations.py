@@ -18,6 +18,15 @@ class Hosts(Operation):
     wait: Wait = Field(default=0, description="Seconds to wait for them to hold no run.")
 
 
+class Pause(Operation):
+    """Close the start gate by hand, or open it, on one host or on all."""
+
+    route = routes.PAUSE
+    paused: bool
+    host: Line | None = None
+    wait: Wait = 0  # for a host that is just starting
+
+
 class Drain(Operation):
     """Give a host no more runs, or let it take them again. Opening the start gate does neither."""
 

@@ -1,7 +1,5 @@
 """What a host and the server say to each other."""
 
-from typing import Any
-
 from pydantic import Field
 
 from cruxd.contract.outcome import Cancel, Kind, Outcome
@@ -52,7 +50,7 @@ class Errand(Value):
 
     id: Id
     task: str
-    details: dict[str, Any]
+    details: dict[str, object]
 
 
 class Held(Value):
@@ -118,5 +116,5 @@ class Reply(Operation):
 
     route = routes.REPLY
     errand: Id
-    answer: Any = None
+    answer: object = None
     refusal: str | None = None

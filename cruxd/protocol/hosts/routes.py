@@ -1,14 +1,71 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
 from cruxd.protocol.wire import Route
 
-HOSTS = Route[Any]("GET /api/hosts")
-DRAIN = Route[Any]("POST /api/hosts/drain")
-FORGET_HOST = Route[Any]("POST /api/hosts/forget")
-TAKE_WORK = Route[Any]("POST /api/hosts/{host}/work")
-SUPERVISE = Route[Any]("PUT /api/runs/{run}")
-STARTED = Route[Any]("POST /api/runs/{run}/started")
-DELIVER = Route[Any]("PUT /api/runs/{run}/outcome")
-REPLY = Route[Any]("PUT /api/errands/{errand}")
+HostState = Literal["ready", "full", "held", "draining", "drained", "unreachable", "foreground"]
+
+# A pydantic model of protocol/hosts/polling.py, as JSON. Only a host reads one, by that model.
+Dumped = dict[str, object]
+
+
+class ListedHost(TypedDict):
+    """A host. `runs` counts all the runs that it holds, and `workers` those that take a slot."""
+
+    id: str
+    name: str
+    state: HostState
+    why: str | None
+    paused: bool
+    drained: bool
+    projects: list[str]
+    max_workers: int | None
+    runs: int
+    workers: int
+    seen_at: float
+
+
+class Paused(TypedDict):
+    """The names of the hosts that were changed, and of those among them that stay drained."""
+
+    paused: bool
+    hosts: list[str]
+    drained: list[str]
+
+
+class Drained(TypedDict):
+    """The names of the hosts that were changed."""
+
+    drained: bool
+    hosts: list[str]
+
+
+class Forgotten(TypedDict):
+    """The ids of the hosts that were taken off the list."""
+
+    forgotten: list[str]
+
+
+class Supervised(TypedDict):
+    """The run to supervise. With no `assignment`, it is another's run, for the caller to follow."""
+
+    item: int
+    run: str
+    assignment: Dumped | None
+    warning: NotRequired[str | None]
+
+
+class Received(TypedDict):
+    """An empty object, which says that the server has committed what it was told."""
+
+
+HOSTS = Route[list[ListedHost]]("GET /api/hosts")
+PAUSE = Route[Paused]("POST /api/gate")
+DRAIN = Route[Drained]("POST /api/hosts/drain")
+FORGET_HOST = Route[Forgotten]("POST /api/hosts/forget")
+TAKE_WORK = Route[Dumped]("POST /api/hosts/{host}/work")
+SUPERVISE = Route[Supervised]("PUT /api/runs/{run}")
+STARTED = Route[Received]("POST /api/runs/{run}/started")
+DELIVER = Route[Received]("PUT /api/runs/{run}/outcome")
+REPLY = Route[Received]("PUT /api/errands/{errand}")

@@ -1,8 +1,8 @@
-"""The morning after: the digest, a thread's diff, and which threads `gc` must spare."""
+"""The digest: what happened while the user was away."""
 
 from pydantic import Field
 
-from cruxd.protocol.base import EVERYONE, LEADS, Id, Number, Operation, Slug, Value, Wait, new_id
+from cruxd.protocol.base import LEADS, Operation
 from cruxd.protocol.runs import routes
 
 
@@ -25,29 +25,3 @@ class PushDigest(Window):
     """The digest, with its one-line summary also sent as a push."""
 
     route = routes.PUSH_DIGEST
-
-
-class Diff(Operation):
-    """A thread's work, committed or not, as a patch against the commit that it began from."""
-
-    route, roles, tool = routes.DIFF, EVERYONE, "diff"
-    item: Number
-    stat: bool = Field(default=False, description="Only the files, and how much each changed.")
-    errand: Id = Field(default_factory=new_id, description="Names this try. Best left out.")
-    wait: Wait = 30
-
-
-class DiffBranch(Value):
-    """The details of the `diff_branch` errand."""
-
-    item: Number
-    project: Slug
-    base: str | None
-    stat: bool
-
-
-class OpenAmong(Operation):
-    """Which of these threads are open, or have a run that its host has yet to deliver."""
-
-    route, replayable = routes.OPEN_AMONG, False
-    items: tuple[Number, ...]

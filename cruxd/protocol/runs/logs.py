@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import Field, PrivateAttr
 
 from cruxd.protocol.base import LEADS, Id, Number, Operation, Value, new_id
+from cruxd.protocol.hosts.errands import Details
 from cruxd.protocol.runs import routes
+from cruxd.protocol.runs.routes import LogPage
 
 _ANSWER_TIME = 15
 
@@ -31,12 +33,12 @@ class Logs(Operation):
 
     @property
     def wait(self) -> float:
-        """For the host's answer, which takes time even if no new line is waited for."""
+        """Seconds to wait for the host, whose answer takes time even when `hold` is zero."""
         return self.hold + _ANSWER_TIME
 
     @classmethod
     def writes(cls) -> bool:
-        return True  # the errand
+        return True  # It is a GET, but it stores an errand.
 
 
 class Place(Value):
@@ -51,14 +53,15 @@ class Place(Value):
         run, events, stderr = cursor.split("-")
         return cls(run=run, events=int(events), stderr=int(stderr))
 
-    def page(self, lines: list[str], *, ended: bool, more: bool = False) -> dict[str, object]:
+    def page(self, lines: list[str], *, ended: bool, more: bool = False) -> LogPage:
         cursor = f"{self.run}-{self.events}-{self.stderr}"
         return {"run": self.run, "lines": lines, "cursor": cursor, "more": more, "ended": ended}
 
 
-class ReadLogs(Value):
-    """The errand."""
+class ReadLogs(Details[LogPage]):
+    """Asks a host for the next page of a run's log."""
 
+    task = "logs"
     place: Place
     hold: float
     resumed: bool

@@ -6,10 +6,11 @@ without that CLI's commands, because wording must never keep an outcome from its
 
 import re
 import shlex
-from typing import Any
+from typing import cast
 
 from cruxd.agents.registry import AGENTS
 from cruxd.contract.outcome import Cause, Outcome
+from cruxd.protocol.runs.routes import Awaited
 from cruxd.system.text import one_line, span
 
 # For each cause: what happened, and what to do next.
@@ -49,9 +50,9 @@ def note(outcome: Outcome) -> str:
     return "\n\n---\n\n".join(part for part in (body(outcome), footer(outcome)) if part)
 
 
-def with_note(outcome: Outcome) -> dict[str, Any]:
+def with_note(outcome: Outcome) -> Awaited:
     """An outcome as `--json` prints it."""
-    return outcome.model_dump(mode="json") | {"note": note(outcome)}
+    return cast(Awaited, outcome.model_dump(mode="json") | {"note": note(outcome)})
 
 
 def body(outcome: Outcome) -> str:

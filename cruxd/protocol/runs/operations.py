@@ -82,15 +82,6 @@ class CancelRun(Signed):
     )
 
 
-class Pause(Operation):
-    """Close the start gate by hand, or open it, on one host or on all."""
-
-    route = routes.PAUSE
-    paused: bool
-    host: Line | None = None
-    wait: Wait = 0  # for a host that is just starting
-
-
 class Reconcile(Operation):
     """Flag the workers that have been silent for too long."""
 

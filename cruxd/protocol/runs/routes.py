@@ -1,17 +1,127 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
+from cruxd.contract.names import Cause, Ending, Kind
 from cruxd.protocol.wire import Route
 
-DIGEST = Route[Any]("GET /api/digest")
-PUSH_DIGEST = Route[Any]("POST /api/digest")
-DIFF = Route[Any]("POST /api/items/{item}/diff")
-OPEN_AMONG = Route[Any]("POST /api/items/open")
-SPAWN = Route[Any]("POST /api/runs")
-PS = Route[Any]("GET /api/runs")
-AWAIT = Route[Any]("GET /api/items/{item}/outcome")
-CANCEL_RUN = Route[Any]("POST /api/items/{item}/cancel")
-PAUSE = Route[Any]("POST /api/gate")
-RECONCILE = Route[Any]("POST /api/reconcile")
-LOGS = Route[Any]("GET /api/items/{item}/logs")
+
+class Queued(TypedDict):
+    """The run that was queued, and its thread."""
+
+    item: int
+    run: str
+    project: str
+
+
+class ListedRun(TypedDict):
+    """An open run. `why` says what a queued one waits for, and `seconds` gives its age."""
+
+    item: int | None
+    project: str
+    kind: Kind
+    actor: str
+    pid: int | None
+    title: str | None
+    status: str | None
+    run: str
+    state: Literal["queued", "starting", "running", "stopping", "unreachable"]
+    host: str | None
+    why: str | None
+    seconds: float
+
+
+class Awaited(TypedDict):
+    """A run. Once it has ended, this also holds its thread's note and every field of Outcome."""
+
+    item: int
+    run: str
+    ending: Ending | None
+    note: NotRequired[str]
+
+
+class Cancelling(TypedDict):
+    """The run that was asked to stop. Its outcome says whether the cancel came first."""
+
+    item: int
+    run: str
+
+
+class SilentRun(TypedDict):
+    """A worker that has been silent for too long, and what is done about it."""
+
+    item: int
+    run: str
+    silent_minutes: int
+    actions: list[str]
+
+
+class DigestRow(TypedDict):
+    """A thread and its last run. `line` says why it is listed, and `command` what to do next."""
+
+    item: int
+    project: str
+    title: str
+    state: str
+    branch: str | None
+    workdir: str | None
+    cost_usd: float | None
+    run: str | None
+    ending: Ending | None
+    cause: Cause | None
+    host: str | None
+    diffstat: str | None
+    dirty: bool | None
+    snapshot: str | None
+    denied: list[str]
+    resume: str | None
+    merged: bool
+    line: str
+    command: str
+
+
+class Spend(TypedDict):
+    """What ended runs cost, in all and by project. `unpriced` counts those that gave no cost."""
+
+    usd: float
+    unattended_usd: float
+    runs: int
+    unpriced: int
+    projects: dict[str, float]
+
+
+DigestList = Literal["needs", "died", "reported", "unmerged", "open"]
+
+
+class DigestPage(TypedDict):
+    """The digest. `more` counts the rows that each list has left out."""
+
+    since: float
+    summary: str
+    needs: list[DigestRow]
+    died: list[DigestRow]
+    reported: list[DigestRow]
+    unmerged: list[DigestRow]
+    open: list[DigestRow]
+    more: dict[DigestList, int]
+    spend: Spend
+
+
+class LogPage(TypedDict):
+    """Some lines of a run's log, and the cursor from which to go on."""
+
+    run: str
+    lines: list[str]
+    cursor: str
+    more: bool
+    ended: bool
+
+
+DIGEST = Route[DigestPage]("GET /api/digest")
+PUSH_DIGEST = Route[DigestPage]("POST /api/digest")
+SPAWN = Route[Queued]("POST /api/runs")
+PS = Route[list[ListedRun]]("GET /api/runs")
+AWAIT = Route[Awaited]("GET /api/items/{item}/outcome")
+CANCEL_RUN = Route[Cancelling]("POST /api/items/{item}/cancel")
+RECONCILE = Route[list[SilentRun]]("POST /api/reconcile")
+LOGS = Route[LogPage]("GET /api/items/{item}/logs")

@@ -1,23 +1,22 @@
 """Has a thread's host merge its branch, and records the merge on the thread."""
 
-from cruxd.protocol.branches.operations import Merge, MergeBranch
+from cruxd.protocol.branches.operations import Merge, MergeAnswer, MergeBranch
 from cruxd.protocol.branches.routes import MergeResult
 from cruxd.protocol.changes.facts import COORDINATOR, Evidence
-from cruxd.protocol.hosts.polling import Reply
 from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
 from cruxd.server.changes.policy import gates, wording
-from cruxd.server.hosts import hosts
-from cruxd.server.hosts.queries import GET_ERRAND
+from cruxd.server.hosts import errands
+from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 
 
-async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[MergeResult] | Refusal:
+async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[MergeResult]:
     thread, expect = await threads.load(tx, op.item, caller), None
-    asked = await tx.first(GET_ERRAND, id=op.errand)
+    asked = await errands.exists(tx, op.errand)
     if thread.change and not asked:
         change = await turns.up_to_date(tx, op.item)
         changes.require(change, "merge", "merged")
@@ -39,7 +38,7 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[Merg
         actor=caller.name,
         by_lead=roster.is_lead_not_user(caller, "merge"),
     )
-    answer = await hosts.ask(tx, op.errand, thread.host, "merge_branch", **details.model_dump())
+    answer = await errands.ask(tx, op.errand, thread.host, details)
     about: MergeResult = {
         "item": op.item,
         "errand": op.errand,
@@ -48,19 +47,20 @@ async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[Merg
     }
     if isinstance(answer, Pending):
         return Pending(about, answer.recheck)
-    return answer if isinstance(answer, Refusal) else about | answer
+    return {**about, **answer}
 
 
-async def _take_answer(tx: Tx, errand: Row, reply: Reply) -> None:
-    asked = MergeBranch.model_validate_json(errand["details"])
+async def _take_answer(
+    tx: Tx, errand: SentErrand, asked: MergeBranch, answer: MergeAnswer | Refusal
+) -> None:
     thread = await threads.load(tx, asked.item)
     if thread.change:
         await changes.touch(tx, thread.id)  # a refusal may mean that its branch has moved
-    if not reply.refusal:
-        await record(tx, thread, reply.answer, asked.actor)
+    if not isinstance(answer, Refusal):
+        await record(tx, thread, answer, asked.actor)
 
 
-async def record(tx: Tx, thread: Thread, answer: Row, actor: str) -> None:
+async def record(tx: Tx, thread: Thread, answer: MergeAnswer, actor: str) -> None:
     """Records a merge. `already` counts as one: the host may have died before it could answer."""
     merged = answer["status"] in ("merged", "already")
     if merged and thread.merged != answer["head"]:
@@ -96,7 +96,5 @@ async def _record_on_change(tx: Tx, item: int, found: Evidence) -> None:
         await ledger.enter(tx, key, item, "Message", "merge", f"to {agent}: {text}")
 
 
-hosts.FOLLOW_UPS["merge_branch"] = _take_answer
-
-
+FOLLOW_UPS: list[errands.FollowUp] = [_take_answer]
 HANDLERS: list[Handler] = [merge]

@@ -1,21 +1,20 @@
 """Asks hosts for evidence, and records what they answer. No other caller can write any."""
 
-from typing import Any
+from typing import Never
 
 from cruxd.protocol.base import new_id
-from cruxd.protocol.changes.evidence import Look, Seen, TryGate
+from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
 from cruxd.protocol.changes.facts import COORDINATOR, Change, Evidence
 from cruxd.protocol.changes.names import HostGate
-from cruxd.protocol.hosts.polling import Reply
 from cruxd.server.changes import changes
 from cruxd.server.changes.changes import Stored
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_EVIDENCE, ASK_LOOK, SET_TROUBLE, TAKE_LOOK
-from cruxd.server.hosts import hosts
-from cruxd.server.hosts.queries import FORGET_ERRAND, GET_ERRAND
-from cruxd.server.hub import fingerprint
+from cruxd.server.hosts import errands, hosts
+from cruxd.server.hosts.queries import SentErrand
+from cruxd.server.hub import Pending, fingerprint
 from cruxd.server.leads import members
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal
@@ -48,15 +47,15 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
     wanted = not change.run or (change.branch and not change.has_worktree)
     if due and wanted and (host := await host_of(tx, change)):
         look = await _look(tx, change, awaited=False)
-        await hosts.send_errand(tx, new_id(), host, "look_at_change", look, _LOOK_LIFE)
+        await errands.send(tx, new_id(), host, look, _LOOK_LIFE)
 
     gate = gates.current(change)
     if gate and gate.waits_on == "host" and change.host:
         errand = fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
         waiting = change.run or change.stale or change.trouble
-        if not waiting and not await tx.first(GET_ERRAND, id=errand):
-            asked = trial(change, "tests" if gate.name == "tests" else "live-test").model_dump()
-            await hosts.send_errand(tx, errand, change.host, "try_gate", asked, _GATE_LIFE)
+        if not waiting and not await errands.exists(tx, errand):
+            asked = trial(change, "tests" if gate.name == "tests" else "live-test")
+            await errands.send(tx, errand, change.host, asked, _GATE_LIFE)
 
 
 async def _needs_worktree(tx: Tx, change: Stored) -> bool:
@@ -73,7 +72,7 @@ async def host_of(tx: Tx, change: Stored) -> str | None:
     return next((host.id for host in able if not host.unreachable), None)
 
 
-async def _look(tx: Tx, change: Stored, *, awaited: bool) -> dict[str, Any]:
+async def _look(tx: Tx, change: Stored, *, awaited: bool) -> Look:
     number = await tx.one(ASK_LOOK, item=change.item)
     gate = gates.current(change)
     prompted = awaited or change.stale or number % _LOOKS_PER_REMOTE_CHECK == 0
@@ -87,16 +86,16 @@ async def _look(tx: Tx, change: Stored, *, awaited: bool) -> dict[str, Any]:
         make=await _needs_worktree(tx, change),
         merged=merge.commit if merge else None,
         into=merge.into if merge else None,
-    ).model_dump()
+    )
 
 
-async def look_now(tx: Tx, change: Stored, errand: str) -> Any:
-    """As `hosts.ask`. None if there is nothing to look at."""
+async def look_now(tx: Tx, change: Stored, errand: str) -> Seen | Pending[Never] | None:
+    """As `errands.ask`. None if there is nothing to look at."""
     if not (host := await host_of(tx, change)):
         return None
-    asked = await tx.first(GET_ERRAND, id=errand)
-    look = {} if asked else await _look(tx, change, awaited=True)
-    return await hosts.ask(tx, errand, host, "look_at_change", **look)
+    if await errands.exists(tx, errand):
+        return await errands.collect(tx, errand, Look)
+    return await errands.ask(tx, errand, host, await _look(tx, change, awaited=True))
 
 
 def trial(
@@ -123,12 +122,11 @@ async def _set_trouble(tx: Tx, change: Change, trouble: str | None) -> None:
         tx.ring(changes.TOPIC)
 
 
-async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
-    asked = Look.model_validate_json(errand["details"])
+async def _take_look(tx: Tx, errand: SentErrand, asked: Look, answer: Seen | Refusal) -> None:
     if not asked.awaited:
-        await tx.run(FORGET_ERRAND, id=reply.errand)
+        await errands.forget(tx, errand.id)
     before = await changes.load(tx, asked.item)
-    seen = None if reply.refusal else Seen.model_validate(reply.answer)
+    seen = None if isinstance(answer, Refusal) else answer
     merge = gates.latest(before, "merge")
     # Tidying a merged branch away must not void its evidence.
     tidied = seen and merge and merge.passed and not seen.has_worktree
@@ -138,7 +136,7 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
         return  # a later look has answered first
     thread = await threads.load(tx, asked.item)
     if seen and seen.base and not thread.branch:
-        thread.host, thread.workdir = errand["host"], seen.workdir
+        thread.host, thread.workdir = errand.host, seen.workdir
         thread.branch, thread.base = seen.branch, seen.base
         await threads.save(tx, thread)
     # A new branch that is still at its base is not progress.
@@ -146,7 +144,7 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
         await changes.advance(tx, asked.item)
     if seen and seen.pushed and merge and merge.commit == asked.merged:
         await record(tx, asked.item, _result(tx, trial(before, "push"), None))
-    await _set_trouble(tx, before, seen.trouble if seen else reply.refusal)
+    await _set_trouble(tx, before, seen.trouble if seen else str(answer))
     if any(getattr(before, key) != value for key, value in facts.items()):
         thread = await threads.load(tx, asked.item)
         await changes.restate(tx, thread, await changes.load(tx, asked.item))
@@ -155,14 +153,13 @@ async def _take_look(tx: Tx, errand: Row, reply: Reply) -> None:
         tx.ring("events")
 
 
-async def _take_trial(tx: Tx, errand: Row, reply: Reply) -> None:
-    asked = TryGate.model_validate_json(errand["details"])
+async def _take_trial(tx: Tx, errand: SentErrand, asked: TryGate, answer: Tried | Refusal) -> None:
     if not asked.awaited:
-        await tx.run(FORGET_ERRAND, id=reply.errand)
-    if not reply.refusal:
-        await record(tx, asked.item, _result(tx, asked, reply.answer["failure"]))
+        await errands.forget(tx, errand.id)
+    if not isinstance(answer, Refusal):
+        await record(tx, asked.item, _result(tx, asked, answer.failure))
     elif not asked.awaited:  # the next look clears the trouble, and the gate is then tried again
-        await _set_trouble(tx, await changes.load(tx, asked.item), reply.refusal)
+        await _set_trouble(tx, await changes.load(tx, asked.item), str(answer))
     if asked.gate == "push":  # the push also carried every other change that had been merged
         for other in await changes.live(tx):
             if other.project == asked.project and other.item != asked.item:
@@ -174,4 +171,4 @@ def _result(tx: Tx, asked: TryGate, failure: str | None) -> Evidence:
     return Evidence(**about, passed=failure is None, detail=failure or "", at=tx.now)
 
 
-hosts.FOLLOW_UPS |= {"look_at_change": _take_look, "try_gate": _take_trial}
+FOLLOW_UPS: list[errands.FollowUp] = [_take_look, _take_trial]

@@ -24,8 +24,7 @@ from cruxd.protocol.threads.routes import ThreadClosed
 from cruxd.server.changes import changes, claims, evidence, replies, reviews, roster, turns
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
-from cruxd.server.hosts import hosts
-from cruxd.server.hosts.queries import GET_ERRAND
+from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.leads import members
 from cruxd.server.store import Tx
@@ -173,34 +172,28 @@ async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
     return await replies.current(tx, change.item)
 
 
-async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Any] | Refusal:
+async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Any]:
     change = await changes.find(tx, op.slug, caller)
     if caller.role not in LEADS:
         await threads.load(tx, change.item, caller)
     answer = await evidence.look_now(tx, change, op.errand)
-    return (
-        answer if isinstance(answer, Pending | Refusal) else await replies.current(tx, change.item)
-    )
+    return answer if isinstance(answer, Pending) else await replies.current(tx, change.item)
 
 
-async def run_gate(
-    tx: Tx, caller: Caller, op: RunGate
-) -> GateResult | Pending[GateResult] | Refusal:
+async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> GateResult | Pending[GateResult]:
     change = await changes.find(tx, op.slug, caller)
-    if not await tx.first(GET_ERRAND, id=op.errand):
+    if not await errands.exists(tx, op.errand):
         change = await turns.up_to_date(tx, change.item)
         _require_gate(change, op.gate)
     by_lead = roster.is_lead_not_user(caller, f"run the {op.gate} gate")
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
     assert change.host
-    answer = await hosts.ask(tx, op.errand, change.host, "try_gate", **asked.model_dump())
+    answer = await errands.ask(tx, op.errand, change.host, asked)
     about: GateResult = {"slug": op.slug, "gate": op.gate, "errand": op.errand, "passed": None}
     if isinstance(answer, Pending):
         return Pending(about, answer.recheck)
-    if isinstance(answer, Refusal):
-        return answer
     commit = asked.commit or asked.head
-    return {**about, "passed": not answer["failure"], "detail": answer["failure"], "commit": commit}
+    return {**about, "passed": not answer.failure, "detail": answer.failure, "commit": commit}
 
 
 async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Any]:
@@ -209,8 +202,6 @@ async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pendi
     thread = await threads.load(tx, change.item, caller)
     if thread.state != "done":
         answer = await evidence.look_now(tx, change, op.errand)
-        if isinstance(answer, Refusal):
-            raise answer
         if isinstance(answer, Pending):
             return answer
         changes.require(change, None, "completed")

@@ -1,24 +1,30 @@
 """Shows the hosts to their users, who may pause, drain and forget them."""
 
-from typing import Any
+from typing import Never
 
-from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts
-from cruxd.protocol.runs.operations import Pause
+from cruxd.protocol.hosts.operations import Drain, ForgetHost, Hosts, Pause
+from cruxd.protocol.hosts.routes import (
+    Drained,
+    Forgotten,
+    HostState,
+    ListedHost,
+    Paused,
+)
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.hosts import Host
-from cruxd.server.hosts.queries import FORGET_HOST, LOAD_BY_HOST, WITHDRAW_OFFERS
+from cruxd.server.hosts.queries import FORGET_HOST, LOAD_BY_HOST, WITHDRAW_OFFERS, Load
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs.queries import OPEN_RUNS
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.system.errors import Refusal
 
-_IDLE = {"runs": 0, "workers": 0}
 
-
-async def list_hosts(tx: Tx, caller: Caller, op: Hosts) -> list[Row] | Pending[Any]:
-    load = {row.pop("host"): row for row in await tx.all(LOAD_BY_HOST)}
+async def list_hosts(
+    tx: Tx, caller: Caller, op: Hosts
+) -> list[ListedHost] | Pending[list[ListedHost]]:
+    load = {row.host: row for row in await tx.all(LOAD_BY_HOST)}
     rows = [
-        _describe(host, load.get(host.id, _IDLE), tx.now)
+        _describe(host, load.get(host.id, Load(host.id)), tx.now)
         for host in (await hosts.everyone(tx)).values()
         if op.host in (None, host.name, host.id)
     ]
@@ -28,7 +34,7 @@ async def list_hosts(tx: Tx, caller: Caller, op: Hosts) -> list[Row] | Pending[A
     return Pending(rows) if busy else rows
 
 
-def _describe(host: Host, load: Row, now: float) -> Row:
+def _describe(host: Host, load: Load, now: float) -> ListedHost:
     state, why = _condition(host, load, now)
     return {
         "id": host.id,
@@ -39,29 +45,30 @@ def _describe(host: Host, load: Row, now: float) -> Row:
         "drained": host.gate.drained,
         "projects": sorted(host.offer.projects) if host.offer else [],
         "max_workers": host.offer.limits.max_workers if host.offer else None,
-        **load,
+        "runs": load.runs,
+        "workers": load.workers,
         "seen_at": now - host.silent_for,
     }
 
 
-def _condition(host: Host, load: Row, now: float) -> tuple[str, str | None]:
+def _condition(host: Host, load: Load, now: float) -> tuple[HostState, str | None]:
     if not host.offer:
         return "foreground", "its daemon has never asked for work"
     if host.unreachable:
         return "unreachable", None
     if host.gate.drained:
-        return "draining" if load["runs"] else "drained", None
+        return "draining" if load.runs else "drained", None
     if host.offer.trouble:
         return "held", host.offer.trouble
-    if not host.gate.closed and 0 < host.offer.limits.max_workers <= load["workers"]:
+    if not host.gate.closed and 0 < host.offer.limits.max_workers <= load.workers:
         return "full", None
     if hold := start_gate.hold(host.gate, host.offer.limits, now):
         return "held", hold.why
     return "ready", None
 
 
-async def _named(tx: Tx, name: str | None) -> list[Host] | Pending[Any]:
-    """Every host, if there is no name. Pending, for one that is just starting, if there is none."""
+async def _named(tx: Tx, name: str | None) -> list[Host] | Pending[Never]:
+    """The hosts of that name or id, or all. If none matches, it waits, as one may be starting."""
     tx.watch("hosts")
     fleet = (await hosts.everyone(tx)).values()
     names = ", ".join(host.name for host in fleet) or "none yet"
@@ -70,14 +77,14 @@ async def _named(tx: Tx, name: str | None) -> list[Host] | Pending[Any]:
     )
 
 
-async def _set_gate(tx: Tx, host: Host, state: start_gate.Gate) -> None:
+async def _set_gate(tx: Tx, host: Host, state: start_gate.StartGate) -> None:
     host.gate = state
     await hosts.save(tx, host)
     tx.ring(f"host:{host.id}")
     tx.ring("hosts")
 
 
-async def pause(tx: Tx, caller: Caller, op: Pause) -> Row | Pending[Any]:
+async def pause(tx: Tx, caller: Caller, op: Pause) -> Paused | Pending[Never]:
     if isinstance(chosen := await _named(tx, op.host), Pending):
         return chosen
     for host in chosen:
@@ -90,7 +97,7 @@ async def pause(tx: Tx, caller: Caller, op: Pause) -> Row | Pending[Any]:
     }
 
 
-async def drain(tx: Tx, caller: Caller, op: Drain) -> Row | Pending[Any]:
+async def drain(tx: Tx, caller: Caller, op: Drain) -> Drained | Pending[Never]:
     if isinstance(chosen := await _named(tx, op.host), Pending):
         return chosen
     for host in chosen:
@@ -98,7 +105,7 @@ async def drain(tx: Tx, caller: Caller, op: Drain) -> Row | Pending[Any]:
     return {"drained": op.drained, "hosts": [host.name for host in chosen]}
 
 
-async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Row | Pending[Any]:
+async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Forgotten | Pending[Never]:
     if isinstance(chosen := await _named(tx, op.host), Pending):
         return chosen
     # A machine that was set up afresh has its old name and a new id. Only the old one is gone.
@@ -116,7 +123,8 @@ async def forget(tx: Tx, caller: Caller, op: ForgetHost) -> Row | Pending[Any]:
         which = ", ".join(f"#{run.item}" if run.item else run.actor for run in bound)
         raise Refusal(
             f"{op.host} has open runs: {which}.\n"
-            "End each with `cruxd cancel ITEM --abandon --note WHY`."
+            "End each with `cruxd cancel ITEM --abandon --note WHY`.",
+            "run_open",
         )
     for host in gone:
         await tx.run(WITHDRAW_OFFERS, host=host.id)

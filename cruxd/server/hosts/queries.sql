@@ -27,27 +27,25 @@ SELECT host, count(*) AS runs, count(*) FILTER (WHERE kind <> 'lead') AS workers
 WHERE account = :account AND held GROUP BY host;
 
 -- name: get_errand
-SELECT reply FROM errands WHERE account = :account AND id = :id;
+SELECT * FROM errands WHERE account = :account AND id = :id;
 
 -- name: add_errand
 INSERT INTO errands (id, account, host, task, expires_at, details)
 VALUES (:id, :account, :host, :task, :expires_at, :details);
 
 -- name: errands_of_host
-SELECT id, task, details FROM errands
+SELECT * FROM errands
 WHERE account = :account AND host = :host AND reply IS NULL AND expires_at > :now;
 
 -- name: answer_errand
-UPDATE errands SET reply = :reply WHERE account = :account AND id = :id AND reply IS NULL;
+UPDATE errands SET reply = :reply WHERE account = :account AND id = :id AND reply IS NULL
+RETURNING *;
 
 -- name: forget_errand
 DELETE FROM errands WHERE account = :account AND id = :id;
 
 -- name: forget_expired_errands
 DELETE FROM errands WHERE account = :account AND expires_at < :before;
-
--- name: unanswered_errand
-SELECT host, task, details FROM errands WHERE account = :account AND id = :id AND reply IS NULL;
 
 -- name: renew_errand
 UPDATE errands SET expires_at = :expires_at WHERE account = :account AND id = :id;

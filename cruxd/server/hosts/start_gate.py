@@ -18,7 +18,7 @@ from cruxd.system.text import span
 QUICK = 300  # an agent CLI may retry a refused request for over three minutes before it gives up
 TRIAL = 600  # time for those retries, and for a slow `setup` before them
 _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
-# After a failure that cost no task, as it was a probe's or will be resumed. Tries stay frequent,
+# These waits follow a failure that cost no task: a probe's, or one that is resumed. They are short,
 # so that a limit that ends at 3am does not idle the rest of the night.
 _FREE_BACKOFF = (60, 900, 3600)
 _REASONS = {
@@ -28,29 +28,29 @@ _REASONS = {
 }
 
 
-class Gate(BaseModel):
+class StartGate(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     paused: bool = False
-    drained: bool = False  # apart from `paused`, so that opening the fleet leaves it closed
+    drained: bool = False  # This is apart from `paused`, so that `unpause` does not lift it.
     incident: str | None = None
-    until: float = 0  # the next trial
+    until: float = 0  # When the next trial may start.
     trials: int = 0
     trial: str | None = None  # the run on trial
     probe: str | None = None  # the latest probe, which is on trial while it runs
     answered: bool = False  # the agent answered that probe, and no trial has failed since
     streak: int = 0
-    starts: tuple[float, ...] = ()  # within the last hour, or else just the latest
+    starts: tuple[float, ...] = ()  # The start times of the last hour, or else the latest one.
     capped_on: float = 0  # the last day on which the owner was told of the spending cap
 
-    def changed(self, **fields: object) -> "Gate":
+    def changed(self, **fields: object) -> "StartGate":
         return self.model_copy(update=fields)
 
     @property
     def closed(self) -> bool:
         return self.paused or self.drained or bool(self.incident)
 
-    def opened(self) -> "Gate":
+    def opened(self) -> "StartGate":
         return self.changed(incident=None, until=0, trials=0, trial=None, answered=False, streak=0)
 
 
@@ -59,7 +59,7 @@ class Hold(NamedTuple):
     seconds: float | None = None  # until time alone lifts it
 
 
-def at(gate: Gate, now: float) -> Gate:
+def at(gate: StartGate, now: float) -> StartGate:
     """The gate as time has left it. Starts in the future mean that the clock was set back."""
     if gate.trial and (not gate.starts or abs(now - gate.starts[-1]) >= TRIAL):
         # Only an ending is proof. Should the trouble still be there, the backoff goes on growing.
@@ -68,7 +68,7 @@ def at(gate: Gate, now: float) -> Gate:
     return gate.changed(starts=tuple([t for t in past if now - t < 3600] or past[-1:]))
 
 
-def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
+def hold(gate: StartGate, limits: Limits, now: float) -> Hold | None:
     if gate.drained:
         return Hold("its host is drained; `cruxd hosts undrain` lifts that")
     if gate.paused:
@@ -87,17 +87,17 @@ def hold(gate: Gate, limits: Limits, now: float) -> Hold | None:
     return None
 
 
-def wants_probe(gate: Gate) -> bool:
-    """The first try after a usage limit needs none: it should pass, and is resumed if not."""
+def wants_probe(gate: StartGate) -> bool:
+    """The first try after a usage limit needs no probe, as its task is resumed if it fails."""
     return bool(gate.incident and not gate.answered and (gate.incident != "quota" or gate.trials))
 
 
-def started(gate: Gate, limits: Limits, run: str, now: float) -> Gate:
+def started(gate: StartGate, limits: Limits, run: str, now: float) -> StartGate:
     starts = (*gate.starts, now)[-max(limits.starts_per_hour, 1) :]
     return gate.changed(starts=starts, trial=run if gate.incident else None)
 
 
-def withdrawn(gate: Gate, run: str) -> Gate:
+def withdrawn(gate: StartGate, run: str) -> StartGate:
     """A trial that ended with no answer either way makes room for the next."""
     return gate.changed(trial=None) if gate.trial == run else gate
 
@@ -109,7 +109,7 @@ def counts_against(outcome: Outcome) -> bool:
     return failed and (outcome.seconds or 0) < QUICK
 
 
-def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
+def ended(gate: StartGate, limits: Limits, outcome: Outcome, now: float) -> StartGate:
     on_trial = gate.trial == outcome.run
     if outcome.ending == "cancelled" or outcome.cause == "lost":
         return withdrawn(gate, outcome.run)
@@ -138,7 +138,7 @@ def ended(gate: Gate, limits: Limits, outcome: Outcome, now: float) -> Gate:
     return gate.changed(incident=cause, until=until, trials=trials, trial=None, answered=False)
 
 
-def announcement(gate: Gate, now: float) -> str:
+def announcement(gate: StartGate, now: float) -> str:
     assert gate.incident
     fix = f"Run `{registry.DEFAULT.login_command}` there. " if gate.incident == "auth" else ""
     return (

@@ -1,45 +1,47 @@
-"""The morning after: the digest, a thread's diff, and which threads `gc` must spare."""
+"""Builds the digest, in which each thread with news is in exactly one list."""
 
 from collections import defaultdict
-from typing import Any
 
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs import notes
-from cruxd.protocol.runs.digest import Diff, DiffBranch, Digest, OpenAmong, PushDigest
+from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import Ps
+from cruxd.protocol.runs.routes import (
+    DigestList,
+    DigestPage,
+    DigestRow,
+    ListedRun,
+    Spend,
+)
 from cruxd.protocol.threads.routes import OpenNeed
-from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.handlers import ps
-from cruxd.server.runs.queries import OPEN_AMONG, SPEND_BY_PROJECT, THREADS_WITH_NEWS
-from cruxd.server.runs.rows import ThreadNews
-from cruxd.server.store import Row, Tx
+from cruxd.server.runs.queries import SPEND_BY_PROJECT, THREADS_WITH_NEWS
+from cruxd.server.runs.rows import ProjectSpend, ThreadNews
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import OPEN_NEEDS
-from cruxd.server.threads.search import as_keys
 from cruxd.server.threads.states import CLOSED
-from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
 # Each list, and how the summary counts it.
-_LISTS = {
+_LISTS: dict[DigestList, str] = {
     "needs": "waiting on you",
     "died": "died",
     "reported": "reported",
     "unmerged": "closed but unmerged",
     "open": "still queued or running",
 }
-_OF_OUTCOME = {"run", "ending", "cause", "host", "diffstat", "dirty", "snapshot", "denied"}
 
 
-async def digest(tx: Tx, caller: Caller, op: Digest) -> Row:
+async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
     since = tx.now - op.since
     runs = {run["item"]: run for run in await ps(tx, caller, Ps())}
     needs = defaultdict(list)
     for need in await tx.all(OPEN_NEEDS, project=None):
         needs[need["item"]].append(need)
 
-    lists: dict[str, list[Row]] = {name: [] for name in _LISTS}
+    lists: dict[DigestList, list[DigestRow]] = {name: [] for name in _LISTS}
     for thread in await tx.all(THREADS_WITH_NEWS, since=since):
         if caller.project not in (None, thread.project):
             continue
@@ -47,25 +49,31 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> Row:
         item = thread.item
         if placed := _place(thread, last, needs[item], runs.get(item), since):
             name, line, command = placed
-            lists[name].append(_row(thread, last) | {"line": line, "command": command})
+            lists[name].append(_row(thread, line, command))
 
     projects = await tx.all(SPEND_BY_PROJECT, since=since)
-    projects = [row for row in projects if caller.project in (None, row.project)]
-    figures = ("usd", "unattended_usd", "runs", "unpriced")
-    spend = {key: round(sum(getattr(row, key) for row in projects), 6) for key in figures}
+    spend = _spend([row for row in projects if caller.project in (None, row.project)])
     counts = [f"{len(lists[name])} {label}" for name, label in _LISTS.items() if lists[name]]
     return {
         "since": since,
         "summary": f"{', '.join(counts) or 'Nothing happened'}; ${spend['usd']:.2f} spent.",
-        **{name: rows[-op.limit :] for name, rows in lists.items()},
+        "needs": lists["needs"][-op.limit :],
+        "died": lists["died"][-op.limit :],
+        "reported": lists["reported"][-op.limit :],
+        "unmerged": lists["unmerged"][-op.limit :],
+        "open": lists["open"][-op.limit :],
         "more": {name: max(0, len(rows) - op.limit) for name, rows in lists.items()},
-        "spend": spend | {"projects": {row.project: round(row.usd, 6) for row in projects}},
+        "spend": spend,
     }
 
 
 def _place(
-    thread: ThreadNews, last: Outcome | None, needs: list[OpenNeed], run: Row | None, since: float
-) -> tuple[str, str, str] | None:
+    thread: ThreadNews,
+    last: Outcome | None,
+    needs: list[OpenNeed],
+    run: ListedRun | None,
+    since: float,
+) -> tuple[DigestList, str, str] | None:
     """The thread's list, the line that says why it is there, and the command that comes next."""
     item, closed = thread.item, thread.state in CLOSED
     if needs:
@@ -101,42 +109,45 @@ def _is_merged(thread: ThreadNews, last: Outcome) -> bool:
     return bool(later or (thread.merged == last.head and not last.dirty))
 
 
-def _row(thread: ThreadNews, last: Outcome | None) -> Row:
-    row = {
-        key: getattr(thread, key)
-        for key in ("item", "project", "title", "state", "branch", "workdir")
-    }
-    row["cost_usd"] = thread.cost_usd and round(thread.cost_usd, 6)
-    if not last:
-        return row | dict.fromkeys([*_OF_OUTCOME, "resume"]) | {"denied": [], "merged": False}
-    return row | {
-        **last.model_dump(mode="json", include=_OF_OUTCOME),
-        "branch": thread.branch or last.branch,
-        "workdir": thread.workdir or last.workdir,
-        "resume": notes.resume_command(last),
-        "merged": _is_merged(thread, last),
+def _row(thread: ThreadNews, line: str, command: str) -> DigestRow:
+    last = thread.outcome
+    return {
+        "item": thread.item,
+        "project": thread.project,
+        "title": thread.title,
+        "state": thread.state,
+        "branch": thread.branch or (last.branch if last else None),
+        "workdir": thread.workdir or (last.workdir if last else None),
+        "cost_usd": thread.cost_usd and round(thread.cost_usd, 6),
+        "run": last.run if last else None,
+        "ending": last.ending if last else None,
+        "cause": last.cause if last else None,
+        "host": last.host if last else None,
+        "diffstat": last.diffstat if last else None,
+        "dirty": last.dirty if last else None,
+        "snapshot": last.snapshot if last else None,
+        "denied": list(last.denied) if last else [],
+        "resume": notes.resume_command(last) if last else None,
+        "merged": _is_merged(thread, last) if last else False,
+        "line": line,
+        "command": command,
     }
 
 
-async def push_digest(tx: Tx, caller: Caller, op: PushDigest) -> Row:
+def _spend(projects: list[ProjectSpend]) -> Spend:
+    return {
+        "usd": round(sum(row.usd for row in projects), 6),
+        "unattended_usd": round(sum(row.unattended_usd for row in projects), 6),
+        "runs": sum(row.runs for row in projects),
+        "unpriced": sum(row.unpriced for row in projects),
+        "projects": {row.project: round(row.usd, 6) for row in projects},
+    }
+
+
+async def push_digest(tx: Tx, caller: Caller, op: PushDigest) -> DigestPage:
     page = await digest(tx, caller, Digest(since=op.since, limit=op.limit))
     await threads.alert(tx, "cruxd digest", page["summary"])
     return page
 
 
-async def diff(tx: Tx, caller: Caller, op: Diff) -> Any:
-    thread = await threads.load(tx, op.item, caller)
-    if not (thread.branch and thread.host):
-        raise Refusal(
-            f"#{op.item} has had no worktree, so it has no branch of its own.\n"
-            "For work done in place, run `git diff` in the checkout."
-        )
-    details = DiffBranch(item=op.item, project=thread.project, base=thread.base, stat=op.stat)
-    return await hosts.ask(tx, op.errand, thread.host, "diff_branch", **details.model_dump())
-
-
-async def open_among(tx: Tx, caller: Caller, op: OpenAmong) -> list[int]:
-    return await tx.all(OPEN_AMONG, items=as_keys(op.items))
-
-
-HANDLERS: list[Handler] = [digest, push_digest, diff, open_among]
+HANDLERS: list[Handler] = [digest, push_digest]

@@ -1,11 +1,19 @@
 """Opening runs, listing them, waiting for them and stopping them."""
 
-from typing import Any
-
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts.polling import Supervise
+from cruxd.protocol.hosts.routes import (
+    Supervised,
+)
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
+from cruxd.protocol.runs.routes import (
+    Awaited,
+    Cancelling,
+    ListedRun,
+    Queued,
+    SilentRun,
+)
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
@@ -18,9 +26,9 @@ from cruxd.server.runs.queries import (
     RUN_IN_CHECKOUT,
     WAITING_RUNS,
 )
-from cruxd.server.runs.rows import Run
+from cruxd.server.runs.rows import OpenRun, Run
 from cruxd.server.runs.wait_reasons import WaitReasons
-from cruxd.server.store import Row, Tx
+from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
@@ -32,7 +40,8 @@ def count_spawn(thread: Thread, caller: Caller) -> None:
     if thread.spawns > queue.SPAWNS_UNHEARD:
         raise Refusal(
             f"Agents have started {queue.SPAWNS_UNHEARD} runs on #{thread.id} since a human last "
-            f"spoke there.\nAsk for a decision with `crux need --item {thread.id} --kind decide`."
+            f"spoke there.\nAsk for a decision with `crux need --item {thread.id} --kind decide`.",
+            "needs_human",
         )
 
 
@@ -45,7 +54,15 @@ async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
     raise Refusal("Give either `item`, or `new` with its `project`.", "invalid")
 
 
-async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) -> Run:
+async def _open(
+    tx: Tx,
+    caller: Caller,
+    op: Start,
+    thread: Thread,
+    *,
+    after: int | None = None,
+    foreground: str | None = None,
+) -> Run:
     actor = caller.name
     if op.reopen:
         await threads.reopen(tx, thread, actor)
@@ -53,7 +70,8 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
     if thread.run:
         raise Refusal(
             f"#{thread.id} already has an open run, {thread.run}.\n"
-            f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it."
+            f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it.",
+            "run_open",
         )
     count_spawn(thread, caller)
     last = None
@@ -70,7 +88,8 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
         unattended=caller.kind != "human",
         in_place=op.in_place,
         resume=last,
-        **more,
+        after=after,
+        foreground=foreground,
     )
     thread.title, thread.status = op.title or thread.title, op.status or thread.status
     await threads.save(tx, thread)
@@ -79,14 +98,14 @@ async def _open(tx: Tx, caller: Caller, op: Start, thread: Thread, **more: Any) 
     return run
 
 
-async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Row:
+async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Queued:
     thread = await _thread_for(tx, caller, op)
     if op.after is not None:
         await _refuse_cycle(tx, thread.id, op.after)
     run = await _open(tx, caller, op, thread, after=op.after)
     if op.after is not None:
         before = await threads.load(tx, op.after, caller)
-        await queue.carry_on(tx, before)  # it may have reported already
+        await queue.carry_on(tx, before)  # That thread may have reported already.
     return {"item": thread.id, "run": run.id, "project": thread.project}
 
 
@@ -100,14 +119,16 @@ async def _refuse_cycle(tx: Tx, item: int, after: int) -> None:
         raise Refusal(f"That would be a cycle, in which nothing could start: {cycle}.")
 
 
-async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
+async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
     """Replies with the assignment, or with the thread's open run, for the caller to follow."""
-    run = await tx.first(GET_RUN, id=op.run)  # there if this is a repeat
+    run = await tx.first(GET_RUN, id=op.run)  # It exists already if this request is a repeat.
     if not run:
         thread = await _thread_for(tx, caller, op)
         if thread.run and not thread.closed:
             return {"item": thread.id, "run": thread.run, "assignment": None}
         run = await _open(tx, caller, op, thread, foreground=op.run)
+    if run.item is None:
+        raise Refusal(f"The run {run.id} has no thread, so it cannot be supervised.", "invalid")
     if run.state == "ended" or not run.foreground:
         return {"item": run.item, "run": run.id, "assignment": None}
     if run.pinned not in (None, op.host):
@@ -124,10 +145,11 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
         )
     seen = await tx.one(HOST_SEEN, id=op.host, name=op.host_name, offer=None)
     assignment = await dispatch.hand_out(tx, run, op.host, checkout)
-    tx.ring(f"host:{op.host}")  # its daemon stands by, in case this supervisor is killed
+    tx.ring(f"host:{op.host}")  # Its daemon must learn of the run, to adopt it if need be.
     host = hosts.Host.of(seen, tx.now)
-    held = host.gate.closed and host.offer
-    hold = held and start_gate.hold(host.gate, held.limits, tx.now)
+    hold = None
+    if host.gate.closed and host.offer:
+        hold = start_gate.hold(host.gate, host.offer.limits, tx.now)
     return {
         "item": run.item,
         "run": run.id,
@@ -136,7 +158,7 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Row:
     }
 
 
-async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
+async def ps(tx: Tx, caller: Caller, op: Ps) -> list[ListedRun]:
     # Why one run waits depends on the started runs, and on none of the other queued ones.
     runs = await tx.all(OPEN_RUNS, started=op.item is not None, item=op.item)
     fleet = await hosts.everyone(tx)
@@ -144,28 +166,36 @@ async def ps(tx: Tx, caller: Caller, op: Ps) -> list[Row]:
     capped = set()
     if any(run.unattended and run.state == "queued" for run in runs):
         capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
-    rows, reasons = [], WaitReasons(fleet, running, capped, tx.now)
-    for run in runs:
-        if caller.project not in (None, run.project) or op.item not in (None, run.item):
-            continue
-        host, why = fleet.get(run.host or ""), None
-        state: str = run.state
-        if not host:
-            why = reasons.of(run)
-        elif host.unreachable or run.cancel:
-            state = "unreachable" if host.unreachable else "stopping"
-        rows.append(
-            {
-                key: getattr(run, key)
-                for key in ("item", "project", "kind", "actor", "pid", "title", "status")
-            }
-            | {"run": run.id, "state": state, "host": host and host.name, "why": why}
-            | {"seconds": tx.now - (run.started_at or run.created_at)}
-        )
-    return rows
+    reasons = WaitReasons(fleet, running, capped, tx.now)
+    return [
+        _listed(run, fleet.get(run.host or ""), reasons, tx.now)
+        for run in runs
+        if caller.project in (None, run.project) and op.item in (None, run.item)
+    ]
 
 
-async def wait(tx: Tx, caller: Caller, op: Await) -> Row | Pending[Any]:
+def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: float) -> ListedRun:
+    assert run.state != "ended"
+    row: ListedRun = {
+        "item": run.item,
+        "project": run.project,
+        "kind": run.kind,
+        "actor": run.actor,
+        "pid": run.pid,
+        "title": run.title,
+        "status": run.status,
+        "run": run.id,
+        "state": run.state,
+        "host": host.name if host else None,
+        "why": None if host else reasons.of(run),
+        "seconds": now - (run.started_at or run.created_at),
+    }
+    if host and (host.unreachable or run.cancel):
+        row["state"] = "unreachable" if host.unreachable else "stopping"
+    return row
+
+
+async def wait(tx: Tx, caller: Caller, op: Await) -> Awaited | Pending[Awaited]:
     tx.watch(f"ended:{op.item}")
     run = await tx.first(LATEST_RUN, item=op.item, id=op.run)
     if not run or caller.project:
@@ -175,13 +205,13 @@ async def wait(tx: Tx, caller: Caller, op: Await) -> Row | Pending[Any]:
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
     if run.state != "ended":
-        # Pinned to this run: its ending may queue the thread's next one in the same commit.
+        # Keep to this run, as its ending may queue the thread's next run in the same commit.
         same_run = op.model_copy(update={"run": run.id})
         return Pending({"item": op.item, "run": run.id, "ending": None}, then=same_run)
     return notes.with_note(queue.outcome_of(run))
 
 
-async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Row:
+async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Cancelling:
     thread = await threads.load(tx, op.item, caller)
     if not thread.run:
         raise Refusal(
@@ -192,7 +222,7 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Row:
     return {"item": op.item, "run": run.id}
 
 
-async def reconcile(tx: Tx, caller: Caller, op: Reconcile) -> list[Row]:
+async def reconcile(tx: Tx, caller: Caller, op: Reconcile) -> list[SilentRun]:
     return await reconciler.reconcile(tx, dry_run=op.dry_run)
 
 

@@ -1,9 +1,8 @@
 """A worker's logs, which are on its host."""
 
-from typing import Any
-
 from cruxd.protocol.runs.logs import Logs, Place, ReadLogs
-from cruxd.server.hosts import hosts
+from cruxd.protocol.runs.routes import LogPage
+from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs.queries import LATEST_RUN
 from cruxd.server.store import Tx
@@ -11,7 +10,7 @@ from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
 
 
-async def logs(tx: Tx, caller: Caller, op: Logs) -> Any:
+async def logs(tx: Tx, caller: Caller, op: Logs) -> LogPage | Pending[LogPage]:
     await threads.load(tx, op.item, caller)
     place = Place.of(op.cursor) if op.cursor else None
     run = await tx.first(LATEST_RUN, item=op.item, id=place and place.run)
@@ -22,7 +21,7 @@ async def logs(tx: Tx, caller: Caller, op: Logs) -> Any:
     place, ended = place or Place(run=run.id), run.state == "ended"
     if run.host:
         details = ReadLogs(place=place, hold=op.hold, resumed=bool(run.resume_run), ended=ended)
-        return await hosts.ask(tx, op.errand, run.host, "logs", **details.model_dump())
+        return await errands.ask(tx, op.errand, run.host, details)
     nothing = place.page([], ended=ended)
     if ended or not op.hold:
         return nothing

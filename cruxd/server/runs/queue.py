@@ -17,9 +17,12 @@ from cruxd.server.threads import threads
 from cruxd.server.threads.queries import CLOSE_NEEDS, NEEDS_OF
 from cruxd.server.threads.threads import Thread
 
-QUEUED, RUNNING = "queued", "worker running"  # status lines, unless the asker gave one
+# A thread's status line is one of these, unless whoever asked for the run gave another.
+QUEUED, RUNNING = "queued", "worker running"
+# These are the priorities of runs. The lowest starts first.
 LEAD_FIRST, RESUMED_NEXT, IN_TURN = 0, 1, 2
-SPAWNS_UNHEARD = 3  # by agents on one thread, before a human must speak
+# Agents may start this many runs on one thread before a human must speak there.
+SPAWNS_UNHEARD = 3
 
 
 async def enqueue(
@@ -94,7 +97,8 @@ async def go_on(
 ) -> None:
     """Continues a run's conversation, or starts its task again if it left none."""
     options, routed = run.options, run.project != thread.project
-    resumable = run.session_id is not None and not routed  # it lives in the old repo's folder
+    # A conversation belongs to the folder in which it began, so it cannot move to another project.
+    resumable = run.session_id is not None and not routed
     await enqueue(
         tx,
         thread,

@@ -1,8 +1,10 @@
-"""The second witness: flags workers that have gone silent, in case their supervisor died too."""
+"""Flags workers that have gone silent, in case their supervisor has died and cannot say so."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
+from cruxd.protocol.runs.routes import (
+    SilentRun,
+)
 from cruxd.server.accounts.queries import FORGET_REPLIES, GET_ACCOUNT
 from cruxd.server.hosts.queries import FORGET_EXPIRED_ERRANDS
 from cruxd.server.hub import Hub
@@ -15,21 +17,21 @@ from cruxd.system.text import span
 INTERVAL = 15 * 60
 _STANDBY = 60
 _SILENT = "nothing heard from the worker for"
-# After an outage, hosts first get to say how their runs ended, which is more than silence says.
+# After an outage every worker looks silent, so hosts get this long to say how their runs ended.
 _HEAD_START = 60
 _UP_SINCE: WeakKeyDictionary[Hub, float] = WeakKeyDictionary()
 
 
 def take_back_status(thread: threads.Thread) -> None:
-    """For when the worker has been heard from, which makes our status line untrue."""
+    """Replaces the status line that says a worker is silent, once it has been heard from."""
     if thread.status and thread.status.startswith(_SILENT):
         thread.status = queue.RUNNING
 
 
-async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[dict[str, Any]]:
+async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[SilentRun]:
     account = await tx.one(GET_ACCOUNT)
     reap, notify = bool(account["silence_reap"]), bool(account["silence_notify"])
-    flagged = []
+    flagged: list[SilentRun] = []
     for run in await tx.all(OPEN_RUNS, started=True, item=None):
         if run.flagged or not (run.item and run.heard_at and run.thread_state == "working"):
             continue

@@ -1,0 +1,9 @@
+"""The kinds of run, and the ways that one ends. The command line imports these without pydantic."""
+
+from typing import Literal
+
+Ending = Literal["reported", "died", "unreadable", "cancelled"]
+Cause = Literal[
+    "silent", "error", "empty", "exit", "timeout", "launch", "lost", "auth", "quota", "limit", "oom"
+]
+Kind = Literal["worker", "lead", "crew", "review"]

@@ -1,0 +1,29 @@
+"""Has a thread's host read its work, and says which threads' worktrees `gc` must spare."""
+
+from cruxd.protocol.branches.diffs import Diff, DiffBranch, OpenAmong
+from cruxd.protocol.branches.routes import Patch
+from cruxd.server.hosts import errands
+from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.runs.queries import OPEN_AMONG
+from cruxd.server.store import Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.search import as_keys
+from cruxd.system.errors import Refusal
+
+
+async def diff(tx: Tx, caller: Caller, op: Diff) -> Patch | Pending[Patch]:
+    thread = await threads.load(tx, op.item, caller)
+    if not (thread.branch and thread.host):
+        raise Refusal(
+            f"#{op.item} has had no worktree, so it has no branch of its own.\n"
+            "For work done in place, run `git diff` in the checkout."
+        )
+    details = DiffBranch(item=op.item, project=thread.project, base=thread.base, stat=op.stat)
+    return await errands.ask(tx, op.errand, thread.host, details)
+
+
+async def open_among(tx: Tx, caller: Caller, op: OpenAmong) -> list[int]:
+    return await tx.all(OPEN_AMONG, items=as_keys(op.items))
+
+
+HANDLERS: list[Handler] = [diff, open_among]
