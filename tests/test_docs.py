@@ -70,3 +70,11 @@ def test_the_readme_lists_every_page_and_the_manual_every_command():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
     names = cruxd.list_commands(click.Context(cruxd))
     assert [name for name in names if not re.search(rf"(`|cruxd? ){name}\b", manual)] == []
+
+
+def test_every_file_that_the_guide_to_the_code_names_exists():
+    named = re.findall(r"`([\w*/]+(?:/|\.py|\.sql))`", (ROOT / "docs/code.md").read_text())
+    assert named
+    assert [
+        path for path in named if path != "cruxd/" and not any(ROOT.glob(f"cruxd/{path}"))
+    ] == []

@@ -69,8 +69,8 @@ def test_with_a_remote_server_the_link_is_that_servers(world, make_world):
 
 
 def test_a_worker_can_neither_get_a_link_nor_turn_the_listener_on(world):
-    put = "from cruxd.cli.common import api\n"
-    put += "api.send('PUT', '/api/web/listener', on=True, port=0)"
+    put = "from cruxd.cli.common import api\nfrom cruxd.protocol.web import routes\n"
+    put += "api.ask(routes.LISTEN, on=True, port=0)"
     world.spawn(
         f"put = subprocess.run([sys.executable, '-c', {put!r}], capture_output=True, text=True)",
         "mark('said', crux('web').stderr + put.stderr)",
