@@ -174,7 +174,7 @@ class Hub:
             if replay and (before := await tx.first(KEPT_REPLY, key=replay)):
                 return json.loads(before)
             reply = await self._handlers[type(op)](tx, await _identify(tx, caller, op), op)
-            if replay and not isinstance(reply, Pending | Refusal):
+            if replay and not isinstance(reply, Pending):
                 await tx.run(KEEP_REPLY, key=replay, reply=json.dumps(reply))
             return reply
 
@@ -185,17 +185,16 @@ class Hub:
                     caller.account, attempt, writes=op.writes(), listener=listener
                 )
                 if not isinstance(reply, Pending):
-                    break
+                    return reply
                 if (left := began + max(wait or 0, reply.patience) - time.monotonic()) <= 0.001:
                     break
                 await listener.wait(left if reply.recheck is None else min(left, reply.recheck))
                 op = reply.then or op
                 if token:
                     await self.authenticate(token)
-        reply = reply.meanwhile if isinstance(reply, Pending) else reply
-        if isinstance(reply, Refusal):  # returned, not raised, so that its transaction committed
-            raise reply
-        return reply
+        if isinstance(reply.meanwhile, Refusal):
+            raise reply.meanwhile
+        return reply.meanwhile
 
     async def holds(self, tx: Tx, lease: str, ttl: float) -> bool:
         """Takes or renews a lease, and says whether this server has it.

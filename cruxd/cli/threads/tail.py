@@ -7,12 +7,11 @@ import time
 
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import arguments, output, waiting
 from cruxd.cli.threads.commands import warn_if_unknown
 from cruxd.protocol.threads import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
-from cruxd.system.errors import Unreachable
 from cruxd.system.json_store import JsonStore
 
 _LONGEST_POLL = 60  # A tail that is killed still counts as present until its poll would end.
@@ -49,27 +48,25 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         "actor": actor,
         "host": identity.folder_id(state),
     }
-    away, deadline = False, time.monotonic() + interval
-    while not _reader_has_gone():
-        wait = min(max(deadline - time.monotonic(), 0) if once else interval, _LONGEST_POLL)
-        try:
-            reply = api.ask(routes.TAIL, after=cursor, wait=wait, **query)
-        except Unreachable as trouble:
-            if once and time.monotonic() >= deadline:
-                raise
-            if not away:
-                output.say(f"{trouble} Still trying.")
-            away = True
-            time.sleep(0.5)
-            continue
+    deadline = time.monotonic() + interval
+
+    def request() -> dict[str, object]:
+        wait = max(deadline - time.monotonic(), 0) if once else interval
+        return {**query, "after": cursor, "wait": min(wait, _LONGEST_POLL)}
+
+    def should_stop() -> bool:
+        return _reader_has_gone() or (once and time.monotonic() >= deadline)
+
+    for reply in waiting.replies(routes.TAIL, request, give_up=should_stop):
         for event in reply["events"]:
             output.out(json.dumps(event))
         if reply["cursor"] != cursor:  # Saving only after the flush means no event is dropped.
             with cursors.edit() as entries:
                 entries[key] = reply["cursor"]
-        if once and (reply["events"] or (cursor is not None and time.monotonic() >= deadline)):
+        # A request with no cursor only fetches one, so it does not count as having looked.
+        if (once and reply["events"]) or (cursor is not None and should_stop()):
             return
-        cursor, away = reply["cursor"], False
+        cursor = reply["cursor"]
 
 
 def _reader_has_gone() -> bool:

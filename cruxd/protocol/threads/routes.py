@@ -2,6 +2,7 @@
 
 from typing import Literal, TypedDict
 
+from cruxd.contract.names import Ending
 from cruxd.protocol.wire import Route
 
 State = Literal["idle", "acknowledged", "working", "blocked", "done", "dropped"]
@@ -26,7 +27,7 @@ class ListedThread(ThreadSummary):
     branch: str | None
     created_at: float
     updated_at: float
-    ending: str | None
+    ending: Ending | None
 
 
 class Post(TypedDict):

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from cruxd.protocol.accounts.routes import Role
 from cruxd.server.store import SqlFile
-from cruxd.server.store.sql import Subscripts
 
 
 @dataclass(frozen=True)
-class Account(Subscripts):
+class Account:
     id: int
     name: str
     silence_minutes: int

@@ -1,7 +1,7 @@
 """Changes: adding and editing them, their claims, their gates, and completing them."""
 
 import re
-from typing import Any
+from typing import Never
 
 from cruxd.config import load_gates
 from cruxd.protocol.base import LEADS
@@ -172,7 +172,7 @@ async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
     return await replies.current(tx, change.item)
 
 
-async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Any]:
+async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Never]:
     change = await changes.find(tx, op.slug, caller)
     if caller.role not in LEADS:
         await threads.load(tx, change.item, caller)
@@ -196,7 +196,7 @@ async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> GateResult | Pending[
     return {**about, "passed": not answer.failure, "detail": answer.failure, "commit": commit}
 
 
-async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Any]:
+async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Never]:
     change, actor = await changes.find(tx, op.slug, caller, closed_too=True), caller.name
     change = await turns.up_to_date(tx, change.item)
     thread = await threads.load(tx, change.item, caller)

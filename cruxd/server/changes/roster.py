@@ -32,7 +32,7 @@ async def members(tx: Tx) -> dict[str, Member]:
         if tail.project and tail.until > tx.now and name != "user"
     }
     for row in await tx.all(ROSTER):
-        until = tails[row.name]["until"] if row.name in tails else None
+        until = tails[row.name].until if row.name in tails else None
         tailing = until is not None and until > tx.now
         native = row.native and not (tailing and row.kind == "crew")
         if row.run:

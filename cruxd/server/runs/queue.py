@@ -119,10 +119,10 @@ async def carry_on(tx: Tx, thread: Thread) -> None:
         needs = await tx.all(NEEDS_OF, item=thread.id, state="resuming")
         await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
         news = "\n\n".join(
-            f"You asked: {need['question']}\n\n{need['answered_by']} answered: {need['answer']}"
+            f"You asked: {need.question}\n\n{need.answered_by} answered: {need.answer}"
             for need in needs
         )
-        asker = await tx.one(GET_RUN, id=needs[-1]["run"])
+        asker = await tx.one(GET_RUN, id=needs[-1].run)
         latest = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
         await go_on(tx, thread, latest or asker, news, unattended=thread.spawns > 0)
         await threads.post(tx, thread, "spawned", "supervisor", "resuming", run=thread.run)

@@ -30,12 +30,12 @@ def take_back_status(thread: threads.Thread) -> None:
 
 async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[SilentRun]:
     account = await tx.one(GET_ACCOUNT)
-    reap, notify = bool(account["silence_reap"]), bool(account["silence_notify"])
+    reap, notify = account.silence_reap, account.silence_notify
     flagged: list[SilentRun] = []
     for run in await tx.all(OPEN_RUNS, started=True, item=None):
         if run.flagged or not (run.item and run.heard_at and run.thread_state == "working"):
             continue
-        if (silence := tx.now - run.heard_at) < account["silence_minutes"] * 60:
+        if (silence := tx.now - run.heard_at) < account.silence_minutes * 60:
             continue
         flagged.append(
             {

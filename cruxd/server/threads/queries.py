@@ -12,7 +12,6 @@ from cruxd.protocol.threads.routes import (
     State,
 )
 from cruxd.server.store import SqlFile
-from cruxd.server.store.sql import Subscripts
 
 
 @dataclass
@@ -44,7 +43,7 @@ class ThreadRow:
 
 
 @dataclass(frozen=True)
-class NeedRow(Subscripts):
+class NeedRow:
     """A need that is open, or whose answer has yet to reach the worker that asked."""
 
     id: int
@@ -64,7 +63,7 @@ class NeedRow(Subscripts):
 
 
 @dataclass(frozen=True)
-class ProjectRow(Subscripts):
+class ProjectRow:
     """A project, with the number of its open threads."""
 
     slug: str
@@ -72,7 +71,7 @@ class ProjectRow(Subscripts):
 
 
 @dataclass(frozen=True)
-class Presence(Subscripts):
+class Presence:
     """The last tail under one name. Its actor counts as present up to the time `until`."""
 
     project: str  # This is empty for a tail of every project.
