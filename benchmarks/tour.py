@@ -6,8 +6,7 @@ A step is an operation and the command that does the same. Either may be None. I
 from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import new_id
-from cruxd.protocol.branches import diffs
-from cruxd.protocol.branches import operations as merging
+from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.changes import operations as crew
 from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts

@@ -31,7 +31,9 @@ SECTIONS = {
     "A night's work": {
         "setup.init": ["init"],
         "runs.digest": ["digest"],
-        "branches.commands": ["diff", "merge", "gc"],
+        "branches.diffs": ["diff"],
+        "branches.merging": ["merge"],
+        "branches.garbage": ["gc"],
         "hosts.start_gate": ["pause", "unpause", "reconcile"],
         "hosts.commands": ["hosts"],
     },

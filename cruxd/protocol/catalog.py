@@ -5,8 +5,7 @@ from types import ModuleType
 from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import Operation
-from cruxd.protocol.branches import diffs
-from cruxd.protocol.branches import operations as branches
+from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.changes import operations as changes
 from cruxd.protocol.hosts import operations as hosts
 from cruxd.protocol.hosts import polling
@@ -19,7 +18,7 @@ from cruxd.protocol.web import operations as web
 FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "threads": (threads,),
     "runs": (runs, logs, digest),
-    "branches": (branches, diffs),
+    "branches": (merging, diffs),
     "hosts": (hosts, polling),
     "leads": (leads,),
     "changes": (changes,),

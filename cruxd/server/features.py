@@ -3,7 +3,7 @@
 from cruxd.server.accounts import callers
 from cruxd.server.accounts import handlers as accounts
 from cruxd.server.branches import diffs, merging
-from cruxd.server.changes import crew, evidence, turns
+from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
 from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
@@ -31,6 +31,7 @@ HANDLERS = by_operation(
         *leads.HANDLERS,
         *changes.HANDLERS,
         *crew.HANDLERS,
+        *grants.HANDLERS,
         *accounts.HANDLERS,
         *callers.HANDLERS,
         *web.HANDLERS,

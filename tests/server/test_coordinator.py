@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cruxd.protocol.branches.operations import Merge
+from cruxd.protocol.branches.merging import Merge
 from cruxd.protocol.changes.operations import (
     CheckTasks,
     ClaimChange,

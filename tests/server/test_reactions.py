@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.protocol.branches.operations import Merge
+from cruxd.protocol.branches.merging import Merge
 from cruxd.protocol.changes.operations import ReviewChange
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.server.changes import changes, turns

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import api, arguments, output, waiting
 from cruxd.cli.threads.commands import warn_if_unknown
 from cruxd.protocol.changes import routes
 
@@ -180,9 +180,7 @@ def review(slug: str, actor: str | None, as_json: bool) -> None:
 def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
     """Push or deploy the merged result, or run a test again. Exits with 2 if it fails."""
     asked = {"slug": slug, "gate": gate, "actor": actor, **api.errand()}
-    with output.waiting(gate):
-        while (reply := api.ask(routes.RUN_GATE, **asked))["passed"] is None:
-            pass
+    reply = waiting.until(routes.RUN_GATE, lambda reply: reply["passed"] is not None, gate, **asked)
     output.emit(as_json, reply, reply["detail"] or f"{gate} passed at {reply['commit'][:12]}.")
     return 0 if reply["passed"] else 2
 

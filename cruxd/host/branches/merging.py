@@ -11,7 +11,7 @@ from cruxd.config import Config
 from cruxd.host.branches import project_commands, worktrees
 from cruxd.host.branches.merge import merge
 from cruxd.host.runs import launch
-from cruxd.protocol.branches.operations import MergeBranch
+from cruxd.protocol.branches.merging import MergeBranch
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.text import one_line
 

@@ -16,7 +16,7 @@ def path_of(state: Path, slug: str) -> Path:
 
 
 def refresh(state: Path, config: Config, slug: str, repo: Path, *, native: bool) -> str:
-    """Returns the brief in force. The hidden copy is how an edit is told from an old version."""
+    """Returns the brief in force. A hidden copy of our last text reveals a user's edits."""
     path = path_of(state, slug)
     ours = path.with_name(f".{path.name}.generated")
     text = lead_brief.for_lead(slug, str(repo), config.project(slug).test, native=native)

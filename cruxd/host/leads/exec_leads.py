@@ -67,7 +67,7 @@ class ExecLead:
 
     @property
     def stoppable(self) -> bool:
-        """A manager may restart what is killed behind its back, so it has to be asked."""
+        """A process manager may restart a lead that is killed, so only `stop` can end that one."""
         return bool(self._template("stop") or self._our_session())
 
     @property
@@ -90,7 +90,7 @@ class ExecLead:
             return False, None
         if agent := self._agent():
             return agent.alive(), None
-        # Handed over and not heard from yet. To call it dead would be to start a second.
+        # A lead that a manager has yet to launch counts as alive, or a second would be started.
         overdue = self.record.uses_launcher and time.time() > self.record.at + _PATIENCE
         return bool(self._our_session()) or not (has_tailed or overdue), None
 
@@ -129,7 +129,7 @@ class ExecLead:
             raise Refusal(f"swarm.exec.start exited with status {shell.returncode}. {said}")
 
     def stop(self, gone: Callable[[], bool]) -> None:
-        """Returns only once `gone`, which looks afresh, agrees."""
+        """Stops the lead, and refuses unless `gone` then confirms that nothing is left of it."""
         assert self.record
         ours = self._our_session()
         if self._template("stop"):
@@ -177,7 +177,7 @@ class ExecLead:
         return members if members & {starter, self._agent()} else set()
 
     def _template(self, key: str) -> str | None:
-        """Today's, so that it can be added or mended, unless another start launched the lead."""
+        """The configured template, unless `start` has changed since the lead was launched."""
         now = self._config.swarm.exec
         if not self.record:
             return (
@@ -197,7 +197,7 @@ class ExecLead:
                 raise Refusal(f"swarm.exec.{key} did not finish in {_PATIENCE} s.") from None
             output.seek(0)
             said = os.fsdecode(output.read(4096))
-        if shell.returncode in (126, 127):  # which says nothing about the lead
+        if shell.returncode in (126, 127):  # the shell could not run the command at all
             raise Refusal(f"swarm.exec.{key} could not be run. {one_line(said, 300)}")
         return shell.returncode, said
 

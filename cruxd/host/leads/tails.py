@@ -42,12 +42,12 @@ def running(state: Path) -> list[LocalTail]:
                 actor = _option(given, "--actor")
                 found.append(LocalTail(process.pid, project, actor, frozenset(environ)))
                 parents[process.pid] = process.info["ppid"]
-    # A tail that runs git is, between the fork and the exec, its own twin.
+    # A tail's child looks like a tail between its fork and its exec, so children are left out.
     return [tail for tail in found if parents[tail.pid] not in parents]
 
 
 def _uses(environ: dict[str, str], state: Path) -> bool:
-    """A tail from another state folder to our server is known by its presence there instead."""
+    """Whether a tail uses our state folder and server. The server tells us of any others."""
     base = environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.join(environ.get("HOME") or Path.home(), ".local/state")

@@ -6,7 +6,7 @@ from cruxd.protocol.wire import Route
 
 
 class MergeResult(TypedDict):
-    """What came of a merge. Until the host has answered, `status` is null and ends the reply.
+    """What came of a merge. `status` is null until the host answers and adds the other fields.
 
     `head` is the commit of the branch that was merged, and `commit` is the merge commit.
     """

@@ -1,6 +1,6 @@
 """Has a thread's host merge its branch, and records the merge on the thread."""
 
-from cruxd.protocol.branches.operations import Merge, MergeAnswer, MergeBranch
+from cruxd.protocol.branches.merging import Merge, MergeAnswer, MergeBranch
 from cruxd.protocol.branches.routes import MergeResult
 from cruxd.protocol.changes.facts import COORDINATOR, Evidence
 from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
@@ -83,7 +83,7 @@ async def record(tx: Tx, thread: Thread, answer: MergeAnswer, actor: str) -> Non
 
 
 async def _record_on_change(tx: Tx, item: int, found: Evidence) -> None:
-    """A conflict goes back to the claim, once for a commit, however often the merge is tried."""
+    """Tells the claim's holder of a failure once per commit, however often the merge is tried."""
     before = gates.latest(await changes.load(tx, item), "merge")
     if before and (before.passed, before.into) == (found.passed, found.into):
         return

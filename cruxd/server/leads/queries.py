@@ -6,11 +6,10 @@ from typing import TypedDict
 from cruxd.protocol.changes.names import MemberKind
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import SqlFile
-from cruxd.server.store.sql import Subscripts
 
 
 @dataclass
-class MemberRow(Subscripts):
+class MemberRow:
     """A lead or a crew member: a row of `agents`, to change and then pass to `members.save`."""
 
     name: str

@@ -35,7 +35,7 @@ class Decision(_Action):
 
 @dataclass(frozen=True)
 class Agent(_Action):
-    """Spawns a change's reviewer. An agent is stopped only with its loop or its claim."""
+    """Starts a change's reviewer. The ledger stores this class's name, so it must stay."""
 
 
 @dataclass(frozen=True)

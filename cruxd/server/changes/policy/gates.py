@@ -1,7 +1,7 @@
 """Judges a change's gates from its evidence, and says whose move it is.
 
-Evidence belongs to a commit. Only what was gathered for the present head is ever read, which is
-all that it takes for a new commit to void the old.
+Evidence belongs to a commit. Only evidence for the present head is ever read, so a new commit
+voids all that came before it.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,7 @@ def current(change: Change) -> Standing | None:
 
 
 def needs_author(change: Change) -> bool:
-    """Whether it could yet be sent back."""
+    """Whether a gate could still send the change back to its author."""
     return bool(missing(change, before="push"))
 
 
@@ -107,7 +107,7 @@ def _merge(change: Change, _gate: Gate, evidence: Evidence | None) -> _Judgement
 
 
 def _shipped(mover: Mover, lacking: str, seen: str) -> "_Judge":
-    """The gates after the merge. A failure there is past what its author can mend."""
+    """Judges a gate that follows the merge. A failure there goes to the lead, not the author."""
 
     def judge(_change: Change, _gate: Gate, evidence: Evidence | None) -> _Judgement:
         if not evidence:

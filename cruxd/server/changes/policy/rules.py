@@ -54,7 +54,7 @@ class View:
 
 
 def held_key(item: int, agent: str) -> str:
-    """In the ledger once that agent has held that change."""
+    """The ledger key which records that the agent has held the change."""
     return f"held/{item}/{agent}"
 
 
@@ -77,7 +77,7 @@ def _authors_to_move(view: View) -> Iterator[tuple[Change, Standing, Claim, Memb
 
 
 def _has_news(change: Change, gate: Standing, claim: Claim, agent: Member) -> bool:
-    """An outside agent sets its own pace, and is told only of evidence against its work."""
+    """Whether there is progress to tell of. An outside agent is told only of a failed gate."""
     return change.progress > claim.told and (agent.native or gate.state == "failed")
 
 
@@ -92,7 +92,7 @@ def _without_progress(view: View) -> Iterator[tuple[Change, Standing, Member]]:
 
 
 def _stall(change: Change, gate: Standing, agent: Member) -> str:
-    """One ladder for a stall, whichever rule sees it. New evidence makes the next a new stall."""
+    """The key of a stall. Rules share it, and so share its nudges. Progress makes a new key."""
     return f"nudge/{change.item}/{agent.name}/{gate.name}/{change.progress}"
 
 
@@ -108,7 +108,7 @@ def idle_with_ready_work(view: View) -> Iterator[Action]:
         ignores_offers = any(nudges.escalated(offer, view.ledger) for offer in offers.values())
         if agent.claim or agent.mail or ignores_offers:
             continue
-        # Never back to an agent that has had it, or one that gives up would get it for ever.
+        # No agent is offered a change twice, or one that gives it up would get it straight back.
         new = (c for c in work if held_key(c.item, agent.name) not in view.ledger)
         if not (change := next((c for c in new if c.role in (None, agent.role)), None)):
             continue
@@ -136,7 +136,7 @@ def claim_held_no_progress(view: View) -> Iterator[Action]:
 
 
 def replied_then_idle(view: View) -> Iterator[Action]:
-    """Once a turn has ended nothing more will happen, so there is no `stall_age` to wait out."""
+    """Nudges without waiting for `stall_age`, because an agent does nothing between turns."""
     for change, gate, agent in _without_progress(view):
         if agent.native and not view.stalled(change, gate):
             text = f"Your turn ended with no new evidence. {wording.next_step(change)}"
@@ -207,7 +207,7 @@ def author_finished(view: View) -> Iterator[Action]:
 
 
 def _occasion(change: Change, gate: Standing | None) -> str:
-    """A try that fails again is no new occasion, or a lead could be kept retrying for ever."""
+    """Part of a key. A repeated failure keeps its key, so a lead is not asked again for ever."""
     standing = gate and f"{gate.name}/{gate.state}/{gate.evidence and gate.evidence.round}"
     return f"{change.item}/{change.head}/{standing or 'passed'}"
 
@@ -260,6 +260,6 @@ def decide(view: View) -> list[tuple[str, Action]]:
 
 
 def no_lead(project: str, lapsed: Grant | None) -> Decision:
-    """All that happens without a grant. Each lapse is a new occasion."""
+    """The only action in a project without a grant. It is taken again each time a grant ends."""
     key = f"no-lead/{project}/{lapsed.granted_at if lapsed else 0}"
     return Decision(key, None, wording.no_lead(project))
