@@ -23,7 +23,8 @@ import uvloop
 
 from cruxd.contract.outcome import Outcome
 from cruxd.host.link import Link, send_over_http
-from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
+from cruxd.protocol.hosts.limits import Limits
+from cruxd.protocol.hosts.polling import Deliver, Offer, Started, TakeWork, Work
 from cruxd.protocol.runs.operations import Spawn
 from tests.support.office import NO_LIMITS
 from tests.support.postgres import Cluster, free_port

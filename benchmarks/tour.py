@@ -10,6 +10,7 @@ from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.changes import operations as crew
 from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.runs import digest, logs
 from cruxd.protocol.runs import operations as runs
@@ -105,7 +106,7 @@ def _change(name):
 
 
 def _host():
-    offer = hosts.Offer(name="far", projects={}, limits=hosts.Limits(**NO_LIMITS))
+    offer = hosts.Offer(name="far", projects={}, limits=Limits(**NO_LIMITS))
     yield hosts.TakeWork(host=FAR, turn=0, offer=offer, holding=()), None
     run = new_id()
     yield hosts.Supervise(run=run, host=FAR, host_name="far", new="Fix", project="far"), None

@@ -11,6 +11,7 @@ from cruxd.agents.interface import Agent
 from cruxd.agents.settings import Settings
 from cruxd.protocol.base import Slug, Word
 from cruxd.protocol.changes.facts import Gate
+from cruxd.protocol.hosts.limits import TYPED, Limits
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
 from cruxd.system.errors import Refusal
@@ -58,15 +59,6 @@ class Project(Worker):
     live_test: str | None = None
     remote: str = "origin"
     lead_may: list[Literal["merge", "push", "deploy"]] = Field(default_factory=list)
-
-
-class Limits(Closed):
-    max_workers: Count = 4
-    starts_per_hour: Count = 120
-    start_spacing: Duration = 1
-    failure_streak: Count = 3
-    unattended_usd_per_day: Dollars = 50
-    resume_after_quota: bool = True
 
 
 class Push(Closed):
@@ -214,7 +206,7 @@ class LiveConfig:
 
 def load_file(path: Path, model: type[Model]) -> Model:
     try:
-        return model.model_validate(read_toml(path))
+        return model.model_validate(read_toml(path), context=TYPED)
     except ValidationError as invalid:
         error = invalid.errors()[0]
     place = ".".join(str(part) for part in error["loc"] if part != "[key]")[:200]

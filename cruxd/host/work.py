@@ -19,16 +19,7 @@ from cruxd.host.runs import tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
-from cruxd.protocol.hosts.polling import (
-    Assignment,
-    Errand,
-    Held,
-    Limits,
-    Offer,
-    Reply,
-    TakeWork,
-    Work,
-)
+from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
 from cruxd.system import git, identity
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import watch
@@ -129,7 +120,7 @@ class Host:
         return Offer(
             name=host_name(config),
             projects={slug: str(top) if top else None for slug, top in checkouts.items()},
-            limits=Limits(**dict(config.limits)),
+            limits=config.limits,
             trouble=self._config.trouble,
         )
 

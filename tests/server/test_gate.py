@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.hosts.polling import Limits
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.start_gate import QUICK, TRIAL, StartGate
 from tests.support.office import NO_LIMITS

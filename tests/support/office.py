@@ -4,7 +4,8 @@ from contextlib import asynccontextmanager
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.hosts.polling import Deliver, Limits, Offer, Started, TakeWork, Work
+from cruxd.protocol.hosts.limits import Limits
+from cruxd.protocol.hosts.polling import Deliver, Offer, Started, TakeWork, Work
 from cruxd.server.accounts.handlers import ensure_first
 from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Hub

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import time
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode, urlsplit
 
 from cruxd.protocol import wire
@@ -21,31 +21,21 @@ R = TypeVar("R")
 def ask(route: wire.Route[R], /, **fields: object) -> R:
     """Carries out one operation. A field that is None is left out, and so gets its default."""
     given = {name: value for name, value in fields.items() if value is not None}
-    path = route.path(given)
-    reply: R = get(path, **given) if route.method == "GET" else send(route.method, path, **given)
+    path, body = route.path(given), None
+    if route.method == "GET":
+        path += f"?{urlencode(given, errors='replace')}"
+    else:
+        body = json.dumps(given).encode()
+    reply: R = _call(route.method, path, body, cast(float, given.get("wait", 0)))
     return reply
 
 
-def get(path: str, /, **query: Any) -> Any:
-    given = {name: value for name, value in query.items() if value is not None}
-    return call("GET", f"{path}?{urlencode(given, errors='replace')}", None, query.get("wait", 0))
-
-
-def post(path: str, **fields: Any) -> Any:
-    return send("POST", path, **fields)
-
-
-def send(method: str, path: str, /, **fields: Any) -> Any:
-    given = {name: value for name, value in fields.items() if value is not None}
-    return call(method, path, json.dumps(given).encode(), fields.get("wait", 0))
-
-
-def errand(wait: float = 30) -> dict[str, Any]:
+def errand(wait: float = 30) -> dict[str, object]:
     """The fields that make every repeat of a request wait for the same answer from a host."""
     return {"errand": os.urandom(6).hex(), "wait": wait}
 
 
-def call(method: str, path: str, body: bytes | None, wait: float = 0) -> Any:
+def _call(method: str, path: str, body: bytes | None, wait: float) -> Any:
     headers = wire.headers() | {"Idempotency-Key": os.urandom(16).hex()}
     url = wire.remote_url()
     deadline = None

@@ -5,18 +5,8 @@ from pydantic import Field
 from cruxd.contract.outcome import Cancel, Kind, Outcome
 from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
 from cruxd.protocol.hosts import routes
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.runs.operations import Options, Start
-
-
-class Limits(Value):
-    """A host's `[limits]`. Zero turns one off."""
-
-    max_workers: Number
-    starts_per_hour: Number
-    start_spacing: float
-    failure_streak: Number
-    unattended_usd_per_day: float
-    resume_after_quota: bool
 
 
 class Offer(Value):
@@ -41,7 +31,7 @@ class Assignment(Value):
     in_place: bool
     has_worktree: bool = False
     resume: Word | None = None  # the session to continue
-    resume_run: Id | None = None  # its last run, whose folder says where it took place
+    resume_run: Id | None = None  # that session's last run, whose folder says where it ran
     spent: float = 0  # what that conversation has cost so far
 
 

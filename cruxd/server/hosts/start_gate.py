@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cruxd.agents import registry
 from cruxd.contract.outcome import Outcome
-from cruxd.protocol.hosts.polling import Limits
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.system.text import span
 
 QUICK = 300  # an agent CLI may retry a refused request for over three minutes before it gives up

@@ -5,14 +5,13 @@ from typing import Literal
 
 from cruxd.contract.outcome import Cancel, Ending, Kind, Outcome
 from cruxd.protocol.runs.operations import Options
-from cruxd.server.store.sql import Subscripts
 
 # A run is `starting` from when it is handed to a host until the host says that it is alive.
 RunState = Literal["queued", "starting", "running", "ended"]
 
 
 @dataclass
-class Run(Subscripts):
+class Run:
     id: str
     project: str
     item: int | None  # A lead's turn and a probe have no thread.
@@ -48,7 +47,7 @@ class NextRun(Run):
 
 
 @dataclass
-class OpenRun(Subscripts):
+class OpenRun:
     """A run that has not ended, with its thread's row and without its brief, which may be big."""
 
     id: str
