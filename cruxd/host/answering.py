@@ -8,13 +8,15 @@ import structlog
 from cruxd.config import Config
 from cruxd.host import errands
 from cruxd.host.jobs import Job
+from cruxd.protocol.branches.merging import MergeBranch
+from cruxd.protocol.changes.evidence import Tried, TryGate
 from cruxd.protocol.hosts.polling import Errand, Reply
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
 log = structlog.get_logger()
 
-_JOBS = ("merge_branch", "try_gate")  # the other errands are quick, and safe to repeat
+_JOBS = (MergeBranch.task, TryGate.task)  # the other errands are quick, and safe to repeat
 _INTERRUPTED = (
     "The deploy was interrupted when its host stopped, and was not run again.\n"
     "It may have taken effect in part or in full. Check that before you deploy again."
@@ -34,8 +36,8 @@ def _if_interrupted(errand: Errand) -> Reply | None:
 
     It is a failure and not a refusal, so that the thread shows it even if nobody is waiting.
     """
-    if errand.details.get("gate") == "deploy":
-        return Reply(errand=errand.id, answer={"failure": _INTERRUPTED})
+    if errand.task == TryGate.task and errand.details.get("gate") == "deploy":
+        return Reply(errand=errand.id, answer=Tried(failure=_INTERRUPTED).model_dump())
     return None
 
 

@@ -17,7 +17,7 @@ from cruxd.system.errors import Refusal
 
 Task = Callable[[Path, Config, Any], Awaitable[object]]
 
-# A host that is killed halfway does the errand again, so each of these must be safe to repeat.
+# After a crash a task runs again, unless answering.py gives it a reply for an interruption.
 _TASKS: list[Task] = [logs, diff_branch, merge_branch, look_at_change, try_gate]
 
 # Each task serves the errands whose details have the type of its `details` parameter.

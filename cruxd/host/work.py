@@ -107,7 +107,7 @@ class Host:
         return work
 
     def _offer_afresh(self) -> None:
-        """A run handed out in the reply that this cuts off is queued again by the next poll."""
+        """Cuts the poll short. If its lost reply held a run, the next poll queues that again."""
         self._offer = None
         self._poll.cancel()
 
@@ -150,7 +150,7 @@ class Host:
                     break
                 except (Refusal, OSError) as error:  # a full disk, or a server that says no
                     log.error("run_delayed", run=id, error=str(error))
-                except Exception:  # one run's trouble must not cost the others their supervisor
+                except Exception:  # a fault in one run must not stop the supervision of the others
                     log.exception("run_delayed", run=id)
                 await anyio.sleep(pause)
                 pause = min(pause * 2, 30)
@@ -165,7 +165,7 @@ class Host:
 
     async def _run(self, folder: RunFolder, missing: Held | None = None) -> None:
         assignment = self._unlaunched.get(folder.run)
-        if folder.final_path.exists():  # the server's record is older than ours
+        if folder.final_path.exists():  # the outcome was delivered, but the server has lost it
             if (assignment or missing) and (delivered := folder.outcome()):
                 await self._link.deliver(folder, delivered)
             return
@@ -173,9 +173,7 @@ class Host:
             try:
                 while not folder.lock(create=bool(assignment or missing)):
                     await watch.unlocked(folder.path)  # a foreground supervisor has it
-                    assignment = missing = (
-                        None  # if it then turns out to be ours, the server will say
-                    )
+                    assignment = missing = None  # the server asks again if the run is still ours
             except FileNotFoundError:
                 pass  # its foreground supervisor delivered it, or gave it up
             else:

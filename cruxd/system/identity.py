@@ -12,7 +12,7 @@ from cruxd.system.linux.processes import Process
 
 
 def folder_id(state: Path) -> str:
-    """Random, since two machines may share a name and one machine may change its own."""
+    """The state folder's id. It is random, as machines can share a name or change it."""
     path = state / "id"
     if not path.exists():
         with suppress(FileExistsError):

@@ -1,9 +1,7 @@
 """Merges a thread's branch, once the project's `setup` and `test` pass on the merged result."""
 
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import anyio.from_thread
 
@@ -11,12 +9,12 @@ from cruxd.config import Config
 from cruxd.host.branches import project_commands, worktrees
 from cruxd.host.branches.merge import merge
 from cruxd.host.runs import launch
-from cruxd.protocol.branches.merging import MergeBranch
+from cruxd.protocol.branches.merging import MergeAnswer, MergeBranch
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.text import one_line
 
 
-async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dict[str, Any]:
+async def merge_branch(state: Path, config: Config, details: MergeBranch) -> MergeAnswer:
     if details.by_lead:
         config.require_lead_may(details.project, "merge")
     project, branch = config.project(details.project), worktrees.branch_of(details.item)
@@ -40,4 +38,11 @@ async def merge_branch(state: Path, config: Config, details: MergeBranch) -> dic
         expect=details.expect,
     )
     merged = await in_own_thread(work)
-    return asdict(merged) | {"tested": bool(project.test) and merged.status in ("merged", "failed")}
+    return MergeAnswer(
+        status=merged.status,
+        into=merged.into,
+        head=merged.head,
+        commit=merged.commit,
+        detail=merged.detail,
+        tested=bool(project.test) and merged.status in ("merged", "failed"),
+    )

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import anyio.from_thread
 
@@ -10,7 +9,7 @@ from cruxd.config import Config, Project
 from cruxd.host.branches import merge, project_commands, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.runs import launch
-from cruxd.protocol.changes.evidence import Look, Seen, TryGate
+from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
 from cruxd.system import git, paths
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
@@ -18,9 +17,8 @@ from cruxd.system.errors import Refusal
 _SETTINGS = {"tests": "test", "deploy": "deploy", "live-test": "live_test"}
 
 
-async def look_at_change(state: Path, config: Config, details: Look) -> dict[str, Any]:
-    seen = await in_own_thread(partial(_look, state, config, details))
-    return seen.model_dump()
+async def look_at_change(state: Path, config: Config, details: Look) -> Seen:
+    return await in_own_thread(partial(_look, state, config, details))
 
 
 def _look(state: Path, config: Config, asked: Look) -> Seen:
@@ -52,7 +50,7 @@ def _look(state: Path, config: Config, asked: Look) -> Seen:
     )
 
 
-async def try_gate(state: Path, config: Config, details: TryGate) -> dict[str, str | None]:
+async def try_gate(state: Path, config: Config, details: TryGate) -> Tried:
     project, repo = config.project(details.project), launch.repo_of(state, config, details.project)
     if details.by_lead and details.gate in ("push", "deploy"):
         config.require_lead_may(details.project, details.gate)
@@ -60,7 +58,7 @@ async def try_gate(state: Path, config: Config, details: TryGate) -> dict[str, s
         work = partial(_push, repo, project.remote, details)
     else:
         work = partial(_run_command, state, repo, project, details)
-    return {"failure": await in_own_thread(work)}
+    return Tried(failure=await in_own_thread(work))
 
 
 def _push(repo: Path, remote: str, asked: TryGate) -> str | None:
@@ -73,7 +71,7 @@ def _push(repo: Path, remote: str, asked: TryGate) -> str | None:
 
 
 def _run_command(state: Path, repo: Path, project: Project, asked: TryGate) -> str | None:
-    """In a fresh checkout of the commit, so that nothing uncommitted or ignored can sway it."""
+    """Runs a gate's command in a fresh checkout, so that no uncommitted file can sway it."""
     setting = _SETTINGS[asked.gate]
     if not (command := getattr(project, setting)):
         raise Refusal(

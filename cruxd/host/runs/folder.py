@@ -104,11 +104,11 @@ class RunFolder:
         return False
 
     def announce(self) -> None:
-        """Tells the daemon, which watches for this, to stand by for the lock."""
+        """Touches the folder, so that the daemon takes the run over if this process dies."""
         os.utime(self.path)
 
     def file(self, name: str) -> Path:
-        """For readers other than the supervisor, who may come after the delivery."""
+        """The path of one of the run's files, before or after the folder moves at delivery."""
         return (self.path if self.path.exists() else self.final_path) / name
 
     def read(self, name: str) -> bytes:
@@ -142,7 +142,7 @@ class RunFolder:
         return Pids(*(Process.from_stat(line, spec.boot) for line in lines)) if lines[1:] else None
 
     def exit(self, spec: Spec) -> tuple[int | None, float]:
-        """The status and time of an exit that has happened. If none saw it, the latest time."""
+        """The ended worker's status and exit time. With no record, the latest possible time."""
         if (word := self.read("exit").strip()).isdigit():
             return int(word), self.file("exit").stat().st_mtime
         return None, time.time() if spec.boot == boot_id() else psutil.boot_time()
@@ -156,7 +156,7 @@ class RunFolder:
         return Stopped.model_validate_json(data) if data else None
 
     def record_stop(self, stop: Stopped) -> None:
-        """The first record stands."""
+        """Records why the run is being stopped, unless a reason is on record already."""
         with suppress(FileExistsError):
             files.publish(self.path / "stop.json", stop.model_dump_json().encode(), exclusive=True)
 
@@ -165,7 +165,7 @@ class RunFolder:
         return Outcome.model_validate_json(data) if data else None
 
     def save_outcome(self, outcome: Outcome) -> Outcome:
-        """Returns the one that counts, which is the first."""
+        """Saves the outcome unless the run has one already, and returns the saved one."""
         data = outcome.model_dump_json(indent=1, exclude_defaults=True).encode()
         try:
             files.publish(self.path / "outcome.json", data, exclusive=True)
@@ -194,7 +194,7 @@ def prepare(state: Path) -> None:
 
 
 def open_runs(state: Path) -> list[RunFolder]:
-    """Refuses if any is from a newer version."""
+    """The runs that await delivery. Refuses if a newer cruxd wrote any of them."""
     folders = [RunFolder(state, path.name) for path in state.glob(f"runs/open/{NAME}")]
     for folder in folders:
         folder.spec()

@@ -63,7 +63,7 @@ async def supervise(
     """`revive` starts the daemon again if it has gone, to finish whatever we cannot."""
     async with supervising(state) as supervisor, over_http(state) as link:
         with RunFolder(state, new_id()) as folder:
-            await _take(folder)  # the disk knows first
+            await _take(folder)  # before the server hears of the run, so a crash leaves a trace
             # From here on, Ctrl-C must cancel the run rather than walk away from it.
             with _Interrupts() as interrupts:
                 opened: Supervised | None = None
@@ -84,7 +84,7 @@ async def supervise(
 
 
 async def _take(folder: RunFolder) -> None:
-    """A daemon that is just starting may lock the new folder first, and discard it as empty."""
+    """Creates and locks the folder. It retries, as a starting daemon may discard it as empty."""
     while True:
         with suppress(FileNotFoundError):
             if folder.lock(create=True):
@@ -93,7 +93,7 @@ async def _take(folder: RunFolder) -> None:
 
 
 async def _deliver(link: Link, folder: RunFolder, outcome: Outcome) -> str | None:
-    """Returns why it could not."""
+    """Delivers the outcome, or returns the reason why it could not."""
     with anyio.move_on_after(_DELIVERY_PATIENCE):
         try:
             await link.deliver(folder, outcome)

@@ -46,7 +46,7 @@ class Output:
         self._offset = 0
 
     async def catch_up(self) -> None:
-        """Only to the size that it has now, so that endless output cannot put off a deadline."""
+        """Reads up to the file's present size, so endless output cannot put off a deadline."""
         with suppress(FileNotFoundError), open(self._path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             file.seek(self._offset)
@@ -127,7 +127,7 @@ class Supervisor:
         return await self.never_launched(folder, spec, "Its keeper did not start.")
 
     async def adopt(self, folder: RunFolder, on_start: OnStart) -> Outcome | None:
-        """None if its supervisor died before anything was launched."""
+        """Sees another supervisor's run to its outcome. None if nothing was ever launched."""
         if not (spec := folder.spec()):
             return None
         if outcome := folder.outcome():  # its tombstone may have outlived a crash
@@ -208,7 +208,7 @@ class Supervisor:
             return wait
         try:
             await stopping.stop(folder, pids, why)
-        except OSError as error:  # no record, so no signal
+        except OSError as error:  # the stop could not be recorded, so no signal was sent
             log.warning("stop_delayed", item=spec.item, run=spec.run, error=error.strerror)
         return 1
 

@@ -83,7 +83,7 @@ class Tombstones:
         return outcome
 
     def _warn(self, item: int | None, run: str, cause: str) -> None:
-        import structlog  # off the path of `cancel`
+        import structlog  # imported late, so that `cruxd cancel` starts quickly
 
         structlog.get_logger().warning(
             "tombstone_unreadable", item=item, run=run, path=str(self._store.path), cause=cause
@@ -109,7 +109,7 @@ class Tombstones:
                 stack.close()
 
     def _sweep(self, entries: dict[str, Any]) -> None:
-        """Spares those of runs yet to be judged, as a tombstone's age is taken at the exit."""
+        """Drops expired tombstones, except for open runs, which are judged as of their exit."""
         for key, entry in list(entries.items()):
             stone, run = _parse(entry), key.partition(":")[2]
             expired = stone and time.time() - stone.at >= TOMBSTONE_LIFE

@@ -88,7 +88,7 @@ class Process(NamedTuple):
         return None
 
     def send(self, *signals: signal.Signals) -> bool:
-        """False if the process is not ours to signal, as after `sudo`."""
+        """Sends the signals. False if that is not permitted, as after `sudo`."""
         if (fd := self.open()) is None:
             return True
         try:

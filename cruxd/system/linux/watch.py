@@ -71,7 +71,7 @@ async def watching() -> AsyncIterator[Watcher]:
 
 @contextmanager
 def on_exit(process: Process, callback: Callable[[], None]) -> Iterator[Callable[[], bool]]:
-    """Calls back when the process ends. Yields a free way to ask whether it has."""
+    """Calls back when the process ends. Yields a function that says whether it has."""
     fd = process.open()
     if fd is None:
         yield lambda: True
