@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -46,11 +47,16 @@ def write_stream(path, size):
 
 
 async def _cruxd(stream):
+    from cruxd.host.runs.folder import RunFolder, Spec
     from cruxd.host.runs.supervisor import Output
 
-    start, output = time.perf_counter(), Output(stream)
+    folder = RunFolder(Path(tempfile.mkdtemp(dir=stream.parent)), "0" * 12)
+    folder.path.mkdir(parents=True)
+    (folder.path / "stdout").symlink_to(stream)
+    output = Output(folder, Spec.now(folder.run, None))
+    start = time.perf_counter()
     await output.catch_up()
-    assert output.detector.result().usable
+    assert output.reader.result().usable
     return time.perf_counter() - start
 
 
