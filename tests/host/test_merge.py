@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cruxd.host.branches.merge import merge, push, remote_has
+from cruxd.host.branches.remotes import push, remote_has
+from cruxd.host.branches.tested_merge import merge
 from cruxd.host.branches.worktrees import ensure
 from cruxd.system.errors import Refusal
 from tests.support.repos import commit, git, make_repo, no_machine_config, write  # noqa: F401

@@ -7,7 +7,7 @@ import anyio.from_thread
 
 from cruxd.config import Config
 from cruxd.host.branches import project_commands, worktrees
-from cruxd.host.branches.merge import merge
+from cruxd.host.branches.tested_merge import merge
 from cruxd.host.runs import launch
 from cruxd.protocol.branches.merging import MergeAnswer, MergeBranch
 from cruxd.system.blocking import in_own_thread

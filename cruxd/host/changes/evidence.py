@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio.from_thread
 
 from cruxd.config import Config, Project
-from cruxd.host.branches import merge, project_commands, worktrees
+from cruxd.host.branches import project_commands, remotes, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.runs import launch
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
@@ -35,7 +35,7 @@ def _look(state: Path, config: Config, asked: Look) -> Seen:
     if asked.merged and asked.into:
         try:
             remote = config.project(asked.project).remote
-            pushed = merge.remote_has(repo, asked.merged, asked.into, remote)
+            pushed = remotes.remote_has(repo, asked.merged, asked.into, remote)
         except Refusal as refusal:
             trouble = str(refusal)
     return Seen(
@@ -63,9 +63,9 @@ async def try_gate(state: Path, config: Config, details: TryGate) -> Tried:
 
 def _push(repo: Path, remote: str, asked: TryGate) -> str | None:
     assert asked.commit and asked.into
-    if not merge.remote_has(repo, asked.commit, asked.into, remote):
-        merge.push(repo, asked.into, remote)
-    if merge.remote_has(repo, asked.commit, asked.into, remote):
+    if not remotes.remote_has(repo, asked.commit, asked.into, remote):
+        remotes.push(repo, asked.into, remote)
+    if remotes.remote_has(repo, asked.commit, asked.into, remote):
         return None
     return f"{asked.into} was pushed to {remote}, but it no longer has {asked.commit[:12]}."
 

@@ -1,4 +1,4 @@
-"""Merges a thread's branch once the merged result has passed its check, and pushes branches."""
+"""The git steps of a merge: the base moves only to a merged result that has passed its check."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from typing import Literal
 from cruxd.host.branches.repository import NO_HOOKS, Repository, identity
 from cruxd.host.branches.worktrees import detached
 from cruxd.system.errors import Refusal
-from cruxd.system.git import EVERY_CHANGE, GitFailed, commit_of, git, head, is_dirty, main_checkout
+from cruxd.system.git import EVERY_CHANGE, GitFailed, git, head, is_dirty, main_checkout
 from cruxd.system.git import branch as current_branch
 from cruxd.system.text import one_line
 
@@ -181,48 +181,3 @@ def _paths(cwd: Path, verb: str, *args: str) -> list[str]:
 def _names(names: Iterable[str], most: int = 20) -> str:
     listed = [one_line(name, 200) for name in sorted(set(names))]
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
-
-
-def push(repo: Path, branch: str, remote: str = "origin") -> None:
-    """Pushes the branch under its own name, and never by force."""
-    home = _with_remote(repo, remote)
-    home.existing_tip(branch)
-    both_sides = f"refs/heads/{branch}:refs/heads/{branch}"  # else the configuration may add a +
-    try:
-        git(home.top, "push", "--quiet", "--", remote, both_sides)
-    except GitFailed as failure:
-        if "[rejected]" not in failure.said:
-            raise
-        raise Refusal(
-            f"{remote} has commits on {branch} that {repo} lacks. Pull them, and push again."
-        ) from failure
-
-
-def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> bool:
-    """Whether the remote's branch has the commit now, whatever the last fetch said."""
-    home, ref = _with_remote(repo, remote), f"refs/heads/{branch}"
-    home.tip(branch)  # refuses a name that is a pattern or a refspec
-    listing = git(home.top, "ls-remote", "--", remote, ref)
-    theirs = next(
-        (line.split()[0] for line in listing.split("\n") if line.endswith(f"\t{ref}")), ""
-    )
-    if not theirs:
-        return False
-    if commit_of(home.top, theirs) is None:
-        only_objects = (
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--refmap=",
-            "--recurse-submodules=no",
-        )
-        git(home.top, "fetch", "--quiet", *only_objects, "--", remote, ref)
-    found = commit_of(home.top, commit)
-    return found is not None and home.contains(theirs, found)
-
-
-def _with_remote(repo: Path, remote: str) -> Repository:
-    """Only a remote that the user has configured will do, never a URL."""
-    home = Repository(repo)
-    if remote not in git(home.top, "remote").splitlines():
-        raise Refusal(f"{repo} has no remote {remote!r}. Add it with `git remote add`.")
-    return home
