@@ -118,6 +118,7 @@ def test_an_outside_agent_and_the_user_take_a_change_through_all_eight_gates(wor
     at(world, "fix", "merge", "lead")
 
     world.crux("change", "gather", "fix")  # so that no look is under way while the file is written
+    world.crux("change", "gather", "fix")  # or the look after the review may see half a commit
     late = commit(workdir, {"late.txt": "unreviewed"})
     assert late[:12] in world.refused("merge", item)
     git(workdir, "reset", "--hard", "HEAD^")
