@@ -23,6 +23,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def folders_of_its_own(monkeypatch, tmp_path_factory):
+    """Code that runs in the test's own process must not find the contributor's own cruxd."""
+    nowhere = tmp_path_factory.getbasetemp() / "in-process"
+    monkeypatch.setenv("XDG_STATE_HOME", str(nowhere / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(nowhere / "config"))
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio", {"use_uvloop": True}

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cruxd.server.store.database import Database, Row, Tx
+from cruxd.server.store.database import Database, Tx
 from cruxd.server.store.sql import SqlFile
 from cruxd.server.store.sqlite import Sqlite
 from cruxd.system.errors import Refusal
@@ -12,7 +12,7 @@ from cruxd.system.errors import Refusal
 if TYPE_CHECKING:
     from cruxd.server.store.postgres import Postgres
 
-__all__ = ["Database", "Row", "SqlFile", "Tx", "database_at", "postgres_at"]
+__all__ = ["Database", "SqlFile", "Tx", "database_at", "postgres_at"]
 
 
 def database_at(location: str) -> Database:

@@ -16,7 +16,6 @@ from cruxd.server.store.sql import Columns, Query
 from cruxd.server.store.wakeups import Listener as Listener
 from cruxd.server.store.wakeups import Wakeups
 
-Row = dict[str, Any]  # TRANSITION
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Columns]]]
 T = TypeVar("T")
 

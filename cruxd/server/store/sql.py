@@ -46,8 +46,6 @@ class Query(Generic[T]):
         if self.row in _SCALARS:
             make: Callable[[Any], T] = self.row
             return lambda columns: make(*columns.values())
-        if get_origin(self.row) is dict:  # TRANSITION
-            return dict  # type: ignore[return-value]
         decoders = {name: _decoder(hint) for name, hint in get_type_hints(self.row).items()}
 
         def read(columns: Columns) -> T:
@@ -96,20 +94,6 @@ class SqlFile:
     def statement(self, name: str) -> Query[None]:
         """A query that returns no rows."""
         return self.query(name, NoneType)
-
-
-class Subscripts:  # TRANSITION
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-    def get(self, key: str) -> Any:
-        return getattr(self, key, None)
-
-    def keys(self) -> Any:
-        return vars(self).keys()
-
-    def __or__(self, other: Any) -> Any:
-        return vars(self) | dict(other)
 
 
 def migrations(serial: str) -> list[str]:
