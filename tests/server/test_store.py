@@ -67,7 +67,7 @@ async def test_the_first_account_is_number_one_even_after_a_start_that_was_cut_s
             await db.transact(NO_ACCOUNT, cut_short)
         await db.transact(NO_ACCOUNT, ensure_first)
         [account] = await db.transact(NO_ACCOUNT, lambda tx: tx.all(ALL_ACCOUNTS))
-    assert account["id"] == OPERATOR.account
+    assert account.id == OPERATOR.account
 
 
 async def test_an_outcome_with_a_nul_in_it_is_delivered(office):
