@@ -15,6 +15,7 @@ from cruxd.server.notifications import sending
 from cruxd.server.runs import reconciler
 from cruxd.server.store import Tx
 from cruxd.server.store.database import Listener
+from cruxd.server.threads import search
 from cruxd.system.errors import Unreachable
 
 log = structlog.get_logger()
@@ -31,6 +32,7 @@ DUTIES: dict[str, Round] = {
     "agents": _in_one_transaction(lambda _hub, tx: members.wake(tx)),
     "coordinator": _in_one_transaction(tick.duty),
     "pushes": sending.send_due,
+    "search": _in_one_transaction(lambda _hub, tx: search.catch_up(tx)),
     "reconciler": _in_one_transaction(reconciler.duty),
     **{f"reactor:{reactor.name}": reactor.duty for reactor in REACTORS},
 }

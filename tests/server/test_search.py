@@ -1,8 +1,9 @@
 """Search and the counts of open threads, which are kept beside the threads and must follow them."""
 
 import random
+import sqlite3
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -10,6 +11,7 @@ from cruxd.protocol.accounts.operations import AddAccount
 from cruxd.protocol.runs.operations import Ps, Spawn
 from cruxd.protocol.threads.operations import (
     Accept,
+    Activity,
     Done,
     List,
     MoveThread,
@@ -17,6 +19,7 @@ from cruxd.protocol.threads.operations import (
     NewThread,
     Projects,
 )
+from cruxd.server.store import sqlite
 from cruxd.server.threads import search
 from cruxd.system.errors import Refusal
 
@@ -109,3 +112,57 @@ async def test_one_threads_run_is_explained_as_in_the_whole_list(office):
     rows = await office.do(Ps())
     assert "slots" in rows[2]["why"]
     assert [await office.do(Ps(item=item)) for item in (1, 2, 3)] == [[row] for row in rows]
+
+
+async def test_a_word_of_a_report_a_post_or_a_status_line_finds_its_thread(office, found):
+    host = office.host()
+    await office.do(Spawn(project="web", new="Fix the cart."))
+    await host.end(*await host.take(), report="Plain words go on.\n" * 26_000 + "A debounce.")
+    await office.do(NewThread(project="web", text="Fix the logo."))
+    await office.do(Activity(item=2, text="It is a vector now.", status="exporting a vector"))
+    for words, items in {"debounce cart": [1], "vector": [2], "export": [2], "fix": [2, 1]}.items():
+        assert await found(words) == items, words
+    await office.do(Accept(item=2, status="uploading"))
+    assert [await found(word) for word in ("export", "vector", "upload")] == [[], [2], [2]]
+
+
+async def test_a_number_finds_its_thread_first_and_then_those_that_mention_it(office, found):
+    for text in ("One.", "Two.", "This follows #2."):
+        await office.do(NewThread(project="web", text=text))
+    assert await found("2") == await found("#2") == [2, 3]
+    assert await found("#2", before=3) == await found("9" * 30) == []
+    await office.do(Done(item=1))
+    assert await found("1") == [] and await found("1", state="all") == [1]
+
+
+async def test_what_died_is_listed_until_it_runs_again(office):
+    host = office.host()
+    for ending in ("died", "reported", "died", "died"):
+        await office.do(Spawn(project="web", new="A task."))
+        await host.end(*await host.take(), ending)
+    await office.do(Spawn(item=3))
+    assert [row["id"] for row in await office.do(List(state="died"))] == [4, 1]
+
+
+def test_the_posts_of_a_released_store_are_found_once_it_is_migrated(world):
+    world.state.mkdir(0o700, parents=True)
+    path = world.state / "released.db"
+    sqlite.migrate(path, sqlite.SCRIPTS[:6])
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO accounts VALUES (1, 'default', 240, FALSE, FALSE, '[]')")
+        for item in range(1, 61):
+            db.execute(
+                "INSERT INTO items (account, project, state, status, line, filed, created_at, "
+                "updated_at, text) VALUES (1, 'web', 'done', ?, 'x', FALSE, 0, 0, 'x')",
+                [f"status{item}x"],
+            )
+            db.executemany(
+                "INSERT INTO events (account, project, item, topic, type, actor, at, text) "
+                "VALUES (1, 'web', ?, 'activities', 'note', 'user', 0, ?)",
+                [(item, f"post{item}x{n}x") for n in range(45)],
+            )
+    world.configure(server={"database": path})
+    for words in ("post60x44x post60x0x post60x20x", "status60x"):
+        assert [row["id"] for row in world.json("list", "--state=all", "--search", words)] == [60]
+    assert "Only closed threads match" in world.crux("list", "--search", "post7x7x").stderr
+    assert world.crux("list", "--search", "nowhere").stderr == ""

@@ -12,7 +12,7 @@ from cruxd.system import paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
-_STATES = ("open", "all", *get_args(routes.State))
+_STATES = ("open", "all", "died", *get_args(routes.State))
 _KINDS = get_args(routes.NeedKind)
 
 
@@ -51,7 +51,7 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
 @click.command("list")
 @arguments.only_project
 @click.option("--state", type=click.Choice(_STATES), default="open", show_default=True)
-@click.option("--search", metavar="WORDS", help="Each must start a word of the title or text.")
+@click.option("--search", metavar="WORDS", help="A number, or words of its title, status or posts.")
 @click.option(
     "--before", type=arguments.ITEM, help="Only threads older than this one: the next page."
 )
@@ -61,6 +61,9 @@ def list_threads(as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
     if not (threads := api.ask(routes.LIST, **query)):
         warn_if_unknown(query["project"])
+        searched_open = query["search"] and query["state"] == "open"
+        if searched_open and api.ask(routes.LIST, **query | {"state": "all", "limit": 1}):
+            output.say("Only closed threads match. Add --state all to list them.")
     rows = [
         (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])
         for t in threads

@@ -39,9 +39,13 @@ class List(Operation):
 
     route, roles, tool = routes.LIST, LEADS, "list"
     project: Slug | None = None
-    state: State | Literal["open", "all"] = "open"
+    state: Literal["open", "all", "died", State] = Field(
+        default="open", description="`died` lists the threads whose latest run died."
+    )
     search: Line | None = Field(
-        default=None, description="Words, or their starts, that must all be in its title or text."
+        default=None,
+        description="A thread's number, or words that must each start a word of its title, its "
+        "status line, its text or its posts.",
     )
     before: Number | None = None
     limit: Page = 50

@@ -1,7 +1,7 @@
 """The thread verbs."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import Never, get_args
 
 from cruxd.contract.outcome import Cancel, Ending
 from cruxd.protocol.base import LEADS
@@ -18,6 +18,7 @@ from cruxd.protocol.threads.operations import (
 from cruxd.protocol.threads.routes import (
     ListedThread,
     Posted,
+    State,
     ThreadClosed,
     ThreadPage,
     ThreadSummary,
@@ -62,16 +63,28 @@ async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:
     return thread.summary()
 
 
-async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread]:
-    return await tx.all(
-        LIST_THREADS,
-        project=caller.project or op.project,
-        state=None if op.state in ("open", "all") else op.state,
-        only_open=op.state == "open",
-        **await search.filters(tx, op.search),
-        before=op.before,
-        limit=op.limit,
-    )
+async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] | Pending[Never]:
+    async def matching(words: str | None, number: int | None) -> list[ListedThread]:
+        return await tx.all(
+            LIST_THREADS,
+            project=caller.project or op.project,
+            state=op.state if op.state in get_args(State) else None,
+            only_open=op.state == "open",
+            died=op.state == "died",
+            **await search.filters(tx, words),
+            number=number,
+            before=op.before,
+            limit=op.limit,
+        )
+
+    if op.search and not await search.is_whole(tx):
+        busy = "The posts from before the upgrade are still being indexed. Search again shortly."
+        return Pending(Refusal(busy), patience=20)
+    number = search.number_in(op.search)
+    # The thread with that number leads the first page, and the threads that mention it follow.
+    named = await matching(None, number) if number and not op.before else []
+    others = [row for row in await matching(op.search, None) if row["id"] != number]
+    return [*named, *others][: op.limit]
 
 
 async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:

@@ -81,6 +81,21 @@ class Presence:
     until: float
 
 
+@dataclass(frozen=True)
+class Unindexed:
+    """A thread whose posts after the event `indexed_to` are not yet in the search index."""
+
+    item: int
+    indexed_to: int
+    status: str | None
+
+
+@dataclass(frozen=True)
+class PostText:
+    id: int
+    text: str
+
+
 _SQL = SqlFile.beside(__file__)
 
 ADD_PROJECT = _SQL.statement("add_project")
@@ -99,7 +114,11 @@ CLOSE_NEEDS = _SQL.statement("close_needs")
 COUNT_FILED_THREAD = _SQL.query("count_filed_thread", int)
 FORGET_FILED_THREADS = _SQL.statement("forget_filed_threads")
 ADD_WORDS = _SQL.statement("add_words")
-FORGET_OTHER_WORDS = _SQL.statement("forget_other_words")
+FORGET_PASSING_WORDS = _SQL.statement("forget_passing_words")
+NEXT_UNINDEXED = _SQL.query("next_unindexed", Unindexed)
+POSTS_TO_INDEX = _SQL.query("posts_to_index", PostText)
+INDEXED_TO = _SQL.statement("indexed_to")
+INDEXED_WHOLE = _SQL.statement("indexed_whole")
 RARE_WORD = _SQL.query("rare_word", str)
 ADD_EVENT = _SQL.query("add_event", int)
 EVENTS_OF_THREAD = _SQL.query("events_of_thread", Post)

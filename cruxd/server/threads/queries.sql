@@ -42,6 +42,11 @@ WHERE account = :account
     AND project = :project -- if project
     AND state = :state -- if state
     AND state NOT IN ('done', 'dropped') -- if only_open
+    AND id = :number -- if number
+    AND id > 0 AND id IN ( -- if died
+        SELECT item FROM runs WHERE account = :account AND ending = 'died' -- if died
+    ) -- if died
+    AND (SELECT ending FROM runs WHERE item = items.id ORDER BY seq DESC LIMIT 1) = 'died' -- if died
     AND id < :before -- if before
     AND id > 0 AND id IN ( -- if rare
         SELECT item + 0 FROM words -- if rare
@@ -87,11 +92,25 @@ DELETE FROM filings WHERE account = :account AND project = :project;
 
 -- name: add_words
 -- Without the WHERE, SQLite would parse ON CONFLICT as the start of a join condition.
-INSERT INTO words (account, item, word) SELECT :account, :item, key FROM json_each(:words) WHERE TRUE
-ON CONFLICT DO NOTHING;
+INSERT INTO words (account, item, word, lasting)
+SELECT :account, :item, key, :lasting FROM json_each(:words) WHERE TRUE
+ON CONFLICT (item, word) DO UPDATE SET lasting = TRUE WHERE excluded.lasting AND NOT words.lasting;
 
--- name: forget_other_words
-DELETE FROM words WHERE item = :item AND word NOT IN (SELECT key FROM json_each(:words));
+-- name: forget_passing_words
+DELETE FROM words WHERE item = :item AND NOT lasting AND word IN (SELECT key FROM json_each(:words));
+
+-- name: next_unindexed
+SELECT item, indexed_to, (SELECT status FROM items WHERE id = item) AS status FROM unindexed
+WHERE account = :account ORDER BY item LIMIT 1;
+
+-- name: posts_to_index
+SELECT id, text FROM events WHERE item = :item AND id > :after ORDER BY id LIMIT :limit;
+
+-- name: indexed_to
+UPDATE unindexed SET indexed_to = :event WHERE account = :account AND item = :item;
+
+-- name: indexed_whole
+DELETE FROM unindexed WHERE account = :account AND item = :item;
 
 -- name: rare_word
 SELECT key FROM json_each(:words) WHERE (

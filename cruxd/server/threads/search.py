@@ -4,13 +4,25 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 from cruxd.server.store import Tx
-from cruxd.server.threads.queries import ADD_WORDS, FORGET_OTHER_WORDS, RARE_WORD
+from cruxd.server.threads.queries import (
+    ADD_WORDS,
+    FORGET_PASSING_WORDS,
+    INDEXED_TO,
+    INDEXED_WHOLE,
+    NEXT_UNINDEXED,
+    POSTS_TO_INDEX,
+    RARE_WORD,
+)
 
-# Only this many characters of a thread are indexed, so that a pasted log delays no other writer.
-_READ = 20_000
+# Only this many different words of one text are indexed, so that a pasted log delays no other
+# writer. A report of a hundred pages has fewer.
+_MOST = 5000
 _LONGEST = 40
+_POSTS_AT_ONCE = 20
+_STEPS_AT_ONCE = 25
 # For a word with fewer matches, starting from them is quicker than reading the newest threads.
 _FEW = 5000
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
@@ -21,9 +33,16 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 
 def words(text: str) -> set[str]:
     """Drops case and accents. Each word is in hex, which sorts alike in every database locale."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text[:_READ]).casefold())
-    found = set(_WORD.findall(unicodedata.normalize("NFC", plain)))
-    return {word[:_LONGEST].encode().hex() for word in found}
+    unrepeated = " ".join(islice(dict.fromkeys(text.split()), 4 * _MOST))[: _MOST * _LONGEST]
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", unrepeated).casefold())
+    found = dict.fromkeys(_WORD.findall(unicodedata.normalize("NFC", plain)))
+    return {word[:_LONGEST].encode().hex() for word in islice(found, _MOST)}
+
+
+def number_in(asked: str | None) -> int | None:
+    """The thread that a search such as `124` or `#124` names."""
+    found = re.fullmatch(r"#? ?([0-9]{1,18})", asked or "")
+    return int(found[1]) if found else None
 
 
 def as_keys(values: Iterable[str | int]) -> str:
@@ -31,11 +50,44 @@ def as_keys(values: Iterable[str | int]) -> str:
     return json.dumps(dict.fromkeys(sorted(values), 0))
 
 
-async def index(tx: Tx, item: int, title: str | None, text: str, *, again: bool = False) -> None:
-    found = as_keys(words(f"{title or ''} {text}"))
-    if again:
-        await tx.run(FORGET_OTHER_WORDS, item=item, words=found)
-    await tx.run(ADD_WORDS, item=item, words=found)
+async def index_post(tx: Tx, item: int, text: str) -> None:
+    await tx.run(ADD_WORDS, item=item, words=as_keys(words(text)), lasting=True)
+
+
+async def index_heading(tx: Tx, item: int, old: str, new: str) -> None:
+    """Follows a change of a thread's title or status line. Words that a post has stay."""
+    before, after = words(old), words(new)
+    if before - after:
+        await tx.run(FORGET_PASSING_WORDS, item=item, words=as_keys(before - after))
+    if after - before:
+        await tx.run(ADD_WORDS, item=item, words=as_keys(after - before), lasting=False)
+
+
+async def catch_up(tx: Tx) -> float | None:
+    """One round of the duty that indexes what was posted under an older schema."""
+    for _ in range(_STEPS_AT_ONCE):
+        if not (thread := await tx.first(NEXT_UNINDEXED)):
+            tx.ring("indexed")
+            return None
+        posts = await tx.all(
+            POSTS_TO_INDEX, item=thread.item, after=thread.indexed_to, limit=_POSTS_AT_ONCE
+        )
+        found = set().union(*(words(post.text) for post in posts))
+        await tx.run(ADD_WORDS, item=thread.item, words=as_keys(found), lasting=True)
+        if len(posts) == _POSTS_AT_ONCE:
+            await tx.run(INDEXED_TO, item=thread.item, event=posts[-1].id)
+        else:
+            await index_heading(tx, thread.item, "", thread.status or "")
+            await tx.run(INDEXED_WHOLE, item=thread.item)
+        if len(found) > _MOST:
+            break
+    return 0.001
+
+
+async def is_whole(tx: Tx) -> bool:
+    """Whether every post is in the index. The topic that this watches rings when it is."""
+    tx.watch("indexed")
+    return not await tx.first(NEXT_UNINDEXED)
 
 
 async def filters(tx: Tx, asked: str | None) -> dict[str, str | None]:

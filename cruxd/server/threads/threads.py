@@ -28,7 +28,11 @@ class Thread(ThreadRow):
 
     def __post_init__(self) -> None:
         # `save` compares with these to keep the projects' counts and the search index up to date.
-        self.counted_in, self.indexed_title = self.open_in, self.title
+        self.counted_in, self.indexed = self.open_in, self.heading
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title or ''} {self.status or ''}"
 
     @property
     def open_in(self) -> str | None:
@@ -77,9 +81,9 @@ async def save(tx: Tx, thread: Thread) -> None:
         for project, more in ((thread.counted_in, -1), (thread.open_in, 1)):
             if project:
                 await tx.run(COUNT_OPEN, slug=project, more=more)
-    if thread.title != thread.indexed_title:
-        await search.index(tx, thread.id, thread.title, thread.text, again=True)
-    thread.counted_in, thread.indexed_title = thread.open_in, thread.title
+    if thread.heading != thread.indexed:
+        await search.index_heading(tx, thread.id, thread.indexed, thread.heading)
+    thread.counted_in, thread.indexed = thread.open_in, thread.heading
 
 
 async def create(
@@ -92,7 +96,7 @@ async def create(
         ADD_THREAD, project=project, state=state, title=title, line=line, filed=filed, text=text
     )
     thread = Thread(**vars(row))
-    await search.index(tx, thread.id, title, text)
+    await search.index_heading(tx, thread.id, "", thread.heading)
     await post(tx, thread, "pushed", actor, text, topic="items")
     return thread
 
@@ -145,6 +149,8 @@ async def post(
         run=run,
         text=text,
     )
+    if item:
+        await search.index_post(tx, item, text)
     tx.ring("events")
     tx.ring(f"events:{project}")
     return event
