@@ -31,6 +31,7 @@ class Outcome(BaseModel):
     ending: Ending
     cause: Cause | None = None
     push: bool = False
+    resumes_in: float | None = None  # seconds until cruxd resumes a run that died, if it will
     blocked: bool = False  # the thread has an open need
 
     report: str | None = None  # the worker's own words

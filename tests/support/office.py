@@ -11,7 +11,10 @@ from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Hub
 from cruxd.server.store import database_at
 
-NO_LIMITS = dict.fromkeys(Limits.model_fields, 0) | {"resume_after_quota": True}
+NO_LIMITS = dict.fromkeys(Limits.model_fields, 0) | {
+    "resume_after_quota": True,
+    "resume_after_crash": False,
+}
 
 
 class Office:

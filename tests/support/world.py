@@ -60,7 +60,12 @@ class World:
         self.config = {}
         self.configure(
             worker={"command": AGENT},
-            limits={"start_spacing": "0s", "starts_per_hour": 0, "failure_streak": 0},
+            limits={
+                "start_spacing": "0s",
+                "starts_per_hour": 0,
+                "failure_streak": 0,
+                "resume_after_crash": False,
+            },
             server={"database": fresh_database(self.state)},
         )
 

@@ -27,3 +27,4 @@ class Limits(Value):
     failure_streak: Number = 3
     unattended_usd_per_day: float = Field(default=50, ge=0)
     resume_after_quota: bool = True
+    resume_after_crash: bool = True

@@ -32,10 +32,15 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
 def headline(outcome: Outcome) -> str:
     """One line with none of the worker's words, for a status line or a notification."""
     if outcome.cause:
-        return f"worker died ({outcome.cause}): {_death(outcome, outcome.cause)[0]}"
+        then = "; it will be resumed" * (outcome.resumes_in is not None)
+        return f"worker died ({outcome.cause}): {what_happened(outcome)}{then}"
     if outcome.ending == "cancelled" and outcome.cancel:
         return f"worker cancelled by {outcome.cancel.actor}: {outcome.cancel.note}"
     return "worker reported" if outcome.ending == "reported" else "worker's report is partial"
+
+
+def what_happened(outcome: Outcome) -> str:
+    return _death(outcome, outcome.cause)[0] if outcome.cause else outcome.ending
 
 
 def resume_command(outcome: Outcome) -> str | None:
@@ -122,6 +127,9 @@ def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
         "again": f"run `cruxd spawn {outcome.item} --resume`" if resumable else afresh,
     }
     happened, advice = _DEATHS[cause]
+    if outcome.resumes_in is not None:
+        when = f"in {span(outcome.resumes_in)}" if outcome.resumes_in else "once the limit resets"
+        advice = f"It will be resumed {when}. `cruxd cancel {outcome.item}` prevents that."
     return happened.format_map(words), advice.format_map(words)
 
 

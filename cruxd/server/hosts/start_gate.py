@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from cruxd.agents import registry
+from cruxd.contract import resuming
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.system.text import span
@@ -105,13 +106,16 @@ def withdrawn(gate: StartGate, run: str) -> StartGate:
 def counts_against(outcome: Outcome) -> bool:
     if outcome.cause in ("quota", "auth"):
         return True
+    if outcome.resumes_in and resuming.crashed(outcome):
+        return False  # One kill can hit every run at once. The last try of each does count.
     failed = outcome.cause in ("silent", "error", "empty", "exit", "launch")
     return failed and (outcome.seconds or 0) < QUICK
 
 
 def ended(gate: StartGate, limits: Limits, outcome: Outcome, now: float) -> StartGate:
     on_trial = gate.trial == outcome.run
-    if outcome.ending == "cancelled" or outcome.cause == "lost":
+    excused = outcome.resumes_in and resuming.crashed(outcome)
+    if outcome.ending == "cancelled" or outcome.cause == "lost" or excused:
         return withdrawn(gate, outcome.run)
     probe = gate.probe == outcome.run
     if probe and not on_trial:  # the gate has been opened since

@@ -4,7 +4,8 @@ from cruxd.protocol.hosts.polling import Assignment, Offer
 from cruxd.server.hosts import hosts, probes, start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hub import fingerprint, new_token
-from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_RUN, UP_FOR_GRABS
+from cruxd.server.runs import unasked
+from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_PAUSE_ENDS, NEXT_RUN, UP_FOR_GRABS
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -32,7 +33,8 @@ async def fill(
             # If this transaction emptied the queue, a rollback would fill it again unnoticed.
             if not handed:
                 await _dismiss_lines(tx, host)
-            break
+            due = await tx.first(NEXT_PAUSE_ENDS)
+            return handed, due and due - tx.now
         if head.unattended and await hosts.over_cap(tx, offer):
             capped = True
             await _announce_cap(tx, host, limits.unattended_usd_per_day)
@@ -67,6 +69,10 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
     before = await tx.one(GET_RUN, id=run.resume_run) if run.resume_run else None
     session, spent = (before.session_id, before.total_cost_usd) if before else (None, None)
     thread = await threads.load(tx, run.item) if run.item else None
+    options = run.options
+    if run.origin and (left := await unasked.budget_left(tx, run)) is not None:
+        # A late note can add to the cost after this run was queued, and zero would mean no limit.
+        options = options.model_copy(update={"budget_usd": max(left, 0.000001)})
     token = new_token()
     await tx.run(
         HAND_OUT_RUN,
@@ -85,7 +91,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
         project=run.project,
         brief=run.brief,
         token=token,
-        options=run.options,
+        options=options,
         in_place=run.in_place,
         has_worktree=bool(thread and thread.branch),
         resume=session,

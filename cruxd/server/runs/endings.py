@@ -1,13 +1,11 @@
 """Ends a run on the server: one transaction for its note, its push and all that follows from it."""
 
-from dataclasses import replace
-
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.runs import notes
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.reactions import reactions
-from cruxd.server.runs import queue
+from cruxd.server.runs import queue, recovery
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
 from cruxd.server.runs.rows import (
     Placement,
@@ -19,8 +17,6 @@ from cruxd.server.threads.queries import CLOSE_NEEDS
 from cruxd.server.threads.threads import Thread
 from cruxd.server.threads.topics import QUIET
 from cruxd.system.text import one_line
-
-_QUOTA_RESUMES = 3
 
 
 async def stop(tx: Tx, run: Run, cancel: Cancel, *, abandon: bool = False) -> None:
@@ -46,6 +42,8 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
             "host": host and host.name,
         }
     )
+    if thread and host:
+        outcome = await recovery.foretell(tx, thread, run, outcome, host)
     await tx.run(
         END_RUN,
         id=run.id,
@@ -75,17 +73,8 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
         thread.answers_due = 0
     await queue.carry_on(tx, thread)
-    wanted = host and host.offer and host.offer.limits.resume_after_quota and in_incident
-    free = run.kind == "worker" and not (cancel or thread.closed or thread.run)
-    if outcome.cause == "quota" and wanted and free and run.resumes < _QUOTA_RESUMES:
-        await queue.go_on(
-            tx,
-            thread,
-            replace(run, session_id=outcome.session_id),
-            f"A usage limit interrupted you. Go on from where you were with:\n\n{run.brief}",
-            unattended=run.unattended,
-            resumes=run.resumes + 1,
-        )
+    if host:
+        await recovery.resume(tx, thread, run, outcome, host)
     await threads.save(tx, thread)
     await reactions.record_ending(tx, run)
 

@@ -17,7 +17,7 @@ from cruxd.protocol.runs.routes import (
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.runs import dispatch, endings, queue, reconciler
+from cruxd.server.runs import dispatch, endings, queue, reconciler, unasked
 from cruxd.server.runs.queries import (
     GET_RUN,
     LAST_CONVERSATION,
@@ -32,17 +32,6 @@ from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
-
-
-def count_spawn(thread: Thread, caller: Caller) -> None:
-    """Keeps an agent that spawns on every report from doing so for ever."""
-    thread.spawns = 0 if caller.kind == "human" else thread.spawns + 1
-    if thread.spawns > queue.SPAWNS_UNHEARD:
-        raise Refusal(
-            f"Agents have started {queue.SPAWNS_UNHEARD} runs on #{thread.id} since a human last "
-            f"spoke there.\nAsk for a decision with `crux need --item {thread.id} --kind decide`.",
-            "needs_human",
-        )
 
 
 async def _thread_for(tx: Tx, caller: Caller, op: Start) -> Thread:
@@ -73,7 +62,7 @@ async def _open(
             f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it.",
             "run_open",
         )
-    count_spawn(thread, caller)
+    unasked.count_request(thread, caller)
     last = None
     if op.resume:
         last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)

@@ -1,11 +1,12 @@
 -- name: add_run
 INSERT INTO runs (
     id, account, project, item, kind, actor, state, priority, unattended, foreground, after_item,
-    resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief
+    resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief,
+    origin, crashes, not_before
 ) VALUES (
     :id, :account, :project, :item, :kind, :actor, 'queued', :priority, :unattended, :foreground,
     :after_item, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
-    :brief
+    :brief, :origin, :crashes, :not_before
 ) RETURNING *;
 
 -- name: get_run
@@ -21,9 +22,21 @@ SELECT * FROM runs
 WHERE item = :item AND project = :project AND kind = 'worker' AND session_id IS NOT NULL
 ORDER BY seq DESC LIMIT 1;
 
+-- name: last_worker
+SELECT * FROM runs WHERE item = :item AND kind = 'worker' ORDER BY seq DESC LIMIT 1;
+
+-- name: spent_since
+SELECT coalesce(sum(cost_usd), 0) AS usd FROM runs
+WHERE item = :item AND coalesce(origin, id) = :origin;
+
+-- name: next_pause_ends
+SELECT not_before FROM runs
+WHERE account = :account AND state = 'queued' AND not_before IS NOT NULL AND not_before > :now
+ORDER BY not_before LIMIT 1;
+
 -- name: open_runs
 SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host, pinned, in_place,
-    checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
+    not_before, checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
     coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state
 FROM runs LEFT JOIN items ON items.id = runs.item
 WHERE runs.account = :account AND runs.state <> 'ended'
@@ -49,7 +62,7 @@ LEFT JOIN offers ON offers.account = :account AND offers.host = :host AND offers
 JOIN runs head ON head.seq = (
     SELECT seq FROM runs queued
     WHERE queued.account = :account AND queued.project = slug AND state = 'queued'
-        AND after_item IS NULL
+        AND after_item IS NULL AND coalesce(not_before, 0) <= :now
         AND (pinned = :host OR (pinned IS NULL AND offers.project IS NOT NULL))
         AND priority = 0 -- if leads_only
         AND NOT unattended -- if capped

@@ -1,5 +1,7 @@
 """Puts runs on the queue: new ones, conversations that go on, and runs that waited for another."""
 
+from typing import NamedTuple
+
 from cruxd.contract.outcome import Kind, Outcome
 from cruxd.protocol.base import new_id
 from cruxd.protocol.runs.operations import Options
@@ -21,8 +23,18 @@ from cruxd.server.threads.threads import Thread
 QUEUED, RUNNING = "queued", "worker running"
 # These are the priorities of runs. The lowest starts first.
 LEAD_FIRST, RESUMED_NEXT, IN_TURN = 0, 1, 2
-# Agents may start this many runs on one thread before a human must speak there.
-SPAWNS_UNHEARD = 3
+
+
+class Sequel(NamedTuple):
+    """How a run that nobody asked for follows on from the runs before it."""
+
+    origin: str | None = None
+    pause: float = 0
+    resumes: int = 0
+    crashes: int = 0
+
+
+_NO_SEQUEL = Sequel()
 
 
 async def enqueue(
@@ -36,7 +48,7 @@ async def enqueue(
     unattended: bool = False,
     in_place: bool = False,
     resume: Run | None = None,
-    resumes: int = 0,
+    sequel: Sequel = _NO_SEQUEL,
     host: str | None = None,
     after: int | None = None,
     inbox_to: int | None = None,
@@ -53,6 +65,7 @@ async def enqueue(
         host, in_place, checkout = resume.host, resume.in_place, resume.checkout
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
+    resumed = sequel.resumes or sequel.crashes
     run = await tx.one(
         ADD_RUN,
         id=foreground or new_id(),
@@ -60,12 +73,15 @@ async def enqueue(
         item=thread and thread.id,
         kind=kind,
         actor=actor or f"{kind}-{thread and thread.id}",
-        priority=LEAD_FIRST if kind == "lead" else RESUMED_NEXT if resumes else IN_TURN,
+        priority=LEAD_FIRST if kind == "lead" else RESUMED_NEXT if resumed else IN_TURN,
         unattended=unattended,
         foreground=bool(foreground),
         after_item=after,
         resume_run=resume and resume.id,
-        resumes=resumes,
+        resumes=sequel.resumes,
+        crashes=sequel.crashes,
+        origin=sequel.origin,
+        not_before=tx.now + sequel.pause if sequel.pause else None,
         inbox_to=inbox_to,
         in_place=in_place,
         checkout=checkout,
@@ -93,13 +109,13 @@ def outcome_of(run: Run) -> Outcome:
 
 
 async def go_on(
-    tx: Tx, thread: Thread, run: Run, news: str, *, unattended: bool, resumes: int = 0
-) -> None:
+    tx: Tx, thread: Thread, run: Run, news: str, *, unattended: bool, sequel: Sequel = _NO_SEQUEL
+) -> Run:
     """Continues a run's conversation, or starts its task again if it left none."""
     options, routed = run.options, run.project != thread.project
     # A conversation belongs to the folder in which it began, so it cannot move to another project.
     resumable = run.session_id is not None and not routed
-    await enqueue(
+    return await enqueue(
         tx,
         thread,
         news if resumable else f"{run.brief}\n\n{news}",
@@ -107,7 +123,7 @@ async def go_on(
         unattended=unattended,
         in_place=run.in_place,
         resume=run if resumable else None,
-        resumes=resumes,
+        sequel=sequel,
     )
 
 

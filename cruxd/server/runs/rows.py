@@ -25,6 +25,8 @@ class Run:
     after_item: int | None  # The thread that must report before it starts.
     resume_run: str | None  # The run whose conversation it continues.
     resumes: int  # How many times in a row its task has been resumed after a usage limit.
+    crashes: int  # How many times in a row its task has been resumed after a crash.
+    origin: str | None  # The run whose budget it shares, if nobody asked for this one.
     inbox_to: int | None  # The last event that a member's turn was told of.
     in_place: bool
     checkout: str | None
@@ -62,6 +64,7 @@ class OpenRun:
     in_place: bool
     checkout: str | None
     after_item: int | None
+    not_before: float | None
     unattended: bool
     flagged: bool
     cancel: Cancel | None

@@ -5,6 +5,7 @@ from collections import Counter
 from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.runs.rows import OpenRun
+from cruxd.system.text import span
 
 
 class WaitReasons:
@@ -24,6 +25,8 @@ class WaitReasons:
         """What holds a queued run, on the first host that could take it."""
         if run.after_item:
             return f"after #{run.after_item}, which must report with no open need"
+        if run.not_before and run.not_before > self._now:
+            return f"it resumes in {span(run.not_before - self._now)}"
         pinned, project = run.pinned, run.project
         host = self._fleet.get(pinned) if pinned else self._likeliest.get(project)
         if pinned and not host:

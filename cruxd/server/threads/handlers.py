@@ -51,7 +51,7 @@ _RESERVED = {
 async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
     """A human's word resets the bounds on agents, and a worker's word shows that it is alive."""
     if caller.kind == "human":
-        thread.spawns = 0
+        thread.human_spoke()
         await thread_limits.human_spoke(tx, thread.project)
     if caller.run and caller.run == thread.run:
         await tx.run(RUN_HEARD, id=caller.run)

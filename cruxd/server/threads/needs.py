@@ -6,8 +6,7 @@ from cruxd.protocol.threads.operations import Answer, Need, Needs
 from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.leads import members
-from cruxd.server.runs import queue
-from cruxd.server.runs.handlers import count_spawn
+from cruxd.server.runs import queue, unasked
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.handlers import hear
@@ -65,7 +64,7 @@ async def answer(tx: Tx, caller: Caller, op: Answer) -> NeedAnswered:
         thread.status = "answered"
     await hear(tx, thread, caller)
     if resuming:
-        count_spawn(thread, caller)
+        unasked.count_request(thread, caller)
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
     return {**thread.summary(), "need": asked.id, "kind": asked.kind, "resuming": resuming}

@@ -26,7 +26,8 @@ class ThreadRow:
     status: str | None
     line: str  # The start of the text stands in for a missing title.
     filed: bool  # A lead put the thread in this project.
-    spawns: int  # Agents have started this many runs since a human last spoke.
+    unasked: int  # This many runs have started without a human, since one last spoke.
+    spawns: int  # Agents asked for this many of those.
     host: str | None
     workdir: str | None
     branch: str | None

@@ -29,7 +29,7 @@ FROM items WHERE id = :id AND account = :account;
 -- name: save_thread
 UPDATE items SET project = :project, state = :state, title = :title, status = :status,
     filed = :filed, spawns = :spawns, host = :host, workdir = :workdir, branch = :branch,
-    base = :base, merged = :merged, updated_at = :now
+    unasked = :unasked, base = :base, merged = :merged, updated_at = :now
 WHERE id = :id;
 
 -- name: list_threads

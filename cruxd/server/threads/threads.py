@@ -54,6 +54,9 @@ class Thread(ThreadRow):
             )
         self.state = state
 
+    def human_spoke(self) -> None:
+        self.unasked = self.spawns = 0
+
     def summary(self) -> ThreadSummary:
         return ThreadSummary(
             id=self.id, project=self.project, state=self.state, title=self.title, status=self.status
