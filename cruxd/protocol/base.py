@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Protocol, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cruxd.protocol.accounts.routes import Role
+from cruxd.protocol.complaints import complaint
 from cruxd.protocol.wire import TEXT_LIMIT, R_co, Route
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean, one_line
@@ -93,8 +94,4 @@ def parse(operation: type[Op], fields: dict[str, Any]) -> Op:
     try:
         return operation.model_validate(fields)
     except ValidationError as invalid:
-        error = invalid.errors(include_input=False)[0]
-    place = ".".join(str(part) for part in error["loc"])[:100]
-    if error["type"] == "value_error":
-        raise Refusal(f"The {place} {error['msg'].removeprefix('Value error, ')}.", "invalid")
-    raise Refusal(f"{place}: {error['msg']}.", "invalid")
+        raise Refusal(complaint(invalid.errors(include_input=False)[0]), "invalid") from None

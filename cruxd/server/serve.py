@@ -25,6 +25,8 @@ from cruxd.system.files import publish
 log = structlog.get_logger()
 
 _USUAL_PORT = 7420
+# A browser sends the cookies of every app on this machine, whatever its port, in one header.
+_LONGEST_HEADER = 256 * 1024
 
 
 class Server:
@@ -139,7 +141,13 @@ class Server:
 
 async def _runner(app: web.Application) -> web.AppRunner:
     # Long polls are simply cut at shutdown, as a crash would cut them.
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.1,
+        max_field_size=_LONGEST_HEADER,
+    )
     await runner.setup()
     return runner
 

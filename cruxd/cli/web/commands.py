@@ -1,5 +1,7 @@
 """`web`: a sign-in link for the page."""
 
+import io
+import sys
 from urllib.parse import urlsplit
 
 import click
@@ -16,7 +18,7 @@ from cruxd.system.errors import Refusal
 @click.option("--sign-out", is_flag=True, help="Sign every browser out.")
 @arguments.as_json
 def web(port: int | None, off: bool, sign_out: bool, as_json: bool) -> None:
-    """Serve the page, and print a one-time sign-in link.
+    """Serve the page, and print a one-time sign-in link with its QR code.
 
     The listener is on loopback, and stays on across restarts until --off.
     """
@@ -40,6 +42,21 @@ def web(port: int | None, off: bool, sign_out: bool, as_json: bool) -> None:
     output.emit(as_json, {"url": url, "server": direct, "expires_in": link["expires_in"]}, url)
     if public and not remote_url():
         output.say(f"Or, on this machine: {direct}{link['path']}")
+    if not as_json:
+        _show_code(url)
+    if urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost"):
+        output.say("A phone can reach the page once `server.public_url` is set.")
+
+
+def _show_code(url: str) -> None:
+    """Draws the link for a phone's camera, on stderr so that stdout holds the link alone."""
+    import segno
+
+    # A camera needs dark on light, so a terminal is told both colours, whatever its theme.
+    start, end = ("\x1b[97;40m", "\x1b[0m") if sys.stderr.isatty() else ("", "")
+    drawing = io.StringIO()
+    segno.make_qr(url, error="l").terminal(drawing, compact=True)
+    sys.stderr.writelines(f"{start}{row}{end}\n" for row in drawing.getvalue().splitlines())
 
 
 def _withdraw(off: bool, sign_out: bool, as_json: bool) -> None:
