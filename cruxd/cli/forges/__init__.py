@@ -1,0 +1,1 @@
+"""Forges: a thread's pull request, and the issues that become threads."""
