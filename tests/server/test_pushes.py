@@ -2,15 +2,20 @@
 
 import json
 import signal
+import time
 from functools import partial
 
 import anyio
 import pytest
+from structlog.testing import capture_logs
 
-from cruxd.config import Config, Push
+from cruxd.config import Config, Push, Server
 from cruxd.protocol.accounts.operations import AddAccount
+from cruxd.protocol.threads.operations import Need, NewThread
 from cruxd.server.notifications import sending
 from cruxd.server.threads import threads
+from cruxd.system.notify import notify, seconds_asked
+from tests.support import ntfy
 from tests.support.receiver import Receiver
 from tests.support.world import until
 
@@ -116,3 +121,58 @@ async def test_removing_a_dead_target_lets_its_pushes_go(office, receiver, monke
         assert (await office.pushes())[0]["due_at"]
         office.config = Config()
     assert (await office.pushes())[0]["due_at"] is None
+
+
+async def test_real_ntfy_gets_one_push_that_opens_its_thread_beside_a_refused_topic(
+    office, tmp_path
+):
+    with ntfy.running(tmp_path) as server, capture_logs() as logged:
+        office.config = Config(
+            push=Push(urls=[server.url("phone", "SECRET")]),
+            server=Server(public_url="https://crux.example.org/"),
+        )
+        item = (await office.do(NewThread(project="web", text="Résumé ✓")))["id"]
+        await office.do(Need(item=item, kind="decide", question="Which?"))
+        await send(office)
+        [message] = server.messages()
+    assert message["title"] == "#1 Résumé ✓"
+    assert message["click"] == "https://crux.example.org/threads/1"
+    assert [event["cause"] for event in logged] == ["HTTP 403"] and "SECRET" not in str(logged)
+
+
+async def test_a_topic_that_is_down_neither_repeats_nor_delays_the_others(office, receiver):
+    url = f"ntfy://127.0.0.1:{receiver.server_port}/phone/down?mode=private"
+    office.config = Config(push=Push(urls=[url]))
+    receiver.refuses = lambda path, push: push["topic"] == "down"
+    await alert(office, "first")
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(send, office)
+        await anyio.to_thread.run_sync(until, lambda: len(receiver.tried) >= 3)
+        await alert(office, "second")
+        await anyio.to_thread.run_sync(until, lambda: "second" in titles(receiver, ""))
+        receiver.refuses = lambda path, push: False
+    got = sorted((push["topic"], push["title"]) for push in receiver.got(""))
+    assert got == [(topic, title) for topic in ("down", "phone") for title in ("first", "second")]
+
+
+async def test_a_target_that_asks_for_a_pause_gets_it(office, receiver, monkeypatch):
+    monkeypatch.setattr(sending, "_BACKOFF", (0,))
+    office.config = Config(push=Push(urls=[receiver.url("busy")]))
+    times, receiver.refusal = [], (429, {"Retry-After": "1"})
+    receiver.refuses = lambda path, push: times.append(time.monotonic()) or len(times) == 1
+    await alert(office, "first")
+    await alert(office, "second")
+    await send(office)
+    assert len(times) == 3 and times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("120", 120), ("Thu, 01 Jan 1970 00:02:00 GMT", 20), ("soon", 0), ("", 0), ("9" * 30, 21600)],
+)
+def test_retry_after_is_read_in_both_forms(header, seconds):
+    assert seconds_asked(header, now=100) == seconds
+
+
+def test_a_failure_names_its_cause_and_not_its_url():
+    assert notify(f"json://127.0.0.1:{ntfy.free_port()}/x", "a", "b").causes == ["ConnectionError"]

@@ -106,6 +106,14 @@ async def test_a_reap_rests_the_thread_and_leaves_its_run_open(office, host, fil
     assert (await office.do(Spawn(item=1)))["run"]
 
 
+async def test_a_reaped_worker_that_speaks_again_is_watched_again(office, job):
+    await settle(office, reap=True)
+    assert await flagged_after(office, LIMIT) == [1]
+    await worker_posts(office, job)
+    assert (await office.do(Show(item=1)))["state"] == "working"
+    assert await flagged_after(office, LIMIT) == [1]
+
+
 async def test_notify_pushes_once(office, job):
     await settle(office, notify=True)
     await flagged_after(office, LIMIT)

@@ -12,6 +12,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.refuses = lambda path, push: False
+        self.refusal = 500, {}
         self.tried, self._accepted = [], []
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -40,7 +41,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif not refused:
             self.server._accepted.append((path, push))
         with suppress(OSError):
-            self.send_response(500 if refused else 200)
+            status, headers = self.server.refusal if refused else (200, {})
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
 
     def log_message(self, *_):

@@ -118,7 +118,11 @@ def _target(answer: str, test_push: bool) -> str | None:
             "That is not an Apprise URL, such as pover://user@token, so it was not saved."
         )
     if test_push:
-        if not notify.notify(url, "cruxd", "This is where you will hear from cruxd."):
-            raise Refusal("The test push failed, so the URL was not saved. Check it, and retry.")
+        tried = notify.notify(url, "cruxd", "This is where you will hear from cruxd.")
+        if not tried.sent:
+            raise Refusal(
+                f"The test push failed ({tried.causes[0]}), so the URL was not saved.\n"
+                "Check it, and retry."
+            )
         output.say("A test push was sent.")
     return url

@@ -13,6 +13,7 @@ class Notification:
     item: int | None
     title: str
     body: str
+    reached: tuple[str, ...]  # These are fingerprints of whole URLs, and of single recipients.
     oldest: int  # This is the lowest id among all that the target is owed.
 
 

@@ -7,7 +7,7 @@ SELECT coalesce(max(id), 0) AS id FROM pushes WHERE account = :account AND due_a
 
 -- name: next_for_target
 -- The least tried notification goes first, so that one which a target refuses delays no other.
-SELECT id, item, title, body, min(id) OVER () AS oldest FROM pushes
+SELECT id, item, title, body, reached, min(id) OVER () AS oldest FROM pushes
 WHERE account = :account AND due_at IS NOT NULL AND reached NOT LIKE :target
 ORDER BY attempts, id LIMIT 1;
 

@@ -4,7 +4,7 @@ Every target goes at its own pace, in its own thread, so one that is dead or han
 """
 
 import json
-from collections import Counter
+from collections import defaultdict
 from functools import partial
 
 import anyio
@@ -24,7 +24,7 @@ from cruxd.server.notifications.queries import (
 )
 from cruxd.server.store import Tx
 from cruxd.server.store.database import Listener
-from cruxd.system.notify import notify
+from cruxd.system.notify import Attempt, notify
 
 log = structlog.get_logger()
 
@@ -38,36 +38,61 @@ async def targets(hub: Hub, tx: Tx) -> list[str]:
     return [*dict.fromkeys([*own, *(await tx.one(GET_ACCOUNT)).push_urls])]
 
 
+class _Pace:
+    """When one target may next be tried. A new notification does not wait for an older one."""
+
+    def __init__(self) -> None:
+        self.busy = False
+        self._held_until = 0.0
+        self._failures: dict[
+            int, tuple[int, float]
+        ] = {}  # For each id: how many, and the next try.
+
+    def wait(self, notification: Notification) -> float:
+        _, due = self._failures.get(notification.id, (0, 0))
+        return max(due, self._held_until) - anyio.current_time()
+
+    def failed(self, notification: Notification, retry_after: float) -> None:
+        count, _ = self._failures.get(notification.id, (0, 0))
+        pause = _BACKOFF[min(count, len(_BACKOFF) - 1)]
+        self._failures[notification.id] = count + 1, anyio.current_time() + pause
+        self._held_until = anyio.current_time() + retry_after
+
+
 async def send_due(hub: Hub, account: int, listener: Listener) -> float | None:
     """Returns when every target has every notification, or when another server is sending them."""
-    busy: set[str] = set()
-    failures: Counter[str] = Counter()
+    paces: defaultdict[str, _Pace] = defaultdict(_Pace)
 
     async def attend(url: str, notification: Notification, number: int) -> None:
-        if await _send(hub, account, url, notification):
-            del failures[url]
-        else:  # A URL is a secret, so the log names the target by its number.
-            log.warning("push_failed", item=notification.item, account=account, target=number)
-            await anyio.sleep(_BACKOFF[min(failures[url], len(_BACKOFF) - 1)])
-            failures[url] += 1
-        busy.remove(url)
+        attempt = await _send(hub, account, url, notification)
+        if not attempt.sent:  # A URL is a secret, so the log names the target by its number.
+            cause = ", ".join(dict.fromkeys(attempt.causes))
+            about = {"item": notification.item, "account": account, "target": number}
+            log.warning("push_failed", **about, cause=cause)
+            paces[url].failed(notification, attempt.retry_after)
+        paces[url].busy = False
         listener.ring()
 
     async with anyio.create_task_group() as tasks:
         while True:
-            # Copy this before the read, or a target that finishes meanwhile gets a duplicate.
-            occupied = set(busy)
+            # Note this before the read, or a target that finishes meanwhile gets a duplicate.
+            busy = {url for url, pace in paces.items() if pace.busy}
             owed = await hub.db.transact(account, partial(_owed, hub), listener=listener)
             if owed is None:
                 return _LEASE / 4
             if not owed:
                 tasks.cancel_scope.cancel()  # Any task still running serves a removed target.
                 break
+            sleep = _LEASE / 4
             for number, (url, notification) in enumerate(owed.items(), 1):
-                if notification and url not in occupied:
-                    busy.add(url)
+                if not notification or url in busy:
+                    continue
+                if (wait := paces[url].wait(notification)) > 0:
+                    sleep = min(sleep, wait)
+                else:
+                    paces[url].busy = True
                     tasks.start_soon(attend, url, notification, number)
-            await listener.wait(_LEASE / 4)
+            await listener.wait(sleep)
     return None
 
 
@@ -87,25 +112,25 @@ async def _owed(hub: Hub, tx: Tx) -> dict[str, Notification | None] | None:
     return owed if waiting else {}
 
 
-async def _send(hub: Hub, account: int, url: str, notification: Notification) -> bool:
-    body = notification.body
-    if (public_url := hub.config().server.public_url) and notification.item:
-        body += f"\n{public_url.rstrip('/')}/threads/{notification.item}"
+async def _send(hub: Hub, account: int, url: str, notification: Notification) -> Attempt:
+    body, link = notification.body, None
+    if public_url := hub.config().server.public_url:
+        link = public_url.rstrip("/") + "/"
+        if notification.item:
+            link += f"threads/{notification.item}"
+            body += f"\n{link}"
+    send = partial(notify, url, notification.title, body, link, notification.reached)
     # A target may hang, so it must not take a thread from the shared pool that saves outcomes.
-    own = anyio.CapacityLimiter(1)
-    sent = await run_sync(
-        notify, url, notification.title, body, abandon_on_cancel=True, limiter=own
-    )
+    attempt = await run_sync(send, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    # If one of a URL's recipients has it, the owner has been told, and a refusal can be let go.
+    settled = attempt.sent or (attempt.refused and attempt.reached)
 
     async def record(tx: Tx) -> None:
-        if not sent:
-            return await tx.run(COUNT_FAILURE, id=notification.id)
+        if not settled:
+            await tx.run(COUNT_FAILURE, id=notification.id)
         reached = json.loads(await tx.one(TARGETS_REACHED, id=notification.id))
-        await tx.run(
-            SET_TARGETS_REACHED,
-            id=notification.id,
-            reached=json.dumps([*reached, fingerprint(url)]),
-        )
+        reached += [fingerprint(url)] if settled else attempt.reached
+        await tx.run(SET_TARGETS_REACHED, id=notification.id, reached=json.dumps(reached))
 
     await hub.db.transact(account, record)
-    return sent
+    return attempt

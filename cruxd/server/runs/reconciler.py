@@ -22,10 +22,12 @@ _HEAD_START = 60
 _UP_SINCE: WeakKeyDictionary[Hub, float] = WeakKeyDictionary()
 
 
-def take_back_status(thread: threads.Thread) -> None:
-    """Replaces the status line that says a worker is silent, once it has been heard from."""
+def heard_from(thread: threads.Thread) -> None:
+    """Undoes a flag of silence, so that a reaped worker which has spoken is watched again."""
     if thread.status and thread.status.startswith(_SILENT):
         thread.status = queue.RUNNING
+    if not (thread.closed or thread.open_needs):
+        thread.move("accept")
 
 
 async def reconcile(tx: Tx, *, dry_run: bool = False) -> list[SilentRun]:

@@ -55,7 +55,7 @@ async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
         await thread_limits.human_spoke(tx, thread.project)
     if caller.run and caller.run == thread.run:
         await tx.run(RUN_HEARD, id=caller.run)
-        reconciler.take_back_status(thread)
+        reconciler.heard_from(thread)
 
 
 async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:
