@@ -33,6 +33,83 @@ class Patch(TypedDict):
     cut: bool
 
 
+class ChangedFile(TypedDict):
+    """One file of a diff. `added` and `removed` count lines, and are null if it is binary or huge.
+
+    `guarded` marks a test or a CI file. `patch` is given only for `by_file`, and is null for a file
+    that is large, generated or past the limit: ask for that one by its `path`.
+    """
+
+    path: str
+    old_path: str | None
+    status: Literal["added", "deleted", "modified", "renamed"]
+    added: int | None
+    removed: int | None
+    generated: bool
+    guarded: Literal["test", "ci"] | None
+    patch: str | None
+
+
+class ForeignCommit(TypedDict):
+    """A commit that a merge would bring in, and that the thread did not make. `item` made it."""
+
+    commit: str
+    author: str
+    subject: str
+    item: int | None
+
+
+class Review(Patch):
+    """What merging the commit `head` would add to the branch `into`.
+
+    There are three exceptions, in none of which a merge would add anything. If `merged` is true, it
+    is what the thread did add. If `conflicts` names files, it is the thread's own side. If
+    `uncommitted` is true, it includes files as they are in the worktree. `left_out` names untracked
+    files that neither this nor a merge includes. `more_files` counts those that `files` lacks.
+    """
+
+    head: str
+    into: str | None
+    merged: bool
+    uncommitted: bool
+    conflicts: list[str]
+    left_out: list[str]
+    foreign: list[ForeignCommit]
+    files: list[ChangedFile]
+    more_files: int
+
+
+class Landing(TypedDict):
+    """What came of one thread in a merge. `status` is null until that is known.
+
+    `refused` and `skipped` mean that it was not tried, and `detail` says why. `sent_back` says that
+    its worker has been given the failure or the conflict to mend.
+    """
+
+    item: int
+    branch: str
+    status: Literal["merged", "already", "conflict", "failed", "refused", "skipped"] | None
+    into: str | None
+    head: str | None
+    commit: str | None
+    detail: str
+    tested: bool
+    sent_back: bool
+    closed: bool
+
+
+class MergeJob(TypedDict):
+    """A merge of one or more threads. Until it is `done`, `progress` says what it is doing."""
+
+    errand: str
+    at: float
+    done: bool
+    progress: str
+    results: list[Landing]
+
+
+MERGE_MANY = Route[MergeJob]("POST /api/merges")
+MERGES = Route[list[MergeJob]]("GET /api/merges")
 DIFF = Route[Patch]("POST /api/items/{item}/diff")
 OPEN_AMONG = Route[list[int]]("POST /api/items/open")
 MERGE = Route[MergeResult]("POST /api/items/{item}/merge")
