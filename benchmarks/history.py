@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 from itertools import accumulate
 
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from cruxd.server.threads import search
 
 _FILL = """
@@ -66,7 +66,7 @@ COMMIT;
 
 def fill(path, threads):
     """All of them closed. Every text has the word "the", and that of thread 1 "needle" too."""
-    sqlite.migrate(path, sqlite.SCRIPTS)
+    sqlite_file.migrate(path, sqlite_file.SCRIPTS)
     chance = random.Random(1)
     vocabulary = [f"w{rank}x" for rank in range(1, 20_000)]
     weights = list(accumulate(1 / rank for rank in range(1, 20_000)))

@@ -63,6 +63,7 @@ class Project(Worker):
 
 class Push(Closed):
     urls: list[str] = Field(default_factory=list)
+    heartbeat: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
 
 
 class Exec(Closed):
@@ -81,6 +82,11 @@ class Server(Closed):
     listen: str | None = None
     public_url: Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")] | None = None
     database: str | None = None
+
+    def sqlite_file(self) -> Path | None:
+        """The database's file, unless it is in PostgreSQL."""
+        location = self.database or str(paths.database_file())
+        return None if "://" in location else paths.typed(location)
 
 
 class Host(Closed):

@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 import structlog
 
-from cruxd import __version__, logs
+from cruxd import __version__, heartbeat, logs
 from cruxd.config import LiveConfig
 from cruxd.host import link
 from cruxd.host.runs.folder import open_runs
@@ -39,7 +39,7 @@ def run_daemon(idle_exit: float | None = None) -> None:
 def run_server(listen: str | None, database: str | None) -> None:
     async def server(state: Path, config: LiveConfig) -> None:
         async with serving(state, config, listen, database):
-            await _until_stopped("server")
+            await _until_stopped("server", config)
 
     _run(server)
 
@@ -70,8 +70,10 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
             host.recover(folders)
             tasks.start_soon(host.take_work)
             if idle_exit:
-                tasks.start_soon(_exit_when_idle, host, server, idle_exit, tasks.cancel_scope)
-            await _until_stopped("daemon")
+                tasks.start_soon(
+                    _exit_when_idle, host, server, config, idle_exit, tasks.cancel_scope
+                )
+            await _until_stopped("daemon", config)
             tasks.cancel_scope.cancel()  # the workers go on; the next daemon adopts them
 
 
@@ -86,7 +88,7 @@ async def _vouch_for_host(server: Server, host_id: str) -> None:
         await server.hub.db.transact(FIRST_ACCOUNT, seen)
 
 
-async def _until_stopped(role: str) -> None:
+async def _until_stopped(role: str, config: LiveConfig) -> None:
     async def reassure(interval: float) -> None:
         while True:
             systemd.notify("WATCHDOG=1")
@@ -97,6 +99,7 @@ async def _until_stopped(role: str) -> None:
             gc.freeze()  # what was imported stays, so no collection need walk it again
             systemd.notify("READY=1")
             log.info(f"{role}_ready", version=__version__)
+            tasks.start_soon(heartbeat.keep_beating, config)
             if seconds := systemd.watchdog_seconds():
                 tasks.start_soon(reassure, seconds / 3)
             received = await anext(signals)
@@ -105,11 +108,12 @@ async def _until_stopped(role: str) -> None:
 
 
 async def _exit_when_idle(
-    host: Host, server: Server | None, seconds: float, scope: anyio.CancelScope
+    host: Host, server: Server | None, config: LiveConfig, seconds: float, scope: anyio.CancelScope
 ) -> None:
     while (left := host.busy_at + seconds - time.monotonic()) > 0:
         await anyio.sleep(min(left, seconds / 10))
-        if host.holding or (server and await server.is_needed()):
+        # A daemon that merely went idle must not set off the dead man's switch.
+        if host.holding or config().push.heartbeat or (server and await server.is_needed()):
             host.busy_at = time.monotonic()
     log.info("daemon_idle")
     scope.cancel()

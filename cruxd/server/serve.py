@@ -17,9 +17,10 @@ from cruxd.server.accounts.handlers import ensure_first
 from cruxd.server.accounts.queries import ANYTHING_PENDING
 from cruxd.server.hub import NO_ACCOUNT, Hub
 from cruxd.server.store import database_at
+from cruxd.server.store.database import HIGHEST_THREAD
 from cruxd.server.web import app as page
 from cruxd.system import identity, paths
-from cruxd.system.errors import Refusal
+from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import publish
 
 log = structlog.get_logger()
@@ -157,11 +158,17 @@ async def serving(
     state: Path, config: Callable[[], Config], listen: str | None, database: str | None
 ) -> AsyncIterator[Server]:
     settings = config().server
-    db = database_at(database or settings.database or str(state / "crux.db"))
+    db = database_at(database or settings.database or str(paths.database_file()))
     async with AsyncExitStack() as stack:
         stack.enter_context(identity.sole(state, "server"))
         await stack.enter_async_context(db.open())
-        await db.transact(NO_ACCOUNT, ensure_first)
+        db.numbering.keep_in(state / "highest-thread")
+        try:
+            await db.transact(NO_ACCOUNT, ensure_first)
+            db.numbering.note(await db.transact(NO_ACCOUNT, lambda tx: tx.one(HIGHEST_THREAD)))
+        except Unreachable:
+            if not db.ruined:  # A ruined one is served, so that every caller is told the way back.
+                raise
         server = Server(
             Hub(db, config, identity.folder_id(state), features.HANDLERS),
             state,

@@ -34,6 +34,10 @@ def state_dir() -> Path:
     return _base("XDG_STATE_HOME", ".local/state") / "crux"
 
 
+def database_file() -> Path:
+    return state_dir() / "crux.db"
+
+
 def writable_state_dir() -> Path:
     state = state_dir()
     try:

@@ -8,7 +8,7 @@ import pytest
 from cruxd.protocol.accounts.operations import AddAccount
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Need, NewThread
-from cruxd.server.store import postgres, postgres_at, sqlite
+from cruxd.server.store import postgres, postgres_at, sqlite_file
 from cruxd.server.store.copy import copy
 from cruxd.system.errors import Refusal
 from tests.support.office import opened
@@ -50,8 +50,8 @@ async def test_every_row_of_every_table_arrives_and_new_ids_follow_on(source, ur
     more = "CREATE TABLE a_later_one (item BIGINT REFERENCES items, flag BOOLEAN);"
     ours = postgres.migrations
     monkeypatch.setattr(postgres, "migrations", lambda serial: [*ours(serial), more])
-    monkeypatch.setattr(sqlite, "SCRIPTS", [*sqlite.SCRIPTS, more + "\n"])
-    sqlite.migrate(source, sqlite.SCRIPTS)
+    monkeypatch.setattr(sqlite_file, "SCRIPTS", [*sqlite_file.SCRIPTS, more + "\n"])
+    sqlite_file.migrate(source, sqlite_file.SCRIPTS)
     edit(
         source,
         "INSERT INTO a_later_one SELECT 1, nullif(a.id % 3, 2) FROM events a, events b, "

@@ -12,7 +12,7 @@ from cruxd.protocol.threads.operations import List, NewThread, Tail
 from cruxd.server.accounts.queries import ALL_ACCOUNTS
 from cruxd.server.hub import OPERATOR
 from cruxd.server.store import database_at, postgres
-from cruxd.server.store.sqlite import SCRIPTS
+from cruxd.server.store.sqlite_file import SCRIPTS
 from cruxd.server.threads.queries import ADD_PROJECT, PROJECT_SLUGS
 from cruxd.system.errors import Refusal, Unreachable
 from tests.support.databases import CLUSTER

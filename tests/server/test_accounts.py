@@ -16,7 +16,7 @@ from cruxd.server import api
 from cruxd.server.features import HANDLERS
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from cruxd.system.errors import Refusal
 
 CANARY = "canary"
@@ -94,7 +94,7 @@ def request_for(operation, owned):
 async def first_accounts_rows(office):
     """Its own, and whatever refers to its thread."""
     rows = {"accounts": await office.sql("SELECT * FROM accounts WHERE id = 1")}
-    for table in re.findall(r"CREATE TABLE (\w+)", "".join(sqlite.SCRIPTS)):
+    for table in re.findall(r"CREATE TABLE (\w+)", "".join(sqlite_file.SCRIPTS)):
         found = await office.sql(f"SELECT * FROM {table}")
         rows[f"in {table}"] = [r for r in found if 1 in (r.get("account"), r.get("item"))]
     return rows

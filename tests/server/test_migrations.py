@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from cruxd.protocol.threads.operations import NewThread, Show
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from tests.support.office import opened
 
 
@@ -24,8 +24,10 @@ async def path(tmp_path):
 
 
 async def test_a_start_backs_up_and_then_migrates(path, monkeypatch):
-    version = len(sqlite.SCRIPTS)
-    monkeypatch.setattr(sqlite, "SCRIPTS", [*sqlite.SCRIPTS, "CREATE TABLE later (x TEXT);"])
+    version = len(sqlite_file.SCRIPTS)
+    monkeypatch.setattr(
+        sqlite_file, "SCRIPTS", [*sqlite_file.SCRIPTS, "CREATE TABLE later (x TEXT);"]
+    )
     for _ in range(2):
         async with opened(str(path)) as office:
             assert (await office.do(Show(item=1)))["text"] == "Keep me."
@@ -39,15 +41,17 @@ async def test_a_start_backs_up_and_then_migrates(path, monkeypatch):
 
 async def test_a_migration_that_fails_halfway_changes_nothing(path):
     with pytest.raises(sqlite3.Error):
-        sqlite.migrate(path, [*sqlite.SCRIPTS, "UPDATE items SET text = 'lost';", "NONSENSE;"])
+        sqlite_file.migrate(
+            path, [*sqlite_file.SCRIPTS, "UPDATE items SET text = 'lost';", "NONSENSE;"]
+        )
     assert ask(path, "SELECT text FROM items") == [("Keep me.",)]
-    assert ask(path, "PRAGMA user_version") == [(len(sqlite.SCRIPTS),)]
+    assert ask(path, "PRAGMA user_version") == [(len(sqlite_file.SCRIPTS),)]
 
 
 async def test_with_no_backup_there_is_no_migration(path):
-    path.with_name(f"crux.db.v{len(sqlite.SCRIPTS)}.backup").mkdir()
+    path.with_name(f"crux.db.v{len(sqlite_file.SCRIPTS)}.backup").mkdir()
     with pytest.raises(OSError):
-        sqlite.migrate(path, [*sqlite.SCRIPTS, "UPDATE items SET text = 'lost';"])
+        sqlite_file.migrate(path, [*sqlite_file.SCRIPTS, "UPDATE items SET text = 'lost';"])
     assert ask(path, "SELECT text FROM items") == [("Keep me.",)]
 
 

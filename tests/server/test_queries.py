@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import cruxd
-from cruxd.server.store import sql, sqlite
+from cruxd.server.store import sql, sqlite_file
 from cruxd.server.store.postgres import Postgres, positional
 
 SOURCE = "\n".join(path.read_text() for path in Path(cruxd.__file__).parent.rglob("*.py"))
@@ -75,7 +75,7 @@ def test_no_query_walks_the_history_of_an_account_or_a_project():
         r"(?: \(account=\?(?: AND project=\?)?\))?"
     )
     with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript("\n".join(sqlite.SCRIPTS))
+        db.executescript("\n".join(sqlite_file.SCRIPTS))
         partial = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql LIKE '%WHERE%'"
         small = {name for [name] in db.execute(partial)}
         walks = {

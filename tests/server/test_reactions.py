@@ -11,7 +11,7 @@ from cruxd.protocol.changes.operations import ReviewChange
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.server.changes import changes, turns
 from cruxd.server.reactions.reactions import Reactor
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from cruxd.system.errors import Refusal
 from tests.support.databases import fresh_database
 from tests.support.office import opened
@@ -117,10 +117,10 @@ async def test_a_failure_holds_back_only_that_reactor_on_that_thread(office):
 
 def test_the_migration_has_existing_changes_followed():
     with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript("\n".join(sqlite.SCRIPTS[:6]))
+        db.executescript("\n".join(sqlite_file.SCRIPTS[:6]))
         db.execute(
             "INSERT INTO changes (item, account, slug, live, ready, progress_at, gates, tasks) "
             "VALUES (7, 1, 'fix', TRUE, TRUE, 0, '[]', '[]')"
         )
-        db.executescript(sqlite.SCRIPTS[6])
+        db.executescript(sqlite_file.SCRIPTS[6])
         assert db.execute("SELECT * FROM followers").fetchall() == [(7, turns.REACTOR.name)]

@@ -19,7 +19,7 @@ from cruxd.protocol.threads.operations import (
     NewThread,
     Projects,
 )
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from cruxd.server.threads import search
 from cruxd.system.errors import Refusal
 
@@ -147,7 +147,7 @@ async def test_what_died_is_listed_until_it_runs_again(office):
 def test_the_posts_of_a_released_store_are_found_once_it_is_migrated(world):
     world.state.mkdir(0o700, parents=True)
     path = world.state / "released.db"
-    sqlite.migrate(path, sqlite.SCRIPTS[:6])
+    sqlite_file.migrate(path, sqlite_file.SCRIPTS[:6])
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("INSERT INTO accounts VALUES (1, 'default', 240, FALSE, FALSE, '[]')")
         for item in range(1, 61):

@@ -33,7 +33,7 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         path = self.path.strip("/")
-        push = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        push = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         refused = path == "hangs" or self.server.refuses(path, push)
         self.server.tried.append(path)
         if path == "hangs":
@@ -46,6 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
+
+    do_GET = do_POST
 
     def log_message(self, *_):
         pass

@@ -3,6 +3,7 @@
 import click
 
 from cruxd.cli.common import api, arguments, output, waiting
+from cruxd.cli.runs import undelivered
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import (
     Awaited,
@@ -87,6 +88,7 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
 @arguments.as_json
 def ps(as_json: bool) -> None:
     """List the open runs, and why each queued one waits."""
+    undelivered.warn()
     runs = api.ask(routes.PS)
     if as_json:
         return output.emit(True, runs, "")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.cli.runs import undelivered
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import (
     DigestList,
@@ -30,6 +31,7 @@ _LISTS: dict[DigestList, tuple[str, str]] = {
 @arguments.as_json
 def digest(since: float, push: bool, as_json: bool) -> None:
     """Show what needs you, what died, what reported, and the spend."""
+    undelivered.warn()
     page = api.ask(routes.PUSH_DIGEST if push else routes.DIGEST, since=since)
     if as_json:
         return output.emit(True, page, "")

@@ -10,6 +10,7 @@ import click
 
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.common.ondemand import ensure_daemon
+from cruxd.cli.setup import database_checks
 from cruxd.config import Config, check_gate_files, load_config
 from cruxd.host.setup.doctor import Check, of_workers
 from cruxd.protocol.accounts import routes
@@ -59,7 +60,9 @@ def _checks() -> Iterator[Check]:
         yield _push(config)
     except (Refusal, Unreachable) as trouble:
         yield _failed("server", trouble)
-    yield _witness()
+    yield from database_checks.of_file(config)
+    yield from database_checks.of_runs(state)
+    yield _witness(config)
     yield from _daemon(state, config)
     yield from of_workers(state, config, identity.daemon_environment(state) or os.environ)
     yield _disk(state)
@@ -78,11 +81,13 @@ def _push(config: Config) -> Check:
     return Check("push", "warn", "nobody is told when a worker dies or needs you", fix)
 
 
-def _witness() -> Check:
+def _witness(config: Config) -> Check:
+    if config.push.heartbeat:
+        return Check("witness", "ok", "the daemon calls push.heartbeat each minute")
     detail = "the server must be on another machine to notice that this one has died"
     if remote_url():
         return Check("witness", "note", detail)
-    fix = "For an independent witness, run `cruxd server` on another machine and set CRUX_API_URL."
+    fix = "To hear of a power cut, set push.heartbeat, or run `cruxd server` on another machine."
     return Check("witness", "note", "the server is on this machine, and dies with it", fix)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import asyncpg
 
-from cruxd.server.store import postgres, sqlite
+from cruxd.server.store import postgres, sqlite_file
 from cruxd.system.errors import Refusal
 
 _BATCH = 500  # rows, any of which may hold a megabyte or two
@@ -53,7 +53,7 @@ def _alone_with(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(_exclusive(path)) as source:
             if source.execute("PRAGMA user_version").fetchone() == (0,):
                 raise Refusal(f"{path} is not a cruxd database. Name the right one with --from.")
-        sqlite.migrate(path, sqlite.SCRIPTS)
+        sqlite_file.migrate(path, sqlite_file.SCRIPTS)
         with closing(_exclusive(path)) as source:
             yield source
     except sqlite3.Error as error:

@@ -12,12 +12,15 @@ from typing import Any, TypeVar
 
 import anyio
 
+from cruxd.server.store.numbering import Numbering
 from cruxd.server.store.sql import Columns, Query
 from cruxd.server.store.wakeups import Listener as Listener
 from cruxd.server.store.wakeups import Wakeups
 
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Columns]]]
 T = TypeVar("T")
+
+HIGHEST_THREAD = Query("highest_thread", "SELECT coalesce(max(id), 0) FROM items", int)
 
 
 class Tx:
@@ -32,6 +35,7 @@ class Tx:
         self.account = account
         self.now = db.clock() if db.clock else now
         self.rung: set[str] = set()
+        self.newest_thread = 0
 
     async def all(self, query: Query[T], /, **arguments: Any) -> list[T]:
         arguments |= {"account": self.account, "now": self.now}
@@ -47,6 +51,15 @@ class Tx:
 
     async def run(self, statement: Query[Any], /, **arguments: Any) -> None:
         await self.all(statement, **arguments)
+
+    async def add_thread(self, insert: Query[T], /, **arguments: Any) -> T:
+        """Runs the query that adds a thread, whose `:number` is null unless numbers were lost."""
+        used, number = self._db.numbering.highest, None
+        if await self.one(HIGHEST_THREAD) < used:
+            number = await self._db.number_after(self, used)
+        row = await self.one(insert, number=number, **arguments)
+        self.newest_thread = await self.one(HIGHEST_THREAD)
+        return row
 
     def watch(self, topic: str) -> None:
         """Call this before reading, so that no commit can fall between the read and the wait."""
@@ -71,6 +84,8 @@ class Database(Wakeups, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.clock: Callable[[], float] | None = None  # A test's, in place of the engine's.
+        self.numbering = Numbering()
+        self.ruined: str | None = None  # Why it is unusable until a restart, and the way back.
         self._running: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
@@ -86,6 +101,10 @@ class Database(Wakeups, ABC):
         listener: Listener | None,
     ) -> T:
         """Commits and wakes, or rolls back. A fault of the engine is raised as Unreachable."""
+
+    async def number_after(self, tx: Tx, used: int) -> int | None:
+        """Skips the thread numbers up to `used`. Returns the next, or None if the engine picks."""
+        return used + 1
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -106,11 +125,25 @@ class Database(Wakeups, ABC):
     ) -> T:
         # The transaction runs in a task of its own, because aiohttp cancels a handler whose client
         # hangs up, and a cancel scope's shield is no defence against that.
-        task = asyncio.create_task(self._transact(account, work, writes, listener))
+        task = asyncio.create_task(self._transact_and_note(account, work, writes, listener))
         self._running.add(task)
         task.add_done_callback(self._finished)
         await asyncio.wait([task])
         return task.result()
+
+    async def _transact_and_note(
+        self,
+        account: int,
+        work: Callable[[Tx], Awaitable[T]],
+        writes: bool,
+        listener: Listener | None,
+    ) -> T:
+        async def numbered(tx: Tx) -> tuple[T, int]:
+            return await work(tx), tx.newest_thread
+
+        result, newest_thread = await self._transact(account, numbered, writes, listener)
+        self.numbering.note(newest_thread)
+        return result
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)

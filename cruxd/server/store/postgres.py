@@ -11,13 +11,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any
+from urllib.parse import parse_qsl
 
 import anyio
 import asyncpg
 import structlog
 
 from cruxd.server.store.database import Database, Listener, T, Tx
-from cruxd.server.store.sql import Columns, check_version, migrations
+from cruxd.server.store.sql import Columns, Query, check_version, migrations
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal, Unreachable
 
@@ -25,6 +26,9 @@ log = structlog.get_logger()
 
 PATIENCE = 10.0  # seconds for which a server may hold a lock and say nothing
 _CONNECTIONS = 8
+_POOLED_LOOK = 2  # Behind a pooler, another server's commit is noticed within this many seconds.
+# These tune libpq or another client. asyncpg would send them to the server, which refuses them.
+_CLIENT_OPTIONS = ("connect_timeout", "keepalives", "tcp_user_timeout", "pgbouncer")
 _LOCKS = 0x63727578  # "crux": the first half of each lock's key. The account is the second.
 _SCHEMA_LOCK = 2**31 - 1
 # The SQLSTATEs that blame the database's condition, and not the query.
@@ -41,6 +45,12 @@ _EVICT = f"""
         AND database = datid AND datname = current_database() AND wait_event_type = 'Client'
         AND state_change < clock_timestamp() - make_interval(secs => $2)
 """
+_SKIP_NUMBERS = Query(
+    "skip_numbers",
+    """SELECT setval(numbers, greatest(:used, nextval(numbers) - 1))
+    FROM pg_get_serial_sequence('items', 'id') AS numbers""",
+    int,
+)
 _TOKEN = re.compile(r"--.*|'[^']*'|(?<!:):([a-z_]\w*)")
 
 
@@ -48,28 +58,28 @@ class Postgres(Database):
     def __init__(self, url: str) -> None:
         super().__init__()
         self.name = _without_secrets(url)
-        self._url = url
+        self._url, self._connect_timeout = _for_asyncpg(url)
+        self._pooled = True  # This is the safe guess until a connection has shown otherwise.
         # This marks the server's own NOTIFY messages, so that it can ignore them.
         self._signature = os.urandom(8).hex()
         self._turns: dict[int, asyncio.Lock] = {}
 
+    async def number_after(self, tx: Tx, used: int) -> None:
+        await tx.run(_SKIP_NUMBERS, used=used)
+
     async def connect(self, **options: Any) -> asyncpg.Connection:
-        settings = {
-            "application_name": "cruxd",
-            "jit": "off",
-            "lock_timeout": f"{PATIENCE / 2}s",
-            "idle_in_transaction_session_timeout": f"{PATIENCE * 6}s",
-            "tcp_keepalives_idle": "60",
-        }
         connection = await asyncpg.connect(
             self._url,
-            timeout=PATIENCE,
-            server_settings=settings,
-            statement_cache_size=1024,
+            timeout=self._connect_timeout,
+            server_settings={"application_name": "cruxd"},  # A pooler would refuse any other.
+            # Behind a pooler, the next transaction may not find a statement that this one prepared.
+            statement_cache_size=0 if self._pooled else 1024,
             # A plan made for an empty table scans it, and would be kept while the table filled.
             max_cached_statement_lifetime=5,
             **options,
         )
+        if not self._pooled:
+            await connection.execute("SET tcp_keepalives_idle = 60")
         # sum() of integers is `numeric`, which would arrive as a Decimal that JSON cannot hold.
         await connection.set_type_codec(
             "numeric", schema="pg_catalog", encoder=str, decoder=_number
@@ -104,6 +114,9 @@ class Postgres(Database):
     async def _connected(self) -> AsyncIterator[None]:
         async with self.session() as connection:
             await migrate(connection, self.name)
+            # A pooler such as PgBouncer gives its client a process id that it has made up.
+            backend = await connection.fetchval("SELECT pg_backend_pid()")
+            self._pooled = backend != connection.get_server_pid()
             await connection.execute("COMMIT")
         self._pool = await asyncpg.create_pool(
             min_size=0,
@@ -136,7 +149,7 @@ class Postgres(Database):
         # The snapshot is older than anything that `work` goes on to watch.
         with self.catching_up(listener) if listener else nullcontext():
             async with self._borrowed() as connection:
-                await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                await connection.execute(_begin("REPEATABLE READ READ ONLY"))
                 now = await connection.fetchval(_NOW)
                 result = await work(Tx(self, partial(_execute, connection), account, now, listener))
                 await connection.execute("COMMIT")
@@ -188,6 +201,9 @@ class Postgres(Database):
 
     async def _relay(self) -> None:
         """Passes on the other servers' wake-ups, for as long as this one runs."""
+        while self._pooled:  # No session lasts long enough to LISTEN, so everyone looks again.
+            await asyncio.sleep(_POOLED_LOOK)
+            self.wake_everyone()
         while True:
             with suppress(*_FAULTS):
                 connection = await self.connect(command_timeout=PATIENCE)
@@ -213,11 +229,20 @@ class Postgres(Database):
             await connection.execute("SELECT 1")  # A broken connection shows only when it is used.
 
 
+def _begin(isolation: str) -> str:
+    """Settings are made for each transaction, because a pooler keeps none for a session."""
+    return (
+        f"BEGIN ISOLATION LEVEL {isolation}; SET LOCAL jit = off; "
+        f"SET LOCAL lock_timeout = '{PATIENCE / 2}s'; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE * 6}s'"
+    )
+
+
 async def begin(connection: asyncpg.Connection, lock: int) -> float:
     """Opens a transaction that holds a lock, and returns the time at which it got it."""
     while True:
         # Each statement must see all that the lock's last holder committed.
-        await connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        await connection.execute(_begin("READ COMMITTED"))
         try:
             return float(await connection.fetchval(_LOCK, lock))
         except asyncpg.LockNotAvailableError:
@@ -275,6 +300,17 @@ _MALFORMED = (
     "The database's URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/NAME,\n"
     "with any of @ / ? # in the password percent-encoded, or put the password in ~/.pgpass."
 )
+
+
+def _for_asyncpg(url: str) -> tuple[str, float]:
+    """The URL without the options that asyncpg does not know, and the time allowed to connect."""
+    address, _, query = url.partition("?")
+    options = query.split("&") if query else []
+    timeout = dict(parse_qsl(query)).get("connect_timeout", "0")
+    if not timeout.isdecimal():
+        raise Refusal("connect_timeout, in the database's URL, must be a whole number of seconds.")
+    kept = "&".join(option for option in options if not option.startswith(_CLIENT_OPTIONS))
+    return f"{address}?{kept}" if kept else address, int(timeout) or PATIENCE
 
 
 def _without_secrets(url: str) -> str:

@@ -22,31 +22,35 @@ batch is no longer the open one, and only check whether it failed.
 A transaction sees the uncommitted writes of those before it in the batch. For that reason no
 transaction returns until the batch that was open during its turn is on disk, even if it only read.
 The same rule makes it safe to wake watchers before the commit: whatever they read, they cannot
-act on it until it is durable. An exception is the one thing that does not wait. Its transaction
-wrote nothing, so it is raised at once.
+act on it until it is durable. A refusal waits too, because it may cite a write that the batch then
+loses.
 
 If the commit fails, or SQLite reports a fault such as a full disk, the whole batch is rolled back
 and every member raises Unreachable. No caller had been told of success, so each can try again.
+
+When the file goes bad
+----------------------
+The file can be damaged, deleted or replaced while it is open. Each transaction looks for that
+before it begins, and each batch after its commit. From then on every transaction raises Unreachable
+with the cause and the way back, so hosts keep their outcomes. The daemon stays up for its workers.
 """
 
 import asyncio
-import os
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
 import anyio
 
+from cruxd.server.store import sqlite_file
 from cruxd.server.store.database import Database, Listener, T, Tx
-from cruxd.server.store.sql import Columns, check_version, migrations
+from cruxd.server.store.sql import Columns
 from cruxd.system.errors import Refusal, Unreachable
-from cruxd.system.files import locked, write
 
-SCRIPTS = migrations("INTEGER PRIMARY KEY")
 _PATIENCE = 10
 
 
@@ -65,10 +69,17 @@ class Sqlite(Database):
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
-        try:
-            migrate(self.path, SCRIPTS)
-        except (sqlite3.Error, OSError) as error:
-            raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
+        async with AsyncExitStack() as stack:
+            try:
+                sqlite_file.migrate(self.path, sqlite_file.SCRIPTS)
+                await self._connect(stack)
+            except (sqlite3.Error, OSError) as error:
+                if not sqlite_file.is_damage(error):
+                    raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
+                self.ruined = sqlite_file.damaged(self.path, error)
+            yield
+
+    async def _connect(self, stack: AsyncExitStack) -> None:
         self._db = sqlite3.connect(
             self.path,
             isolation_level=None,
@@ -78,12 +89,35 @@ class Sqlite(Database):
         )
         self._db.row_factory = sqlite3.Row
         self._thread = await aiosqlite.Connection(lambda: self._db, iter_chunk_size=64)
-        try:
-            await self._thread.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
-            yield
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self._thread.close()
+        stack.push_async_callback(self._close)
+        await self._thread.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        self._others_commits = self._data_version()
+        self._files = sqlite_file.OpenFiles(self.path)
+        stack.push_async_callback(self._examine)  # It may have been deleted since the last look.
+
+    async def _close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._thread.close()
+
+    def _data_version(self) -> int:
+        """A number that changes whenever another connection has committed."""
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    async def _examine(self) -> None:
+        """Sets `ruined` if the file is no longer the database that this connection opened."""
+        if self.ruined:
+            return
+        with anyio.CancelScope(shield=True):
+            if not self._files.are_in_place():
+                self._lose_batch("it was deleted or replaced")
+                self.ruined = await anyio.to_thread.run_sync(self._files.rescue, self._db)
+            elif not self._batch and self._files.were_written():
+                # Another server may write the file. Anything else, such as `cp`, may have torn it.
+                before, self._others_commits = self._others_commits, self._data_version()
+                if before == self._others_commits:
+                    self._db.execute("PRAGMA shrink_memory")  # The cache would hide the damage.
+                    if finding := await anyio.to_thread.run_sync(sqlite_file.damage_in, self._db):
+                        self.ruined = sqlite_file.damaged(self.path, finding)
 
     async def _execute(self, sql: str, arguments: dict[str, Any]) -> list[Columns]:
         return [dict(row) for row in self._db.execute(sql, arguments)]
@@ -106,18 +140,32 @@ class Sqlite(Database):
         writes: bool,
         listener: Listener | None,
     ) -> T:
+        refusal = None
         try:
             async with self._turn:
+                await self._examine()
+                if self.ruined:
+                    raise Unreachable(self.ruined)
                 if writes:
                     await self._begin()
                 tx = Tx(self, self._execute, account, time.time(), listener)
-                result = await (self._within_batch(work, tx) if writes else work(tx))
+                try:
+                    result = await (self._within_batch(work, tx) if writes else work(tx))
+                    self.wake(tx.rung)
+                except Refusal as raised:
+                    refusal = raised
                 batch = self._batch
-            self.wake(tx.rung)
-            if batch:  # a reader too may have seen what is not yet on disk
+            if batch:  # A reader or a refusal too may have seen what is not yet on disk.
                 await self._commit(batch)
-        except sqlite3.OperationalError as error:
-            raise Unreachable(f"The database {self.path} failed: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            if sqlite_file.is_damage(error):
+                self.ruined = sqlite_file.damaged(self.path, error)
+            elif not isinstance(error, sqlite3.OperationalError):
+                raise  # The query is at fault, and not the database.
+            failed = f"The database {self.path} failed: {error}."
+            raise Unreachable(self.ruined or failed) from error
+        if refusal:
+            raise refusal
         return result
 
     async def _within_batch(self, work: Callable[[Tx], Awaitable[T]], tx: Tx) -> T:
@@ -128,12 +176,12 @@ class Sqlite(Database):
             self._db.execute("RELEASE work")
             if self._db.total_changes != changes:
                 self._batch = self._batch or _Batch()
-        except sqlite3.OperationalError as error:  # SQLite may have rolled everything back
-            self._lose_batch(error)
-            raise
-        except BaseException:
-            self._db.execute("ROLLBACK TO work")
-            self._db.execute("RELEASE work")
+        except BaseException as error:
+            if isinstance(error, sqlite3.OperationalError) or sqlite_file.is_damage(error):
+                self._lose_batch(error)  # SQLite may have rolled everything back already.
+            else:
+                self._db.execute("ROLLBACK TO work")
+                self._db.execute("RELEASE work")
             raise
         finally:
             if not self._batch:
@@ -152,32 +200,14 @@ class Sqlite(Database):
                     self._batch = None
                 except sqlite3.Error as error:
                     self._lose_batch(error)
+                self._files.were_written()  # Our own commit may have been a checkpoint.
+                await self._examine()
+                batch.error = batch.error or self.ruined
         if batch.error:
             raise sqlite3.OperationalError(batch.error)
 
-    def _lose_batch(self, error: sqlite3.Error) -> None:
+    def _lose_batch(self, error: object) -> None:
         if self._batch:
             self._batch.error = str(error)
         self._batch = None
         self._db.rollback()
-
-
-def migrate(path: Path, scripts: list[str]) -> None:
-    """Brings the file up to date in one transaction, after a backup."""
-    os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))  # its journal inherits the mode
-    with (
-        locked(path.with_name(f"{path.name}.flock"), patience=60),
-        closing(sqlite3.connect(path, isolation_level=None)) as db,
-    ):
-        [version] = db.execute("PRAGMA user_version").fetchone()
-        check_version(str(path), version, len(scripts))
-        if version == len(scripts):
-            return
-        if version:
-            backup = path.with_name(f"{path.name}.v{version}.backup")
-            write(backup, b"")
-            with closing(sqlite3.connect(backup)) as copy:
-                db.backup(copy)
-        db.execute("PRAGMA journal_mode=WAL")
-        pending = "\n".join(scripts[version:])
-        db.executescript(f"BEGIN IMMEDIATE; {pending}\nPRAGMA user_version={len(scripts)}; COMMIT")

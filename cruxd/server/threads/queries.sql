@@ -12,8 +12,13 @@ ON CONFLICT (account, slug) DO UPDATE SET open = projects.open + :more;
 SELECT slug FROM projects WHERE account = :account ORDER BY slug;
 
 -- name: add_thread
-INSERT INTO items (account, project, state, title, line, filed, created_at, updated_at, text)
-VALUES (:account, :project, :state, :title, :line, :filed, :now, :now, :text) RETURNING *;
+INSERT INTO items (
+    id, -- if number
+    account, project, state, title, line, filed, created_at, updated_at, text
+) VALUES (
+    :number, -- if number
+    :account, :project, :state, :title, :line, :filed, :now, :now, :text
+) RETURNING *;
 
 -- name: get_thread
 SELECT *,

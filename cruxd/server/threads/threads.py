@@ -95,7 +95,7 @@ async def create(
     await tx.run(COUNT_OPEN, slug=project, more=1)
     state = "acknowledged" if filed else "idle"
     line = one_line(text, 200)
-    row = await tx.one(
+    row = await tx.add_thread(
         ADD_THREAD, project=project, state=state, title=title, line=line, filed=filed, text=text
     )
     thread = Thread(**vars(row))

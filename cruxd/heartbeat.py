@@ -1,0 +1,35 @@
+"""Calls `push.heartbeat` each minute, so that a service elsewhere notices if this machine stops."""
+
+from collections.abc import Callable
+
+import aiohttp
+import anyio
+import structlog
+
+from cruxd.config import Config
+
+log = structlog.get_logger()
+
+INTERVAL = 60
+_PATIENCE = 20
+
+
+async def keep_beating(config: Callable[[], Config]) -> None:
+    while True:
+        due = anyio.current_time() + INTERVAL
+        if (url := config().push.heartbeat) and (cause := await _failure_of(url)):
+            log.warning("heartbeat_failed", cause=cause)
+        await anyio.sleep_until(due)
+
+
+async def _failure_of(url: str) -> str | None:
+    """Why the call failed, if it did. The URL is a secret, so an error's text is left out."""
+    timeout = aiohttp.ClientTimeout(total=_PATIENCE)
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
+            session.get(url) as response,
+        ):
+            return None if response.ok else f"HTTP {response.status}"
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        return type(error).__name__
