@@ -7,3 +7,4 @@ Cause = Literal[
     "silent", "error", "empty", "exit", "timeout", "launch", "lost", "auth", "quota", "limit", "oom"
 ]
 Kind = Literal["worker", "lead", "crew", "review"]
+SenderKind = Literal["human", "agent", "cruxd", "forge"]  # Whom a message is really from.

@@ -23,6 +23,10 @@ class Cancel(BaseModel):
     note: str
 
 
+# This is the note of a cancel that only stops a turn, so that the next one hears a message.
+INTERRUPTED = "interrupted, to hear a message"
+
+
 class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -42,6 +46,7 @@ class Outcome(BaseModel):
     denied: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()  # credentials that the daemon had and did not pass on
     cancel: Cancel | None = None  # also when the cancel lost to another ending
+    heard: tuple[int, ...] = ()  # the messages that are known to have reached the model
 
     exit_code: int | None = None
     seconds: float | None = None
@@ -50,6 +55,7 @@ class Outcome(BaseModel):
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
     session_id: str | None = None
+    transcript: bool = False  # the conversation was on its host's disk when the run ended
     resets_at: float | None = None
 
     host: str | None = None

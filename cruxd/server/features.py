@@ -9,6 +9,7 @@ from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
 from cruxd.server.leads import handlers as leads
+from cruxd.server.messages import handlers as messages
 from cruxd.server.runs import digest, logs
 from cruxd.server.runs import handlers as runs
 from cruxd.server.threads import handlers as threads
@@ -20,6 +21,7 @@ HANDLERS = by_operation(
         *threads.HANDLERS,
         *needs.HANDLERS,
         *tail.HANDLERS,
+        *messages.HANDLERS,
         *runs.HANDLERS,
         *digest.HANDLERS,
         *logs.HANDLERS,

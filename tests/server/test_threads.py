@@ -106,7 +106,7 @@ async def test_an_answer_resumes_the_asker_once_its_run_has_ended(office, item, 
     assert (await row(office, item))[0] == "working" and not await host.take()
     await host.end(job)
     [again] = await host.take()
-    assert again.resume == host.session(job) and "Blue." in again.brief
+    assert again.resume == host.session(job) and [x.text for x in again.letters] == ["Blue."]
     assert (await office.do(Await(item=item, run=job.run)))["ending"] == "reported"
 
 

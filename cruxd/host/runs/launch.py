@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project
-from cruxd.contract import access, brief
+from cruxd.contract import access, brief, letters
 from cruxd.host.branches import project_setup, worktrees
 from cruxd.host.leads import briefs
 from cruxd.host.runs import environment
@@ -91,7 +91,10 @@ def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
     if job.kind == "lead":
         return f"{_lead_brief(state, config, job, place.workdir)}\n\n{job.brief}"
     if job.kind in access.EDITORS and job.item is not None:
-        return brief.wrap(job.brief, job.item, worktree=place.branch is not None)
+        told = (letters.whole(letter, job.run, ()) for letter in job.letters)
+        return brief.wrap(
+            "\n\n".join([job.brief, *told]), job.item, worktree=place.branch is not None
+        )
     return job.brief
 
 

@@ -2,10 +2,12 @@
 
 from pydantic import Field
 
+from cruxd.contract.letters import Letter
 from cruxd.contract.outcome import Cancel, Kind, Outcome
 from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
 from cruxd.protocol.hosts import routes
 from cruxd.protocol.hosts.limits import Limits
+from cruxd.protocol.messages.mail import Enclosure, Mail
 from cruxd.protocol.runs.operations import Options, Start
 
 
@@ -33,6 +35,9 @@ class Assignment(Value):
     resume: Word | None = None  # the session to continue
     resume_run: Id | None = None  # that session's last run, whose folder says where it ran
     spent: float = 0  # what that conversation has cost so far
+    afresh: str | None = None  # what a new conversation needs first, if that one has expired
+    letters: tuple[Letter, ...] = ()  # the thread's waiting messages, which go in the brief
+    files: tuple[Enclosure, ...] = ()  # all of the thread's attachments
 
 
 class Errand(Value):
@@ -57,6 +62,7 @@ class Work(Value):
     stop: tuple[Held, ...] = ()
     missing: tuple[Held, ...] = ()  # not among those that the host said it holds
     errands: tuple[Errand, ...] = ()
+    mail: tuple[Mail, ...] = ()
 
 
 class TakeWork(Operation):
@@ -66,7 +72,7 @@ class TakeWork(Operation):
     host: Id
     turn: int = Field(description="From the last reply. A stale poll changes nothing.")
     offer: Offer
-    holding: tuple[Id, ...] = Field(description="Its runs and its errands.")
+    holding: tuple[Id, ...] = Field(description="Its runs, its errands and its mail.")
     stopping: tuple[Id, ...] = ()
     wait: Wait = 0
 

@@ -17,6 +17,7 @@ from cruxd.protocol.base import (
     Wait,
     Word,
 )
+from cruxd.protocol.messages.operations import Attach
 from cruxd.protocol.runs import routes
 
 
@@ -46,6 +47,7 @@ class Start(Signed):
         default=False, description="Work in the project's checkout, not a worktree."
     )
     options: Options = Field(default_factory=Options)
+    attach: Attach = ()
 
 
 class Spawn(Start):

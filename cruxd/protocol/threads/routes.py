@@ -42,6 +42,26 @@ class Post(TypedDict):
     text: str
 
 
+class MarkedPost(Post):
+    """A post. `message` says whether a worker has heard it, and is null if none is meant to."""
+
+    message: Literal["waiting", "heard"] | None
+
+
+class AttachedFile(TypedDict):
+    """An attachment. `size` is in bytes."""
+
+    id: str
+    name: str
+    size: int
+
+
+class ShownPost(MarkedPost):
+    """A post, with the files that came with it."""
+
+    attachments: list[AttachedFile]
+
+
 class Question(TypedDict):
     """A need that is waiting for its answer. `need` is its id, and `actor` raised it."""
 
@@ -62,7 +82,7 @@ class ThreadPage(ThreadSummary):
     created_at: float
     updated_at: float
     needs: list[Question]
-    activities: list[Post]
+    activities: list[ShownPost]
     older: bool
 
 

@@ -15,7 +15,11 @@ from cruxd.server.changes.queries import STOP_LOOP
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.leads import members
 from cruxd.server.leads.queries import REMOVE_MEMBER
+from cruxd.server.messages import sending
+from cruxd.server.messages.sending import Sender
+from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
+from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
 
 
@@ -46,9 +50,14 @@ async def assign(tx: Tx, caller: Caller, op: SwarmAssign) -> ChangeReply:
 async def nudge(tx: Tx, caller: Caller, op: SwarmNudge) -> Nudged:
     member = await roster.crew_member(tx, op.agent)
     sender = await roster.require_authority(tx, caller, member.project)
-    message = await members.message(
-        tx, members.Address(member.project, member.name), sender, op.text
-    )
+    row = await members.find(tx, member.name)
+    if row and row.run and (item := (await tx.one(GET_RUN, id=row.run)).item):
+        # The member is in the middle of a turn, so the inbox of that turn's thread is quicker.
+        thread, by = await threads.load(tx, item), Sender(sender, Sender.of(caller).kind)
+        message, _ = await sending.send(tx, thread, by, op.text, topic="messages", member=row.name)
+    else:
+        to = members.Address(member.project, member.name)
+        message = await members.message(tx, to, sender, op.text)
     return {**replies.member(member), "message": message}
 
 

@@ -1,6 +1,6 @@
 """The reaction of a change to the end of one of its runs."""
 
-from cruxd.contract.outcome import Outcome
+from cruxd.contract.outcome import INTERRUPTED, Outcome
 from cruxd.server.changes import changes, reviews
 from cruxd.server.changes.queries import CLAIM_HEARTBEAT, STOP_LOOP
 from cruxd.server.reactions.reactions import Reactor
@@ -18,7 +18,8 @@ async def _ended(tx: Tx, run: Run, outcome: Outcome) -> None:
     elif claim and claim.agent == run.actor and claim.claimed_at <= run.created_at:
         if outcome.ending in ("reported", "unreadable"):
             await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=1)
-        if outcome.cancel:  # whoever stopped this turn does not want another
+        if outcome.cancel and outcome.cancel.note != INTERRUPTED:
+            # Whoever stopped this turn does not want another.
             await tx.run(STOP_LOOP, item=change.item)
 
 

@@ -37,6 +37,7 @@ from cruxd.server.hosts import errands, hosts, start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hosts.queries import ADD_OFFER, HOST_SEEN, WITHDRAW_OFFERS
 from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.messages import inbox
 from cruxd.server.runs import dispatch, endings, queue
 from cruxd.server.runs.queries import GET_RUN, HELD_RUNS, LET_GO_OF_RUN, RUN_STARTED, TAKE_BACK_RUN
 from cruxd.server.runs.rows import HeldRun
@@ -72,6 +73,7 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Dumped | Pending[Du
         stop=tuple(_held(run) for run in held if run.cancel and run.id not in op.stopping),
         missing=tuple(_held(run) for run in held if run.id not in holding),
         errands=tuple(e for e in await errands.waiting_for(tx, host.id) if e.id not in holding),
+        mail=await inbox.mail_for(tx, host.id, holding) if held else (),
     )
     reply = work.model_dump(mode="json")
     return Pending(reply, recheck) if work == Work(turn=op.turn) else reply
@@ -100,7 +102,7 @@ async def _take_back(tx: Tx, host: Host, held: HeldRun) -> None:
         return await tx.run(LET_GO_OF_RUN, id=held.id, cost_usd=None)
     host.gate = start_gate.withdrawn(host.gate, run.id)
     if run.cancel:
-        return await endings.stop(tx, run, run.cancel)
+        return await endings.end_cancelled(tx, run, run.cancel)
     return queue.announce(tx, run)
 
 
@@ -113,6 +115,8 @@ async def started(tx: Tx, caller: Caller, op: Started) -> Received:
             thread.status = queue.RUNNING
         await threads.save(tx, thread)
         tx.ring("runs")
+        if thread.unheard:
+            tx.ring(f"host:{run.host}")
     return {}
 
 

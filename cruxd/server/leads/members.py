@@ -7,7 +7,7 @@ inbox moves on only when a turn has reported, so an event may be seen twice and 
 import json
 from typing import NamedTuple
 
-from cruxd.contract.outcome import Outcome
+from cruxd.contract.outcome import INTERRUPTED, Outcome
 from cruxd.protocol.changes.names import MemberKind
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Options
@@ -166,12 +166,13 @@ async def turn_ended(tx: Tx, run: Run, outcome: Outcome, *, in_incident: bool) -
         return  # it was removed during its turn
     if run.kind == "crew":
         tx.ring("coordinator")
-    called_off = run.kind == "crew" and outcome.cancel
+    interrupted = outcome.cancel and outcome.cancel.note == INTERRUPTED
+    called_off = run.kind == "crew" and outcome.cancel and not interrupted
     if outcome.ending in ("reported", "unreadable") or called_off:
         member.inbox_at = max(run.inbox_to or 0, member.inbox_at)
         member.failures, member.retry_at = 0, 0
     elif outcome.ending == "cancelled":
-        member.retry_at = tx.now + _BACKOFF[0]
+        member.retry_at = 0 if interrupted else tx.now + _BACKOFF[0]
     elif outcome.cause != "quota":  # after a usage limit, the start gate delays the next turn
         member.retry_at = tx.now + _BACKOFF[min(member.failures, len(_BACKOFF) - 1)]
         member.failures += 1

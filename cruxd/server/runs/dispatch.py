@@ -4,6 +4,7 @@ from cruxd.protocol.hosts.polling import Assignment, Offer
 from cruxd.server.hosts import hosts, probes, start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hub import fingerprint, new_token
+from cruxd.server.messages import attachments, inbox, recap
 from cruxd.server.runs import unasked
 from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_PAUSE_ENDS, NEXT_RUN, UP_FOR_GRABS
 from cruxd.server.runs.rows import Run
@@ -73,6 +74,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
     if run.origin and (left := await unasked.budget_left(tx, run)) is not None:
         # A late note can add to the cost after this run was queued, and zero would mean no limit.
         options = options.model_copy(update={"budget_usd": max(left, 0.000001)})
+    may_have_expired = before and before.outcome and before.outcome.transcript
     token = new_token()
     await tx.run(
         HAND_OUT_RUN,
@@ -97,4 +99,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
         resume=session,
         resume_run=run.resume_run,
         spent=spent or 0,
+        afresh=await recap.brief(tx, thread) if thread and may_have_expired else None,
+        letters=await inbox.for_brief(tx, run) if thread and thread.unheard else (),
+        files=await attachments.enclosures(tx, thread.id) if thread else (),
     )

@@ -4,6 +4,7 @@ from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.runs import notes
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.leads import members
+from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
 from cruxd.server.runs import queue, recovery
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
@@ -13,7 +14,6 @@ from cruxd.server.runs.rows import (
 )
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.queries import CLOSE_NEEDS
 from cruxd.server.threads.threads import Thread
 from cruxd.server.threads.topics import QUIET
 from cruxd.system.text import one_line
@@ -22,10 +22,17 @@ from cruxd.system.text import one_line
 async def stop(tx: Tx, run: Run, cancel: Cancel, *, abandon: bool = False) -> None:
     """A queued or abandoned run ends here. Any other is left to its host, which knows the truth."""
     await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())
+    if run.item:  # Whoever stops a run does not want its thread to go on by itself.
+        await inbox.hush(tx, run.item)
     tx.ring(f"host:{run.host}")
     if run.state == "queued" or abandon:
-        outcome = Outcome(run=run.id, ending="cancelled", cancel=cancel, session_id=run.session_id)
-        await end(tx, run, outcome, abandoned=run.held)
+        await end_cancelled(tx, run, cancel)
+
+
+async def end_cancelled(tx: Tx, run: Run, cancel: Cancel) -> None:
+    """Ends a cancelled run that no host will give an outcome for."""
+    outcome = Outcome(run=run.id, ending="cancelled", cancel=cancel, session_id=run.session_id)
+    await end(tx, run, outcome, abandoned=run.held)
 
 
 async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) -> None:
@@ -69,12 +76,11 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     if outcome.push and not in_incident:
         await threads.alert(tx, thread, notes.headline(outcome))
 
-    if cancel:  # whoever stopped this run does not want it going on by itself
-        await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
-        thread.answers_due = 0
-    await queue.carry_on(tx, thread)
+    await inbox.run_ended(tx, thread, run, outcome)
     if host:
         await recovery.resume(tx, thread, run, outcome, host)
+    await sending.wake_up(tx, thread)
+    await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
     await reactions.record_ending(tx, run)
 

@@ -17,6 +17,7 @@ from cruxd.protocol.runs.routes import (
 from cruxd.server.hosts import hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.messages import attachments
 from cruxd.server.runs import dispatch, endings, queue, reconciler, unasked
 from cruxd.server.runs.queries import (
     GET_RUN,
@@ -83,7 +84,8 @@ async def _open(
     thread.title, thread.status = op.title or thread.title, op.status or thread.status
     await threads.save(tx, thread)
     text = op.brief or ("resuming" if last else "spawned a worker")
-    await threads.post(tx, thread, "spawned", actor, text, run=run.id)
+    event = await threads.post(tx, thread, "spawned", actor, text, run=run.id)
+    await attachments.attach(tx, thread.id, event, op.attach)
     return run
 
 

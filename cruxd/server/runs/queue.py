@@ -5,18 +5,16 @@ from typing import NamedTuple
 from cruxd.contract.outcome import Kind, Outcome
 from cruxd.protocol.base import new_id
 from cruxd.protocol.runs.operations import Options
+from cruxd.server.messages import recap
 from cruxd.server.runs.queries import (
     ADD_RUN,
     GET_RUN,
-    LAST_CONVERSATION,
     LATEST_RUN,
     RELEASE_RUN,
     RUNS_WAITING_FOR,
 )
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
-from cruxd.server.threads import threads
-from cruxd.server.threads.queries import CLOSE_NEEDS, NEEDS_OF
 from cruxd.server.threads.threads import Thread
 
 # A thread's status line is one of these, unless whoever asked for the run gave another.
@@ -115,10 +113,13 @@ async def go_on(
     options, routed = run.options, run.project != thread.project
     # A conversation belongs to the folder in which it began, so it cannot move to another project.
     resumable = run.session_id is not None and not routed
+    if not resumable:
+        task = await recap.brief(tx, thread) if routed or run.resume_run else run.brief
+        news = f"{task}\n\n{news}"
     return await enqueue(
         tx,
         thread,
-        news if resumable else f"{run.brief}\n\n{news}",
+        news,
         options.model_copy(update={"base": None}) if routed else options,
         unattended=unattended,
         in_place=run.in_place,
@@ -129,20 +130,7 @@ async def go_on(
 
 async def carry_on(tx: Tx, thread: Thread) -> None:
     """Starts what was waiting for this thread to have no open run. The caller saves it."""
-    if thread.run:
-        return
-    if thread.answers_due and not thread.closed:
-        needs = await tx.all(NEEDS_OF, item=thread.id, state="resuming")
-        await tx.run(CLOSE_NEEDS, item=thread.id, state="resuming")
-        news = "\n\n".join(
-            f"You asked: {need.question}\n\n{need.answered_by} answered: {need.answer}"
-            for need in needs
-        )
-        asker = await tx.one(GET_RUN, id=needs[-1].run)
-        latest = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
-        await go_on(tx, thread, latest or asker, news, unattended=thread.spawns > 0)
-        await threads.post(tx, thread, "spawned", "supervisor", "resuming", run=thread.run)
-    elif thread.dependants and not thread.open_needs:
+    if thread.dependants and not (thread.run or thread.open_needs):
         await _release_dependants(tx, thread)
 
 

@@ -2,6 +2,7 @@
 
 from cruxd.contract.outcome import Cancel
 from cruxd.server.changes import changes, claims
+from cruxd.server.messages import inbox
 from cruxd.server.runs import endings, queue
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
@@ -19,7 +20,8 @@ async def close(
         return
     thread.status = status or thread.state
     await threads.save(tx, thread)
-    await tx.run(CLOSE_NEEDS, item=thread.id, state=None)
+    await tx.run(CLOSE_NEEDS, item=thread.id)
+    await inbox.hush(tx, thread.id)
     await threads.post(tx, thread, thread.state, actor, note or thread.status, topic="items")
     if thread.run:
         cancel = Cancel(actor=actor, note=note or f"the thread is {thread.state}")

@@ -25,6 +25,8 @@ from cruxd.protocol.threads.routes import (
 )
 from cruxd.server.changes import handlers as change_handlers
 from cruxd.server.hub import Caller, Handler, Pending
+from cruxd.server.messages import attachments, inbox
+from cruxd.server.messages.queries import Sender
 from cruxd.server.runs import endings, reconciler
 from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, RUN_HEARD
 from cruxd.server.store import Tx
@@ -100,7 +102,7 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
         "needs": [need.as_question() for need in needs],
-        "activities": latest[: op.limit][::-1],
+        "activities": await attachments.added_to(tx, op.item, latest[: op.limit][::-1]),
         "older": len(latest) > op.limit,
     }
 
@@ -136,6 +138,8 @@ async def activity(tx: Tx, caller: Caller, op: Activity) -> Posted:
             "Name a thread with --item, or, if there is no status line, a project.", "invalid"
         )
     event = await threads.post(tx, on, op.type, caller.name, op.text, run=caller.run)
+    if caller.kind == "human" and isinstance(on, Thread):
+        await inbox.add(tx, on, event, Sender.of(caller), "no", None)
     return {"id": event, "item": item, "project": on if isinstance(on, str) else on.project}
 
 

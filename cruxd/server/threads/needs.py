@@ -1,16 +1,22 @@
 """Needs: questions that alert the owner, and the answers that set work going again."""
 
+from collections.abc import Sequence
+
+from cruxd.contract.outcome import INTERRUPTED
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.threads.needs import choose_need
 from cruxd.protocol.threads.operations import Answer, Need, Needs
 from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
 from cruxd.server.hub import Caller, Handler
-from cruxd.server.leads import members
+from cruxd.server.messages import sending
+from cruxd.server.messages.sending import Sender
 from cruxd.server.runs import queue, unasked
+from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.handlers import hear
-from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF, OPEN_NEEDS
+from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF, OPEN_NEEDS, NeedRow
+from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
@@ -36,38 +42,61 @@ async def needs(tx: Tx, caller: Caller, op: Needs) -> list[OpenNeed]:
 
 async def answer(tx: Tx, caller: Caller, op: Answer) -> NeedAnswered:
     thread = await threads.load(tx, op.item, caller)
-    actor = caller.name
     open_needs = {need.id: need for need in await tx.all(NEEDS_OF, item=op.item, state="open")}
     questions = [need.as_question() for need in open_needs.values()]
     asked = open_needs[choose_need(op.item, questions, op.need)["need"]]
-    if asked.actor == actor and caller.kind != "human":
+    if not may_answer(caller, asked):
         raise Refusal(
             f"You raised this need on #{op.item}, so it is the owner's to answer.", "forbidden"
         )
-    text = _ACKNOWLEDGED if asked.kind == "secret" else op.text
-    resuming = op.resume and asked.run_kind == "worker"
-    await tx.run(
-        ANSWER_NEED,
-        id=asked.id,
-        state="resuming" if resuming else "closed",
-        answer=text,
-        actor=actor,
-    )
-    await threads.post(tx, thread, "answer", actor, text, topic="decisions")
-    if op.resume and asked.run_kind == "crew" and (to := await members.find(tx, asked.actor)):
-        await members.message(tx, to, actor, f"You asked: {asked.question}\n\nAnswer: {text}")
+    _, resuming = await settle(tx, thread, caller, asked, op.text, resume=op.resume)
+    await threads.save(tx, thread)
+    return {**thread.summary(), "need": asked.id, "kind": asked.kind, "resuming": resuming}
 
+
+def may_answer(caller: Caller, asked: NeedRow) -> bool:
+    return caller.kind == "human" or asked.actor != caller.name
+
+
+async def settle(
+    tx: Tx,
+    thread: Thread,
+    caller: Caller,
+    asked: NeedRow,
+    text: str,
+    *,
+    resume: bool = True,
+    files: Sequence[str] = (),
+) -> tuple[int, bool]:
+    """Closes a need with its answer. Returns the message, and whether a worker goes on with it."""
+    if asked.kind == "secret":
+        text, files = _ACKNOWLEDGED, ()
+    await tx.run(ANSWER_NEED, id=asked.id, answer=text, actor=caller.name)
     thread.open_needs -= 1
-    thread.answers_due += resuming
     thread.move("answer")
     if not thread.open_needs:
         thread.status = "answered"
     await hear(tx, thread, caller)
-    if resuming:
+    resuming = resume and asked.run_kind == "worker"
+    if resuming and not thread.run:
         unasked.count_request(thread, caller)
+    # A turn that is being interrupted would otherwise stay stopped, whoever it was that asked.
+    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    interrupted = bool(run and run.cancel and run.cancel.note == INTERRUPTED)
+    sent = await sending.send(
+        tx,
+        thread,
+        Sender.of(caller),
+        text,
+        type="answer",
+        topic="decisions",
+        wake=resuming or interrupted,
+        member=asked.actor if resume and asked.run_kind == "crew" else None,
+        question=asked.question,
+        files=files,
+    )
     await queue.carry_on(tx, thread)
-    await threads.save(tx, thread)
-    return {**thread.summary(), "need": asked.id, "kind": asked.kind, "resuming": resuming}
+    return sent.message, resuming
 
 
 HANDLERS: list[Handler] = [need, needs, answer]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from cruxd.protocol.threads.routes import (
     Event,
     ListedThread,
+    MarkedPost,
     NeedKind,
     OpenNeed,
-    Post,
     Question,
     State,
 )
@@ -38,14 +38,14 @@ class ThreadRow:
     text: str
     run: str | None = None  # A thread has at most one open run.
     open_needs: int = 0
-    answers_due: int = 0  # The worker that asked has yet to be given this many answers.
+    unheard: bool = False  # It has messages that no worker has heard.
     dependants: int = 0  # This many runs are queued `--after` the thread.
     change: str | None = None  # A thread that is a change has a slug.
 
 
 @dataclass(frozen=True)
 class NeedRow:
-    """A need that is open, or whose answer has yet to reach the worker that asked."""
+    """An open need."""
 
     id: int
     kind: NeedKind
@@ -54,8 +54,6 @@ class NeedRow:
     run_kind: str | None
     at: float
     question: str
-    answer: str | None
-    answered_by: str | None
 
     def as_question(self) -> Question:
         return Question(
@@ -122,7 +120,7 @@ INDEXED_TO = _SQL.statement("indexed_to")
 INDEXED_WHOLE = _SQL.statement("indexed_whole")
 RARE_WORD = _SQL.query("rare_word", str)
 ADD_EVENT = _SQL.query("add_event", int)
-EVENTS_OF_THREAD = _SQL.query("events_of_thread", Post)
+EVENTS_OF_THREAD = _SQL.query("events_of_thread", MarkedPost)
 EVENTS_AFTER = _SQL.query("events_after", Event)
 MESSAGES_AFTER = _SQL.query("messages_after", Event)
 LATEST_EVENT = _SQL.query("latest_event", int)

@@ -25,8 +25,7 @@ SELECT *,
     (SELECT id FROM runs WHERE item = items.id AND state <> 'ended') AS run,
     (SELECT count(*) FROM needs
         WHERE item = items.id AND state <> 'closed' AND state = 'open') AS open_needs,
-    (SELECT count(*) FROM needs
-        WHERE item = items.id AND state <> 'closed' AND state = 'resuming') AS answers_due,
+    EXISTS (SELECT 1 FROM messages WHERE item = items.id AND state = 'waiting') AS unheard,
     (SELECT count(*) FROM runs WHERE after_item = items.id) AS dependants,
     (SELECT slug FROM changes WHERE item = items.id) AS change
 FROM items WHERE id = :id AND account = :account;
@@ -80,12 +79,10 @@ WHERE needs.account = :account AND needs.state = 'open'
 ORDER BY needs.id;
 
 -- name: answer_need
-UPDATE needs SET state = :state, answer = :answer, answered_by = :actor WHERE id = :id;
+UPDATE needs SET state = 'closed', answer = :answer, answered_by = :actor WHERE id = :id;
 
 -- name: close_needs
-UPDATE needs SET state = 'closed' WHERE item = :item AND state <> 'closed'
-    AND state = :state -- if state
-;
+UPDATE needs SET state = 'closed' WHERE item = :item AND state <> 'closed';
 
 -- name: count_filed_thread
 INSERT INTO filings (account, project, unheard) VALUES (:account, :project, 1)
@@ -129,8 +126,9 @@ VALUES (:account, :project, :item, :topic, :type, :actor, :recipient, :run, :now
 RETURNING id;
 
 -- name: events_of_thread
-SELECT id, topic, type, actor, run, at, text FROM events
-WHERE item = :item AND type <> 'pushed'
+SELECT id, topic, type, actor, run, at, text,
+    (SELECT state FROM messages WHERE event = events.id) AS message
+FROM events WHERE item = :item AND type <> 'pushed'
     AND id < :before -- if before
 ORDER BY id DESC LIMIT :limit;
 
@@ -144,7 +142,9 @@ ORDER BY id LIMIT :limit;
 
 -- name: messages_after
 SELECT id, topic, project, item, type, actor, run, at, text FROM events
-WHERE account = :account AND recipient = :actor AND id > :after ORDER BY id LIMIT :limit;
+WHERE account = :account AND recipient = :actor AND id > :after
+    AND NOT EXISTS (SELECT 1 FROM messages WHERE event = events.id AND state = 'heard')
+ORDER BY id LIMIT :limit;
 
 -- name: latest_event
 SELECT coalesce(max(id), 0) AS id FROM events WHERE account = :account;

@@ -54,6 +54,10 @@ class Thread(ThreadRow):
             )
         self.state = state
 
+    def refuse_if_closed(self) -> None:
+        if self.closed:
+            self.move("accept")
+
     def human_spoke(self) -> None:
         self.unasked = self.spawns = 0
 

@@ -1,0 +1,82 @@
+"""`say`, the files that go with it, and a host's word that a message was heard."""
+
+from cruxd.contract.access import EDITORS
+from cruxd.contract.outcome import INTERRUPTED, Cancel
+from cruxd.protocol.base import new_id
+from cruxd.protocol.hosts.routes import Received
+from cruxd.protocol.messages.operations import Download, Heard, Say, Upload
+from cruxd.protocol.messages.routes import Delivery, FileContent, Said
+from cruxd.protocol.threads.routes import AttachedFile
+from cruxd.server.hub import Caller, Handler
+from cruxd.server.messages import inbox, sending
+from cruxd.server.messages.queries import ADD_ATTACHMENT, FORGET_UNATTACHED, GET_ATTACHMENT, Sender
+from cruxd.server.runs import unasked
+from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
+from cruxd.server.store import Tx
+from cruxd.server.threads import needs, threads
+from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.queries import NEEDS_OF, NeedRow
+from cruxd.server.threads.threads import Thread
+from cruxd.system.errors import Refusal
+
+
+async def say(tx: Tx, caller: Caller, op: Say) -> Said:
+    thread = await threads.load(tx, op.item, caller)
+    if op.reopen:
+        await threads.reopen(tx, thread, caller.name)
+    thread.refuse_if_closed()
+    asked = await _need_to_answer(tx, thread, caller)
+    if op.need not in (None, asked.id if asked else 0):
+        raise Refusal(f"The needs of #{op.item} have changed, so nothing was sent. Look again.")
+    if op.now:
+        await _interrupt(tx, thread, caller)
+    delivery: Delivery
+    if asked:
+        message, _ = await needs.settle(tx, thread, caller, asked, op.text, files=op.attach)
+        delivery = "acknowledged" if asked.kind == "secret" else "answered"
+    else:
+        await hear(tx, thread, caller)
+        if not thread.run:
+            unasked.count_request(thread, caller)
+        sender = Sender.of(caller)
+        message, delivery = await sending.send(tx, thread, sender, op.text, files=op.attach)
+    await threads.save(tx, thread)
+    return {**thread.summary(), "message": message, "delivery": delivery, "run": thread.run}
+
+
+async def _need_to_answer(tx: Tx, thread: Thread, caller: Caller) -> NeedRow | None:
+    if thread.open_needs != 1:
+        return None
+    asked = await tx.one(NEEDS_OF, item=thread.id, state="open")
+    return asked if needs.may_answer(caller, asked) else None
+
+
+async def _interrupt(tx: Tx, thread: Thread, caller: Caller) -> None:
+    """Asks the host to stop a worker's turn. The message that follows will then resume it."""
+    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    if run and run.state != "queued" and run.kind in EDITORS:
+        cancel = Cancel(actor=caller.name, note=INTERRUPTED)
+        await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())
+
+
+async def upload(tx: Tx, caller: Caller, op: Upload) -> AttachedFile:
+    size = len(op.data.rstrip("=")) * 3 // 4
+    file: AttachedFile = {"id": new_id(), "name": op.name, "size": size}
+    await tx.run(FORGET_UNATTACHED, before=tx.now - 24 * 3600)
+    await tx.run(ADD_ATTACHMENT, **file, data=op.data)
+    return file
+
+
+async def download(tx: Tx, caller: Caller, op: Download) -> FileContent:
+    if not (file := await tx.first(GET_ATTACHMENT, id=op.attachment)):
+        raise Refusal(f"There is no attachment {op.attachment}.", "not_found")
+    return file
+
+
+async def heard(tx: Tx, caller: Caller, op: Heard) -> Received:
+    if run := await tx.first(GET_RUN, id=op.run):
+        await inbox.mark_heard(tx, run, [op.message])
+    return {}
+
+
+HANDLERS: list[Handler] = [say, upload, download, heard]

@@ -1,0 +1,90 @@
+"""Sends a message to a thread, from any kind of sender and whatever the thread is doing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cruxd.protocol.messages.routes import Delivery
+from cruxd.protocol.runs.operations import Options
+from cruxd.server.messages import attachments, inbox, recap
+from cruxd.server.messages.queries import CREW_MEMBER_ON, WAKING_KINDS
+from cruxd.server.messages.queries import Sender as Sender
+from cruxd.server.runs import queue, unasked
+from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, LAST_WORKER
+from cruxd.server.runs.rows import Run
+from cruxd.server.store import Tx
+from cruxd.server.threads import threads
+from cruxd.server.threads.threads import Thread
+
+_RESUMING = "resuming"
+_GO_ON = "Go on with this thread's task, and act on the messages below."
+
+
+class Sent(NamedTuple):
+    message: int
+    delivery: Delivery
+
+
+async def send(
+    tx: Tx,
+    thread: Thread,
+    sender: Sender,
+    text: str,
+    *,
+    type: str = "message",
+    topic: str = "activities",
+    wake: bool = True,
+    why: str = _RESUMING,
+    member: str | None = None,
+    question: str | None = None,
+    files: Sequence[str] = (),
+) -> Sent:
+    """Posts the text on the thread, and sees that a worker hears it. Save the thread afterwards.
+
+    Without `wake`, the message starts no run of its own. `why` is what the thread says of a run
+    that it does start, and `question` is the need that it answers. A crew member that is on the
+    thread, or is named as `member`, hears it in its present turn or is given another.
+    """
+    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    wake = wake and not thread.closed
+    # A crew member's thread is woken by giving that member a turn, and not by starting a worker.
+    if wake and thread.change and not (member or (run and run.kind == "worker")):
+        member = await tx.first(CREW_MEMBER_ON, item=thread.id)
+    wakes: inbox.Wakes = "no" if member or not wake else "always" if run and run.cancel else "yes"
+    event = await threads.post(tx, thread, type, sender.name, text, topic=topic, recipient=member)
+    await inbox.add(tx, thread, event, sender, wakes, question)
+    await attachments.attach(tx, thread.id, event, files)
+    if run:
+        return Sent(event, _delivery_to(run))
+    if wake and (started := await wake_up(tx, thread, why, counted=sender.kind == "agent")):
+        return Sent(event, "resumed" if started.resume_run else "started")
+    return Sent(event, "resumed" if member else "waiting")
+
+
+def _delivery_to(run: Run) -> Delivery:
+    if run.kind == "review":
+        return "waiting"
+    return "interrupting" if run.cancel else "queued" if run.state == "queued" else "running"
+
+
+async def wake_up(
+    tx: Tx, thread: Thread, why: str = _RESUMING, *, counted: bool = False
+) -> Run | None:
+    """Queues a run for the messages that want one, if the thread is at rest.
+
+    `counted` says that an agent asked for this run, and that its request has been counted.
+    """
+    if thread.run or thread.closed or not thread.unheard:
+        return None
+    if not (kinds := await tx.all(WAKING_KINDS, item=thread.id)):
+        return None
+    unattended = "human" not in kinds
+    if unattended and not counted:
+        return await unasked.queue_run(tx, thread, _GO_ON, why=why)
+    last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+    if last := last or await tx.first(LAST_WORKER, item=thread.id):
+        run = await queue.go_on(tx, thread, last, _GO_ON, unattended=unattended)
+    else:
+        task, why = await recap.brief(tx, thread), "spawned a worker"
+        run = await queue.enqueue(tx, thread, task, Options(), unattended=unattended)
+    await threads.post(tx, thread, "spawned", "supervisor", why, run=run.id)
+    return run
