@@ -70,7 +70,7 @@ async def test_a_routed_thread_starts_afresh_and_finds_its_worktree_when_it_come
     await office.do(Answer(item=item, text="Yes."))
     [job] = await host.take()
     assert (job.project, job.resume, job.options.base) == ("api", None, None)
-    assert "Fix it." in job.brief and "Yes." in job.brief and not job.has_worktree
+    assert "Fix it." in job.brief and job.letters[0].text == "Yes." and not job.has_worktree
     await host.end(job, **BRANCH)
     await office.do(Spawn(item=item))
     await office.do(MoveThread(item=item, project="web", note="It is not."))
