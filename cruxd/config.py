@@ -4,7 +4,15 @@ import difflib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from cruxd.agents import registry
 from cruxd.agents.interface import Agent
@@ -37,6 +45,8 @@ class Closed(BaseModel):
 
 
 class Worker(Closed, Settings):
+    cli: Slug = registry.DEFAULT.name
+    fallback: list[Slug] = Field(default_factory=list)
     timeout: Duration = 4 * 3600
     linger: Duration = 60
     pass_env: list[Variable] = Field(default_factory=list)
@@ -44,10 +54,13 @@ class Worker(Closed, Settings):
     budget_usd: Dollars = 0
     memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
 
-    @property
-    def agent(self) -> Agent:
-        """The agent CLI that new runs use."""
-        return registry.DEFAULT
+
+class Cli(Closed):
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    model: str | None = None
+    pass_env: list[Variable] = Field(default_factory=list)
+    env: dict[Variable, str] = Field(default_factory=dict)
+    protocol: Literal["text"] | None = None
 
 
 class Project(Worker):
@@ -102,6 +115,7 @@ class Coordinator(Closed):
 
 class Config(Closed):
     worker: Worker = Field(default_factory=Worker)
+    clis: dict[Slug, Cli] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
     push: Push = Field(default_factory=Push)
     projects: dict[Slug, Project] = Field(default_factory=dict)
@@ -109,6 +123,58 @@ class Config(Closed):
     server: Server = Field(default_factory=Server)
     host: Host = Field(default_factory=Host)
     coordinator: Coordinator = Field(default_factory=Coordinator)
+
+    @model_validator(mode="after")
+    def _names_only_known_clis(self) -> "Config":
+        for name, cli in self.clis.items():
+            if name not in registry.AGENTS and not (cli.protocol and cli.command):
+                raise ValueError(
+                    f"clis.{name}: cruxd knows {', '.join(registry.AGENTS)}. Any other program "
+                    'needs a command and protocol = "text"'
+                )
+        tables = {f"projects.{slug}": project for slug, project in self.projects.items()}
+        for place, table in {"worker": self.worker, **tables}.items():
+            for key, name in (("cli", table.cli), *(("fallback", name) for name in table.fallback)):
+                if name not in self.cli_names():
+                    raise ValueError(f"{place}.{key}: {self._no_such_cli(name)}")
+        return self
+
+    def cli_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*registry.AGENTS, *self.clis)))
+
+    def _no_such_cli(self, name: str) -> str:
+        return f"there is no CLI named {name}; choose from {', '.join(self.cli_names())}"
+
+    def agent(self, cli: str) -> Agent:
+        if cli not in self.cli_names():
+            raise Refusal(f"On this host {self._no_such_cli(cli)}.")
+        return registry.named(cli, self.clis[cli].protocol if cli in self.clis else None)
+
+    def with_cli(self, slug: str, cli: str | None = None) -> Project:
+        """A project's settings as an agent CLI gets them. By default that is the project's own.
+
+        The `model` of `[worker]` or of a project names a model of that table's CLI, and its
+        `command` is claude's, so neither reaches another CLI.
+        """
+        project, own = self.project(slug), self.projects.get(slug, Project())
+        cli = cli or project.cli
+        table, stated = self.clis.get(cli, Cli()), own.model_fields_set
+        command, model = table.command, table.model
+        if cli == registry.DEFAULT.name and (not command or "command" in stated):
+            command = project.command
+        if "model" in stated and cli == project.cli:
+            model = own.model
+        elif not model and cli == self.worker.cli:
+            model = self.worker.model
+        return project.model_copy(
+            update={
+                "cli": cli,
+                "command": command or [cli],
+                "model": model,
+                "env": project.env | table.env | (own.env if "env" in stated else {}),
+                "pass_env": [*project.pass_env, *table.pass_env],
+            }
+        )
 
     def repos(self) -> dict[str, str]:
         return {slug: project.repo for slug, project in self.projects.items() if project.repo}
@@ -153,6 +219,11 @@ class GateFile(Closed):
 
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+def command_key(cli: str) -> str:
+    """The key with which a user says where an agent CLI's program is."""
+    return "worker.command" if cli == registry.DEFAULT.name else f"clis.{cli}.command"
 
 
 def load_config() -> Config:
@@ -219,7 +290,8 @@ def load_file(path: Path, model: type[Model]) -> Model:
     if error["type"] == "model_type":
         raise Refusal(f"{path}: {place}: Input should be a table, as in [{place}].")
     if error["type"] != "extra_forbidden":
-        raise Refusal(f"{path}: {place}: {error['msg'].removeprefix('Value error, ')}.")
+        parts = (str(path), place, error["msg"].removeprefix("Value error, "))
+        raise Refusal(": ".join(filter(None, parts)) + ".")
     *table, key = (str(part) for part in error["loc"])
     known = _keys(model, table)
     nearest = max(known, key=lambda name: _likeness(key, name.rpartition(".")[2]))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from cruxd.config import Config, GateFile, Project, Worker, load_file, load_gates, read_gates
+from cruxd.config import Cli, Config, GateFile, Project, Worker, load_file, load_gates, read_gates
 from cruxd.system.errors import Refusal
 
 EXAMPLES = Path(__file__).parent.parent / "config"
@@ -38,9 +38,14 @@ def test_the_example_has_every_key():
 
 def test_what_the_example_calls_a_default_is_one(tmp_path):
     text = (EXAMPLES / "config.toml").read_text()
-    (tmp_path / "config.toml").write_text(re.sub(r"(?m)^\w+ = .*# Example.*", "", text))
+    (tmp_path / "config.toml").write_text(re.sub(r"(?m)^(\w+ = .*|\[.*)# Example.*", "", text))
     bare = load_file(tmp_path / "config.toml", Config).model_dump()
-    assert bare == Config(projects={"web": Project(), "notes": Project()}).model_dump()
+    assert (
+        bare
+        == Config(
+            clis={"claude": Cli()}, projects={"web": Project(), "notes": Project()}
+        ).model_dump()
+    )
 
 
 def test_the_example_gate_file_names_every_gate_and_loads():

@@ -6,7 +6,7 @@ and `contract.verdict` judges them all by one table.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -23,6 +23,8 @@ class Request:
     settings: Settings
     access: Access
     env: Mapping[str, str]
+    workdir: str
+    folder: str  # where the `files` of the `Invocation` will be; the CLI can read it
     resume: str | None  # the session id of the conversation to continue
     model: str | None
     budget_usd: float  # zero means that there is no limit
@@ -36,6 +38,7 @@ class Invocation:
     env: Mapping[str, str]  # the request's, with any variables that configure the CLI
     session_id: str | None  # None if the CLI picks its own id, which the `Result` then gives
     transcripts: str | None  # the folder to pass to `Agent.transcript` later
+    files: Mapping[str, str] = field(default_factory=dict)  # the text of each, by its name
 
 
 class Variables(NamedTuple):
@@ -71,6 +74,7 @@ class Agent(Protocol):
     """One agent CLI."""
 
     name: str  # the registry's key, which runs record and messages print
+    protocol: str | None  # set for a program that the user has named, which is in no registry
     product: str  # the name to install it by
     login_command: str
     variables: Variables

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 
 from cruxd.agents.claude.agent import Claude
 from cruxd.agents.interface import Agent
+from cruxd.agents.text import Text
 from cruxd.system.errors import Refusal
 
 DEFAULT: Agent = Claude()
 AGENTS: Mapping[str, Agent] = {agent.name: agent for agent in (DEFAULT,)}
 
 
-def named(name: str) -> Agent:
+def named(name: str, protocol: str | None = None) -> Agent:
+    if protocol == Text.protocol:
+        return Text(name)
     if name not in AGENTS:
         raise Refusal(f"This cruxd cannot run the agent CLI {name!r}.\nUpgrade cruxd.")
     return AGENTS[name]

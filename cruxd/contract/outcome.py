@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from cruxd.contract.names import Cause as Cause
 from cruxd.contract.names import Ending as Ending
 from cruxd.contract.names import Kind as Kind
+from cruxd.contract.result import Window
 
 Stop = Literal["tombstone", "linger", "deadline"]
 
@@ -52,11 +53,13 @@ class Outcome(BaseModel):
     seconds: float | None = None
     turns: int | None = None
     cost_usd: float | None = None  # this run's share of its conversation
+    estimated: bool = False  # the CLI gave no cost, so that one is worked out from its tokens
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
     session_id: str | None = None
     transcript: bool = False  # the conversation was on its host's disk when the run ended
     resets_at: float | None = None
+    windows: tuple[Window, ...] = ()  # the subscription's, as the CLI last gave them
 
     host: str | None = None
     workdir: str | None = None

@@ -12,6 +12,19 @@ Failure = Literal["error", "auth", "quota", "limit"]
 
 
 @dataclass(frozen=True)
+class Window:
+    """How much of a subscription's allowance for some hours or days has been used."""
+
+    name: str  # as the CLI gives it, such as `five_hour`
+    used: float  # from 0 to 1
+    resets_at: float
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", "-")
+
+
+@dataclass(frozen=True)
 class Result:
     """All the results that a run printed, taken together. All text has been cleaned."""
 

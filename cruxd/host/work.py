@@ -121,6 +121,8 @@ class Host:
             name=host_name(config),
             projects={slug: str(top) if top else None for slug, top in checkouts.items()},
             limits=config.limits,
+            clis=config.cli_names(),
+            orders={slug: (p.cli, *p.fallback) for slug in repos for p in [config.project(slug)]},
             trouble=self._config.trouble,
         )
 

@@ -36,6 +36,7 @@ class Other:
     """It is configured by a variable, and picks its own session id."""
 
     name = product = "other"
+    protocol = None
     login_command = "other login"
     variables = Variables((), (), ("OTHER_KEY",))
     reader = Lines
@@ -56,16 +57,15 @@ class Other:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "DEFAULT", Other())
-    monkeypatch.setitem(registry.AGENTS, "other", registry.DEFAULT)
+    monkeypatch.setitem(registry.AGENTS, "other", Other())
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("OTHER_KEY", "dummy")
 
     async def run(script):
-        project = {"repo": str(tmp_path), "command": ["sh", "-c", script]}
-        config = Config.model_validate({"projects": {"web": project}})
+        project, clis = {"repo": str(tmp_path)}, {"other": {"command": ["sh", "-c", script]}}
+        config = Config.model_validate({"projects": {"web": project}, "clis": clis})
         task = {"kind": "worker", "item": 7, "project": "web", "brief": "Fix it.", "token": "t"}
-        assignment = Assignment(run=RUN, options=Options(), in_place=True, **task)
+        assignment = Assignment(run=RUN, options=Options(), cli="other", in_place=True, **task)
         async with supervising(tmp_path) as supervisor:
             with RunFolder(tmp_path, RUN) as folder:
                 assert folder.lock(create=True)

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.limits import Limits
-from cruxd.server.hosts import start_gate
-from cruxd.server.hosts.start_gate import QUICK, TRIAL, StartGate
+from cruxd.server.hosts import cli_gate, start_gate
+from cruxd.server.hosts.cli_gate import QUICK, TRIAL, CliGate, Hold
+from cruxd.server.hosts.start_gate import StartGate
 from tests.support.office import NO_LIMITS
 
 NOW = 100_000.0
-WAITING = StartGate(incident="quota", until=NOW + 500)
-ON_TRIAL = StartGate(incident="quota", trial="run", starts=(NOW - 5,))
+WAITING = CliGate(incident="quota", until=NOW + 500)
+ON_TRIAL = CliGate(incident="quota", trial="run", trial_at=NOW - 5)
 
 
 def limits(**some):
@@ -35,9 +36,9 @@ CANCELLED = Outcome(run="run", ending="cancelled")
         (StartGate(), {}, None, None),
         (StartGate(paused=True), {}, "paused", None),
         (WAITING, {}, "usage limit", 500),
-        (StartGate(incident="auth", until=NOW), {}, None, None),
+        (CliGate(incident="auth", until=NOW), {}, None, None),
         (ON_TRIAL, {}, "a trial run is on", TRIAL - 5),
-        (ON_TRIAL.changed(starts=(NOW - TRIAL,)), {}, None, None),
+        (ON_TRIAL.changed(trial_at=NOW - TRIAL), {}, None, None),
         (StartGate(starts=(NOW - 1,)), {"start_spacing": 3}, "start_spacing", 2),
         (StartGate(starts=(NOW - 3,)), {"start_spacing": 3}, None, None),
         (StartGate(starts=(NOW - 4000,)), {"start_spacing": 7200}, "start_spacing", 3200),
@@ -48,22 +49,26 @@ CANCELLED = Outcome(run="run", ending="cancelled")
     ],
 )
 def test_what_holds_a_start(state, settings, why, seconds):
-    hold = start_gate.hold(start_gate.at(state, NOW), limits(**settings), NOW)
-    assert hold is None if why is None else (why in hold.why and hold.seconds == seconds)
+    gate = StartGate(clis={"claude": state}) if isinstance(state, CliGate) else state
+    gate, given = start_gate.at(gate, NOW), limits(**settings)
+    hold = start_gate.hold(gate, given, NOW) or start_gate.choose(gate, ["claude"], given, NOW)
+    assert (
+        not isinstance(hold, Hold) if why is None else (why in hold.why and hold.seconds == seconds)
+    )
 
 
 @pytest.mark.parametrize(
     ("state", "outcome", "incident", "wait"),
     [
-        (StartGate(), died("quota", resets_at=NOW + 7000), "quota", 7000),
-        (StartGate(), died("quota", seconds=9000), "quota", 60),
-        (StartGate(), died("quota", resets_at=NOW - 1), "quota", 60),
-        (StartGate(), died("auth"), "auth", 60),
-        (StartGate(streak=1), died("error"), None, None),
-        (StartGate(streak=2), died("error"), "streak", 60),
-        (StartGate(streak=2), died("error", seconds=QUICK), None, None),
-        (StartGate(streak=2), died("limit"), None, None),
-        (StartGate(streak=2), CANCELLED, None, None),
+        (CliGate(), died("quota", resets_at=NOW + 7000), "quota", 7000),
+        (CliGate(), died("quota", seconds=9000), "quota", 60),
+        (CliGate(), died("quota", resets_at=NOW - 1), "quota", 60),
+        (CliGate(), died("auth"), "auth", 60),
+        (CliGate(streak=1), died("error"), None, None),
+        (CliGate(streak=2), died("error"), "streak", 60),
+        (CliGate(streak=2), died("error", seconds=QUICK), None, None),
+        (CliGate(streak=2), died("limit"), None, None),
+        (CliGate(streak=2), CANCELLED, None, None),
         (WAITING, REPORTED, "quota", 500),
         (WAITING, died("quota"), "quota", 500),
         (WAITING, died("quota", resets_at=NOW + 900), "quota", 900),
@@ -76,28 +81,28 @@ def test_what_holds_a_start(state, settings, why, seconds):
     ],
 )
 def test_what_an_ending_changes(state, outcome, incident, wait):
-    after = start_gate.ended(state, limits(), outcome, NOW)
+    after = cli_gate.ended(state, limits(), outcome, NOW)
     assert (after.incident, after.incident and after.until - NOW) == (incident, wait)
 
 
 @pytest.mark.parametrize("outcome", [CANCELLED, died("lost")])
 def test_a_trial_that_proved_nothing_makes_room_for_another(outcome):
-    after = start_gate.ended(ON_TRIAL, limits(), outcome, NOW)
-    assert after.incident and start_gate.hold(after, limits(), NOW) is None
+    after = cli_gate.ended(ON_TRIAL, limits(), outcome, NOW)
+    assert after.incident and cli_gate.hold(after, "claude", limits(), NOW) is None
 
 
 def test_a_trial_that_fails_slowly_does_not_start_the_backoff_over():
     later = NOW + TRIAL
-    lapsed = start_gate.at(ON_TRIAL.changed(incident="auth", trials=2), later)
-    assert start_gate.ended(lapsed, limits(), died("auth"), later).until == later + 3600
-    proved = start_gate.ended(lapsed, limits(), REPORTED, later)
-    assert start_gate.ended(proved, limits(), died("auth"), later).until == later + 60
+    lapsed = cli_gate.at(ON_TRIAL.changed(incident="auth", trials=2), later)
+    assert cli_gate.ended(lapsed, limits(), died("auth"), later).until == later + 3600
+    proved = cli_gate.ended(lapsed, limits(), REPORTED, later)
+    assert cli_gate.ended(proved, limits(), died("auth"), later).until == later + 60
 
 
 def test_a_report_ends_a_streak_and_zero_turns_the_breaker_off():
-    assert start_gate.ended(StartGate(streak=2), limits(), REPORTED, NOW).streak == 0
-    assert not start_gate.ended(
-        StartGate(streak=99), limits(failure_streak=0), died("error"), NOW
+    assert cli_gate.ended(CliGate(streak=2), limits(), REPORTED, NOW).streak == 0
+    assert not cli_gate.ended(
+        CliGate(streak=99), limits(failure_streak=0), died("error"), NOW
     ).incident
 
 
@@ -108,7 +113,7 @@ def test_no_hour_has_too_many_starts_and_none_are_too_close(steps, per_hour, spa
     for step in steps:
         state = start_gate.at(state, now := now + step)
         if not start_gate.hold(state, settings, now):
-            state = start_gate.started(state, settings, "run", now)
+            state = start_gate.started(state, settings, "run", "claude", now)
             starts.append(now)
     assert bool(starts) == bool(steps)
     assert all(b - a >= spacing for a, b in pairwise(starts))

@@ -16,6 +16,7 @@ from cruxd.contract.result import Result
 
 class Claude:
     name = "claude"
+    protocol: str | None = None
     product = "Claude Code"
     login_command = login.COMMAND
     variables = Variables(

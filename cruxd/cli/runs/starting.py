@@ -25,7 +25,8 @@ _OPTIONS = (
     arguments.reopen,
     click.option("--resume", is_flag=True, help="Continue the thread's last conversation."),
     click.option("--timeout", type=arguments.DURATION, help="The deadline, such as 90m or 1h30m."),
-    click.option("--model", help="Passed to claude."),
+    click.option("--cli", metavar="NAME", help="The agent CLI, such as claude or codex."),
+    click.option("--model", help="Passed to the agent CLI."),
     click.option("--budget", type=float, metavar="USD", help="The most that this run may spend."),
     arguments.as_json,
 )
@@ -55,6 +56,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     fresh_worktree = not (in_place or (thread and thread["branch"]) or given["resume"])
     fields["in_place"] = in_place
     fields["options"] = {
+        "cli": given["cli"],
         "model": given["model"],
         "budget_usd": given["budget"],
         "timeout": given["timeout"],

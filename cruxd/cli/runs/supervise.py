@@ -44,6 +44,8 @@ def supervise(worktree: bool, **given: Any) -> int:
         "host_name": host_name(config),
         "checkout": checkout and str(checkout),
     }
+    request["project_cli"] = cli = config.project(str(request["project"])).cli
+    config.agent(given["cli"] or cli)  # This refuses a name that is unknown.
     if remote_url() and not identity.holder(state, "daemon"):
         api.ask(SETTINGS)  # Try the token first, as a daemon would keep a mistyped one.
     repo = projects.known(state, config.repos()).get(str(request["project"])) if worktree else None

@@ -204,7 +204,8 @@ class ExecLead:
     def _fill(self, key: str, template: str) -> str:
         name, path = lead_brief.name_of(self._slug), str(briefs.path_of(self._state, self._slug))
         launcher = str(self._folder / "launch")
-        opening = self._config.project(self._slug).agent.opening(name, lead_brief.prompt(path))
+        agent = self._config.agent(self._config.project(self._slug).cli)
+        opening = agent.opening(name, lead_brief.prompt(path))
         values = {
             "slug": self._slug,
             "name": name,
@@ -220,9 +221,12 @@ class ExecLead:
         except ValueError as error:
             raise Refusal(f"swarm.agent is not a command line: {error}.") from None
         if not words:
-            project = self._config.project(self._slug)
+            project = self._config.with_cli(self._slug)
             access = briefs.lead_access(self._state, self._slug, ["crux tail"])
-            words = [*project.command, *project.agent.interactive(project, access)]
+            words = [
+                *project.command,
+                *self._config.agent(project.cli).interactive(project, access),
+            ]
         return [os.path.expanduser(words[0]), *words[1:]]
 
     def _path(self) -> str:
@@ -230,7 +234,7 @@ class ExecLead:
         return f"{environment.install_crux(self._state)}:{path}"
 
     def _write_launcher(self, mark: str, token: str) -> None:
-        variables = self._config.project(self._slug).env | MARKS.variable(mark)
+        variables = self._config.with_cli(self._slug).env | MARKS.variable(mark)
         variables |= {
             "PATH": self._path(),
             "XDG_STATE_HOME": str(self._state.parent),

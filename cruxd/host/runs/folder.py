@@ -3,6 +3,7 @@
     run.json      what was launched, fsynced before the launch
     keeper.sh     the worker's parent; the command is in it
     brief         the worker's stdin, beside its stdout and stderr
+    agent/        any files that configure the agent CLI
     pids          the /proc/<pid>/stat lines of the keeper and the worker
     exit          `running`, then the exit status; its mtime is the time of the exit
     stop.json     why we stopped it, recorded before any signal
@@ -26,6 +27,8 @@ from typing import NamedTuple
 import psutil
 from pydantic import BaseModel, ConfigDict
 
+from cruxd.agents import registry
+from cruxd.agents.interface import Agent
 from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome, Stop
 from cruxd.system import files
 from cruxd.system.errors import Refusal
@@ -49,6 +52,7 @@ class Spec(BaseModel):
     timeout: float = 0
     linger: float = 0
     cli: str = UNNAMED_CLI
+    protocol: str | None = None
     session_id: str | None = None  # None if only the agent's output will give it
     transcripts: str | None = None  # the folder under which the agent keeps its conversations
     spent: float = 0
@@ -56,6 +60,10 @@ class Spec(BaseModel):
     workdir: str | None = None
     branch: str | None = None  # with `base`, set only in a thread's own worktree
     base: str | None = None
+
+    @property
+    def agent(self) -> Agent:
+        return registry.named(self.cli, self.protocol)
 
     @classmethod
     def now(cls, run: str, item: int | None, **fields: object) -> "Spec":

@@ -8,7 +8,6 @@ from typing import Any
 
 import structlog
 
-from cruxd.agents import registry
 from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
@@ -37,7 +36,7 @@ def conclude(
     """
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
-    launched = not (not_launched or registry.named(spec.cli).refused_to_start(result, stderr))
+    launched = not (not_launched or spec.agent.refused_to_start(result, stderr))
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
     session_id = (result and result.session_id) or spec.session_id
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
@@ -87,7 +86,7 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
         report, path = whole[:REPORT_LIMIT].decode(errors="ignore"), folder.final_path / "report.md"
     total, zone = result.total_cost_usd, datetime.now().astimezone().tzinfo
     assert zone
-    reset_time = registry.named(spec.cli).reset_time
+    reset_time = spec.agent.reset_time
     resets_at = result.is_error and (result.resets_at or reset_time(result.error, exited_at, zone))
     return {
         "report": report if report.strip() else None,

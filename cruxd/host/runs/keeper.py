@@ -25,7 +25,7 @@ import fcntl
 import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cruxd.host.runs.folder import RunFolder
 from cruxd.system import children, files
@@ -61,6 +61,7 @@ class Launch:
     brief: str
     setup: str | None = None  # from `project_setup.script`
     scope: list[str] | None = None  # the properties of its systemd scope, if it gets one
+    files: Mapping[str, str] = field(default_factory=dict)  # for the folder agent/, by name
 
 
 def script(launch: Launch) -> str:
@@ -79,6 +80,9 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     contents = {"keeper.sh": script(launch), "brief": launch.brief, "exit": "running\n"}
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
+    for name, text in launch.files.items():
+        (folder.path / "agent").mkdir(exist_ok=True)
+        files.write(folder.path / "agent" / name, text.encode())
     disk.reserve(folder.path / "stdout", _RESERVE)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cruxd.agents.interface import Request
-from cruxd.config import Config, Project
+from cruxd.config import Config, Project, command_key
 from cruxd.contract import access, brief, letters
 from cruxd.host.branches import project_setup, worktrees
 from cruxd.host.leads import briefs
@@ -100,7 +100,7 @@ def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
 
 def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
     """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
-    project = config.project(job.project)
+    agent, project = config.agent(job.cli), config.with_cli(job.project, job.cli)
     inherit = environment.of_caller if here else environment.of_daemon
     env = inherit(os.environ, project) | MARKS.variable(job.run)
     env |= {"CRUX_RUN": job.run, "CRUX_RUN_TOKEN": job.token}
@@ -110,24 +110,26 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if job.kind == "lead" and _has_moved(state, config, job):
         # The repo is in a new folder, to which the lead's conversation cannot follow it.
         job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
-    agent = project.agent
+    program = os.path.expanduser(project.command[0])
+    if "/" not in program and not shutil.which(program, path=env["PATH"]):
+        raise Refusal(
+            f"{program} is not on the worker's PATH. Install {agent.product}, or set "
+            f"{command_key(job.cli)} in {paths.config_file()}."
+        )
+    place = _place(state, config, job, here)
     invocation = agent.headless(
         Request(
             settings=project,
             access=_access(state, job, project),
             env=env,
+            workdir=str(place.workdir),
+            folder=str(RunFolder(state, job.run).path / "agent"),
             resume=job.resume,
             model=job.options.model or project.model,
             budget_usd=job.options.budget_usd or project.budget_usd,
         )
     )
-    command = [os.path.expanduser(project.command[0]), *project.command[1:], *invocation.arguments]
-    if "/" not in command[0] and not shutil.which(command[0], path=env["PATH"]):
-        raise Refusal(
-            f"{command[0]} is not on the worker's PATH. Install {agent.product}, or set "
-            f"worker.command in {paths.config_file()}."
-        )
-    place = _place(state, config, job, here)
+    command = [program, *project.command[1:], *invocation.arguments]
     setup = project_setup.script(project, place.workdir) if place.branch else None
     scope = None
     if systemd.is_service():
@@ -143,6 +145,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         timeout=project.timeout if job.options.timeout is None else job.options.timeout,
         linger=project.linger,
         cli=agent.name,
+        protocol=agent.protocol,
         session_id=invocation.session_id,
         transcripts=invocation.transcripts,
         spent=job.spent,
@@ -151,4 +154,6 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         branch=place.branch,
         base=place.base,
     )
-    return spec, Launch(command, invocation.env, str(place.workdir), text, setup, scope)
+    return spec, Launch(
+        command, invocation.env, str(place.workdir), text, setup, scope, invocation.files
+    )

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import anyio
 from anyio.to_thread import run_sync
 
-from cruxd.agents import registry
 from cruxd.config import Config
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.protocol.runs.logs import Place, ReadLogs
@@ -57,7 +56,7 @@ def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> LogPage:
 
 def _events(folder: RunFolder, spec: Spec, offset: int, *, resumed: bool, over: bool) -> Read:
     """Reads stdout if the agent streams its progress there, and otherwise its transcript."""
-    agent = registry.named(spec.cli)
+    agent = spec.agent
     if agent.streams(folder.read("keeper.sh")):
         return _read(folder.file("stdout"), offset, agent.describe, over)
     if not (spec.transcripts and spec.session_id):

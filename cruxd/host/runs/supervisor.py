@@ -16,7 +16,6 @@ import anyio.lowlevel
 import structlog
 from anyio.to_thread import run_sync
 
-from cruxd.agents import registry
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
 from cruxd.host.runs import environment, judging, keeper, launch, stopping, tombstones
@@ -40,7 +39,7 @@ class Output:
     """Feeds a growing stdout to the reader of the run's agent CLI."""
 
     def __init__(self, folder: RunFolder, spec: Spec) -> None:
-        self.reader = registry.named(spec.cli).reader()
+        self.reader = spec.agent.reader()
         self.grew_at = time.monotonic()
         self._path = folder.path / "stdout"
         self._offset = 0

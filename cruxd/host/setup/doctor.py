@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from cruxd.config import Config, Project
+from cruxd.agents.interface import Agent
+from cruxd.config import Config, Project, command_key
 from cruxd.host.runs import environment
 from cruxd.host.setup import projects
 from cruxd.system import children, paths
@@ -25,21 +26,21 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
     agents: dict[str, list[Check]] = {}
 
     def checks(project: Project, folder: Path) -> list[Check]:
-        env = environment.of_daemon(daemon_env, project)
+        agent, env = config.agent(project.cli), environment.of_daemon(daemon_env, project)
         if (key := repr((project.command, env))) not in agents:
-            agents[key] = [*_agent(project, env, state)]
+            agents[key] = [*_agent(agent, project, env, state)]
         return [
             *agents[key],
-            *_variables(project, env, daemon_env),
-            _permissions(project, env),
+            *_variables(agent, project, env, daemon_env),
+            _permissions(agent, project, env),
             _git_identity(env, folder),
         ]
 
-    usual = checks(config.project(""), Path("/"))
+    usual = checks(config.with_cli(""), Path("/"))
     yield from usual
     for slug, repo in sorted(projects.known(state, config.repos()).items()):
         if repo.is_dir():
-            own = [check for check in checks(config.project(slug), repo) if check not in usual]
+            own = [check for check in checks(config.with_cli(slug), repo) if check not in usual]
         else:
             fix = f"Restore it, or set projects.{slug}.repo."
             own = [Check("folder", "warn", f"{repo} is gone", fix)]
@@ -55,9 +56,9 @@ def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool
     return done.status == 0, (done.stdout or done.stderr).decode(errors="replace")
 
 
-def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:
+def _agent(agent: Agent, project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:
     name, *arguments = project.command
-    fix = f"Install {project.agent.product}, or set worker.command in {paths.config_file()}."
+    fix = f"Install {agent.product}, or set {command_key(agent.name)} in {paths.config_file()}."
     if not (path := shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))):
         yield Check("binary", "fail", f"{name} is not on the daemon's PATH, or cannot be run", fix)
         return
@@ -70,13 +71,13 @@ def _agent(project: Project, env: Mapping[str, str], folder: Path) -> Iterator[C
     def ask(question: list[str]) -> str:
         return _try([path, *arguments, *question], env, folder)[1]
 
-    yield Check("login", *project.agent.check_login(ask, env))
+    yield Check("login", *agent.check_login(ask, env))
 
 
 def _variables(
-    project: Project, env: Mapping[str, str], daemon_env: Mapping[str, str]
+    agent: Agent, project: Project, env: Mapping[str, str], daemon_env: Mapping[str, str]
 ) -> Iterator[Check]:
-    if withheld := environment.withheld(project.agent, {**os.environ, **daemon_env}, env):
+    if withheld := environment.withheld(agent, {**os.environ, **daemon_env}, env):
         fix = "To have a key pay for runs, name it in worker.pass_env."
         yield Check("keys", "note", f"withheld from spawned workers: {', '.join(withheld)}", fix)
     if missing := [name for name in project.pass_env if name not in env]:
@@ -84,8 +85,8 @@ def _variables(
         yield Check("pass_env", "warn", f"the daemon has no {', '.join(missing)} to pass on", fix)
 
 
-def _permissions(project: Project, env: Mapping[str, str]) -> Check:
-    found = project.agent.check_permissions(project, project.test, env, root=os.getuid() == 0)
+def _permissions(agent: Agent, project: Project, env: Mapping[str, str]) -> Check:
+    found = agent.check_permissions(project, project.test, env, root=os.getuid() == 0)
     return Check("permissions", *found)
 
 

@@ -26,5 +26,6 @@ class Limits(Value):
     start_spacing: Annotated[float, BeforeValidator(_seconds)] = 1
     failure_streak: Number = 3
     unattended_usd_per_day: float = Field(default=50, ge=0)
+    reserve: float = Field(default=0, ge=0, lt=1)
     resume_after_quota: bool = True
     resume_after_crash: bool = True

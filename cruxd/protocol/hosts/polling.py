@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from cruxd.contract.letters import Letter
-from cruxd.contract.outcome import Cancel, Kind, Outcome
+from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome
 from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
 from cruxd.protocol.hosts import routes
 from cruxd.protocol.hosts.limits import Limits
@@ -18,6 +18,13 @@ class Offer(Value):
     projects: dict[Slug, str | None] = Field(description="Each with its git checkout, if any.")
     limits: Limits
     trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
+    clis: tuple[Slug, ...] = Field(default=(UNNAMED_CLI,), description="The agent CLIs it knows.")
+    orders: dict[str, tuple[Slug, ...]] = Field(
+        default_factory=dict, description="Each project's CLI, and then its fallbacks."
+    )
+
+    def order(self, project: str) -> tuple[str, ...]:
+        return self.orders.get(project) or (UNNAMED_CLI,)
 
 
 class Assignment(Value):
@@ -30,6 +37,7 @@ class Assignment(Value):
     brief: str
     token: str
     options: Options
+    cli: Slug = UNNAMED_CLI
     in_place: bool
     has_worktree: bool = False
     resume: Word | None = None  # the session to continue
@@ -84,6 +92,7 @@ class Supervise(Start):
     run: Id
     host: Id
     host_name: Line
+    project_cli: Slug = Field(default=UNNAMED_CLI, description="The CLI that its project uses.")
     checkout: str | None = Field(default=None, description="The git checkout that it will work in.")
 
 
@@ -93,7 +102,7 @@ class Started(Operation):
     route = routes.STARTED
     run: Id
     pid: Number
-    session_id: Word
+    session_id: Word | None = None  # None if only the agent's output will give it
     workdir: str
     branch: str | None = None
     base: str | None = None

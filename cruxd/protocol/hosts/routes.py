@@ -10,6 +10,25 @@ HostState = Literal["ready", "full", "held", "draining", "drained", "unreachable
 Dumped = dict[str, object]
 
 
+class ListedHold(TypedDict):
+    """What holds the starts of one agent CLI, or of all. `releasable` is lifted by `unpause`."""
+
+    cli: str | None
+    reason: str
+    until: float | None
+    releasable: bool
+
+
+class ListedWindow(TypedDict):
+    """How much of a subscription's window was used, from 0 to 1, when a run last ended."""
+
+    host: str
+    cli: str
+    name: str
+    used: float
+    resets_at: float
+
+
 class ListedHost(TypedDict):
     """A host. `runs` counts all the runs that it holds, and `workers` those that take a slot."""
 
@@ -24,6 +43,8 @@ class ListedHost(TypedDict):
     runs: int
     workers: int
     seen_at: float
+    holds: list[ListedHold]
+    windows: list[ListedWindow]
 
 
 class Paused(TypedDict):

@@ -24,6 +24,7 @@ from cruxd.protocol.runs import routes
 class Options(Value):
     """What the asker may choose about a run. All else is in the host's configuration."""
 
+    cli: Slug | None = Field(default=None, description="The agent CLI. By default, the project's.")
     model: Word | None = None
     budget_usd: Annotated[float, Field(gt=0)] | None = None
     timeout: Annotated[float, Field(ge=0, description="Seconds; 0 for none.")] | None = None

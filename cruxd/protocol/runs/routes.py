@@ -20,6 +20,7 @@ class ListedRun(TypedDict):
     item: int | None
     project: str
     kind: Kind
+    cli: str | None
     actor: str
     pid: int | None
     title: str | None

@@ -7,10 +7,12 @@ from cruxd.protocol.hosts.routes import (
     Drained,
     Forgotten,
     HostState,
+    ListedHold,
     ListedHost,
     Paused,
 )
-from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.hosts import cli_gate, hosts, start_gate
+from cruxd.server.hosts.cli_gate import Hold
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hosts.queries import FORGET_HOST, LOAD_BY_HOST, WITHDRAW_OFFERS, Load
 from cruxd.server.hub import Caller, Handler, Pending
@@ -24,7 +26,7 @@ async def list_hosts(
 ) -> list[ListedHost] | Pending[list[ListedHost]]:
     load = {row.host: row for row in await tx.all(LOAD_BY_HOST)}
     rows = [
-        _describe(host, load.get(host.id, Load(host.id)), tx.now)
+        _describe(host, load.get(host.id, Load(host.id)), await _holds(tx, host), tx.now)
         for host in (await hosts.everyone(tx)).values()
         if op.host in (None, host.name, host.id)
     ]
@@ -34,7 +36,31 @@ async def list_hosts(
     return Pending(rows) if busy else rows
 
 
-def _describe(host: Host, load: Load, now: float) -> ListedHost:
+async def _holds(tx: Tx, host: Host) -> list[ListedHold]:
+    """All that holds the host's starts for more than a moment."""
+    if not (offer := host.offer):
+        return []
+    holds: list[tuple[str | None, Hold | None]] = [
+        (None, start_gate.hold(host.gate, offer.limits, tx.now)),
+        *((cli, cli_gate.hold(g, cli, offer.limits, tx.now)) for cli, g in host.gate.clis.items()),
+    ]
+    if await hosts.over_cap(tx, offer):
+        # A day and a half from midnight is in tomorrow, even if the clocks change.
+        wait = hosts.midnight(hosts.midnight(tx.now) + 36 * 3600) - tx.now
+        holds.append((None, Hold("limits.unattended_usd_per_day is spent", wait, releasable=False)))
+    return [
+        {
+            "cli": cli,
+            "reason": hold.reason,
+            "until": hold.seconds and tx.now + hold.seconds,
+            "releasable": hold.releasable,
+        }
+        for cli, hold in holds
+        if hold and hold.reason != start_gate.SPACING
+    ]
+
+
+def _describe(host: Host, load: Load, holds: list[ListedHold], now: float) -> ListedHost:
     state, why = _condition(host, load, now)
     return {
         "id": host.id,
@@ -48,6 +74,8 @@ def _describe(host: Host, load: Load, now: float) -> ListedHost:
         "runs": load.runs,
         "workers": load.workers,
         "seen_at": now - host.silent_for,
+        "holds": holds,
+        "windows": host.windows,
     }
 
 
@@ -60,11 +88,15 @@ def _condition(host: Host, load: Load, now: float) -> tuple[HostState, str | Non
         return "draining" if load.runs else "drained", None
     if host.offer.trouble:
         return "held", host.offer.trouble
-    if not host.gate.closed and 0 < host.offer.limits.max_workers <= load.workers:
-        return "full", None
-    if hold := start_gate.hold(host.gate, host.offer.limits, now):
+    offer, gate = host.offer, host.gate
+    full = 0 < offer.limits.max_workers <= load.workers
+    if (hold := start_gate.hold(gate, offer.limits, now)) and (gate.paused or not full):
         return "held", hold.why
-    return "ready", None
+    holds = {cli: cli_gate.hold(gate.of(cli), cli, offer.limits, now) for cli in offer.clis}
+    why = "; ".join(hold.why for hold in holds.values() if hold) or None
+    if why and all(holds.get(cli) for project in offer.projects for cli in offer.order(project)):
+        return "held", why
+    return "full" if full else "ready", why
 
 
 async def _named(tx: Tx, name: str | None) -> list[Host] | Pending[Never]:
@@ -88,8 +120,8 @@ async def pause(tx: Tx, caller: Caller, op: Pause) -> Paused | Pending[Never]:
     if isinstance(chosen := await _named(tx, op.host), Pending):
         return chosen
     for host in chosen:
-        state = host.gate if op.paused else host.gate.opened()
-        await _set_gate(tx, host, state.changed(paused=op.paused))
+        released = start_gate.released(host.gate, host.offer.limits if host.offer else None)
+        await _set_gate(tx, host, host.gate.changed(paused=True) if op.paused else released)
     return {
         "paused": op.paused,
         "hosts": [host.name for host in chosen],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cruxd.protocol.hosts.polling import Offer
+from cruxd.protocol.hosts.routes import ListedWindow
 from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.queries import (
     ALL_HOSTS,
@@ -34,6 +35,20 @@ class Host:
     @property
     def unreachable(self) -> bool:
         return self.silent_for > UNREACHABLE_AFTER
+
+    @property
+    def windows(self) -> list[ListedWindow]:
+        return [
+            {
+                "host": self.name,
+                "cli": cli,
+                "name": w.name,
+                "used": w.used,
+                "resets_at": w.resets_at,
+            }
+            for cli, gate in self.gate.clis.items()
+            for w in gate.windows
+        ]
 
 
 async def load(tx: Tx, host: str) -> Host | None:

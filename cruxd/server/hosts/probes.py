@@ -5,7 +5,7 @@ cost one task at every trial.
 """
 
 from cruxd.protocol.runs.operations import Options
-from cruxd.server.hosts import start_gate
+from cruxd.server.hosts import cli_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.runs import queue
 from cruxd.server.runs.queries import GET_RUN
@@ -15,22 +15,23 @@ from cruxd.server.store import Tx
 _BRIEF = "This only checks that you can be reached. Use no tool, and reply with the word OK."
 
 
-async def ahead_of(tx: Tx, host: Host, run: Run) -> Run:
+async def ahead_of(tx: Tx, host: Host, run: Run, cli: str) -> Run:
     """The run to start now: this one, or a probe with its project's command and environment."""
-    if not start_gate.wants_probe(host.gate):
+    gate = host.gate.of(cli)
+    if not cli_gate.wants_probe(gate):
         return run
-    last = await tx.one(GET_RUN, id=host.gate.probe) if host.gate.probe else None
+    last = await tx.one(GET_RUN, id=gate.probe) if gate.probe else None
     if last and last.state == "queued":  # it was handed out, and never received
         return last
     probe = await queue.enqueue(
         tx,
         run.project,
         _BRIEF,
-        Options(timeout=start_gate.QUICK),
+        Options(cli=cli, timeout=cli_gate.QUICK),
         kind="review",  # which may only read
         actor="probe",
         unattended=True,
         host=host.id,
     )
-    host.gate = host.gate.changed(probe=probe.id)
+    host.gate = host.gate.with_cli(cli, gate.changed(probe=probe.id))
     return probe

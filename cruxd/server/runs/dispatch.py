@@ -1,11 +1,14 @@
 """Hands queued runs to hosts."""
 
+import json
+
 from cruxd.protocol.hosts.polling import Assignment, Offer
-from cruxd.server.hosts import hosts, probes, start_gate
+from cruxd.server.hosts import cli_gate, hosts, probes, start_gate
+from cruxd.server.hosts.cli_gate import Hold
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hub import fingerprint, new_token
 from cruxd.server.messages import attachments, inbox, recap
-from cruxd.server.runs import unasked
+from cruxd.server.runs import routing, unasked
 from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_PAUSE_ENDS, NEXT_RUN, UP_FOR_GRABS
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
@@ -21,6 +24,7 @@ async def fill(
     limits = offer.limits
     handed: list[Assignment] = []
     capped = False
+    closed: dict[str, float | None] = {}  # The lanes that no open CLI serves, each with its wait.
     while len(handed) < _BATCH and not offer.trouble:
         if hold := start_gate.hold(host.gate, limits, tx.now):
             return handed, hold.seconds
@@ -29,21 +33,28 @@ async def fill(
             tx.line_up(f"turns:{project}")
             if not full:
                 tx.line_up(f"queue:{project}")
-        head = await tx.first(NEXT_RUN, host=host.id, leads_only=full, capped=capped)
+        lanes = json.dumps(closed) if closed else None
+        head = await tx.first(NEXT_RUN, host=host.id, leads_only=full, capped=capped, lanes=lanes)
         if not head:
             # If this transaction emptied the queue, a rollback would fill it again unnoticed.
             if not handed:
                 await _dismiss_lines(tx, host)
             due = await tx.first(NEXT_PAUSE_ENDS)
-            return handed, due and due - tx.now
+            return handed, min(filter(None, [due and due - tx.now, *closed.values()]), default=None)
         if head.unattended and await hosts.over_cap(tx, offer):
             capped = True
             await _announce_cap(tx, host, limits.unattended_usd_per_day)
             continue
-        run = await probes.ahead_of(tx, host, head)
+        if isinstance(cli := routing.choose(head, host, offer, tx.now), Hold):
+            closed[routing.lane(head)] = cli.seconds
+            continue
+        run = await probes.ahead_of(tx, host, head, cli)
+        if (meant_for := routing.candidates(run, offer)[0]) != cli:
+            held = cli_gate.hold(host.gate.of(meant_for), meant_for, limits, tx.now)
+            run = await routing.hand_over(tx, run, meant_for, cli, held and held.reason)
         checkout = head.would_use if run.in_place and run.kind != "lead" else None
-        handed.append(await hand_out(tx, run, host.id, checkout))
-        host.gate = start_gate.started(host.gate, limits, run.id, tx.now)
+        handed.append(await hand_out(tx, run, host.id, checkout, cli))
+        host.gate = start_gate.started(host.gate, limits, run.id, cli, tx.now)
         busy += run.kind != "lead"
     return handed, None
 
@@ -66,8 +77,10 @@ async def _announce_cap(tx: Tx, host: Host, cap: float) -> None:
         await hosts.save(tx, host)
 
 
-async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignment:
+async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None, cli: str) -> Assignment:
     before = await tx.one(GET_RUN, id=run.resume_run) if run.resume_run else None
+    if before and before.cli and before.cli != cli:
+        run, before = await routing.hand_over(tx, run, before.cli, cli, None), None
     session, spent = (before.session_id, before.total_cost_usd) if before else (None, None)
     thread = await threads.load(tx, run.item) if run.item else None
     options = run.options
@@ -82,6 +95,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
         state="running" if run.foreground else "starting",
         host=host,
         checkout=checkout,
+        cli=cli,
         token_hash=fingerprint(token),
         session_id=session,
         spent=spent,
@@ -94,6 +108,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None) -> Assignm
         brief=run.brief,
         token=token,
         options=options,
+        cli=cli,
         in_place=run.in_place,
         has_worktree=bool(thread and thread.branch),
         resume=session,

@@ -2,11 +2,11 @@
 
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.runs import notes
-from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
-from cruxd.server.runs import queue, recovery
+from cruxd.server.runs import queue, recovery, routing
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
 from cruxd.server.runs.rows import (
     Placement,
@@ -43,6 +43,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         update={
             "run": run.id,
             "item": run.item,
+            "cli": run.cli or outcome.cli,
             "cancel": cancel,
             "blocked": bool(thread and thread.open_needs),
             "push": outcome.ending == "died" and run.kind == "worker",
@@ -58,6 +59,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         ending=outcome.ending,
         session_id=outcome.session_id,
         cost_usd=outcome.cost_usd,
+        estimated=outcome.estimated,
         total_cost_usd=outcome.total_cost_usd,
         outcome=outcome.model_dump_json(exclude={"report"}, exclude_defaults=True),
         report=outcome.report,
@@ -66,8 +68,8 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         tx.ring(topic)
 
     in_incident = False
-    if host and not run.foreground:
-        in_incident = await _tell_gate(tx, host, outcome, thread)
+    if host:
+        in_incident = await _tell_gate(tx, host, run, outcome, thread)
     if run.kind in ("lead", "crew"):
         await members.turn_ended(tx, run, outcome, in_incident=in_incident)
     if not thread:
@@ -85,17 +87,24 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     await reactions.record_ending(tx, run)
 
 
-async def _tell_gate(tx: Tx, host: hosts.Host, outcome: Outcome, thread: Thread | None) -> bool:
+async def _tell_gate(
+    tx: Tx, host: hosts.Host, run: Run, outcome: Outcome, thread: Thread | None
+) -> bool:
     """Whether the ending is part of an incident, whose one push stands in for its own."""
-    if not host.offer:
+    if not (offer := host.offer):
         return False
-    before, host.gate = host.gate, start_gate.ended(host.gate, host.offer.limits, outcome, tx.now)
-    if host.gate != before:
+    cli, before = outcome.cli, host.gate.of(outcome.cli)
+    gate = cli_gate.measured(before, outcome.windows, tx.now)
+    if not run.foreground:
+        gate = cli_gate.ended(gate, offer.limits, outcome, tx.now)
+    if gate != before:
+        host.gate = host.gate.with_cli(cli, gate)
         await hosts.save(tx, host)
-    if host.gate.incident and not before.incident:
-        line = f"On {host.name}: {start_gate.announcement(host.gate, tx.now)}"
-        await threads.alert(tx, thread or "cruxd", line)
-    return bool(host.gate.incident) and start_gate.counts_against(outcome)
+    if gate.incident and not before.incident:
+        other = start_gate.choose(host.gate, routing.candidates(run, offer), offer.limits, tx.now)
+        line = cli_gate.announcement(gate, cli, other if isinstance(other, str) else None, tx.now)
+        await threads.alert(tx, thread or "cruxd", f"On {host.name}: {line}")
+    return bool(gate.incident) and not run.foreground and cli_gate.counts_against(outcome)
 
 
 async def _tell_thread(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> None:

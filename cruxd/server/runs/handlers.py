@@ -14,7 +14,7 @@ from cruxd.protocol.runs.routes import (
     Queued,
     SilentRun,
 )
-from cruxd.server.hosts import hosts, start_gate
+from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments
@@ -69,6 +69,11 @@ async def _open(
         last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
         if not last:
             raise Refusal(f"#{thread.id} has no conversation to resume. Leave out --resume.")
+        if op.options.cli not in (None, last.cli):
+            raise Refusal(
+                f"The conversation on #{thread.id} is with {last.cli}, and stays with it.\n"
+                f"Leave out --resume to hand the thread to {op.options.cli}."
+            )
     run = await queue.enqueue(
         tx,
         thread,
@@ -135,12 +140,15 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
             "checkout.\nPass --worktree, or wait for it."
         )
     seen = await tx.one(HOST_SEEN, id=op.host, name=op.host_name, offer=None)
-    assignment = await dispatch.hand_out(tx, run, op.host, checkout)
+    cli = run.cli or op.project_cli
+    assignment = await dispatch.hand_out(tx, run, op.host, checkout, cli)
     tx.ring(f"host:{op.host}")  # Its daemon must learn of the run, to adopt it if need be.
     host = hosts.Host.of(seen, tx.now)
     hold = None
-    if host.gate.closed and host.offer:
+    if host.offer and (host.gate.paused or host.gate.drained):
         hold = start_gate.hold(host.gate, host.offer.limits, tx.now)
+    elif host.offer:
+        hold = cli_gate.hold(host.gate.of(cli), cli, host.offer.limits, tx.now)
     return {
         "item": run.item,
         "run": run.id,
@@ -171,6 +179,7 @@ def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: fl
         "item": run.item,
         "project": run.project,
         "kind": run.kind,
+        "cli": run.cli,
         "actor": run.actor,
         "pid": run.pid,
         "title": run.title,

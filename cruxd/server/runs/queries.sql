@@ -2,11 +2,11 @@
 INSERT INTO runs (
     id, account, project, item, kind, actor, state, priority, unattended, foreground, after_item,
     resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief,
-    origin, crashes, not_before
+    origin, crashes, not_before, cli, movable
 ) VALUES (
     :id, :account, :project, :item, :kind, :actor, 'queued', :priority, :unattended, :foreground,
     :after_item, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
-    :brief, :origin, :crashes, :not_before
+    :brief, :origin, :crashes, :not_before, :cli, :movable
 ) RETURNING *;
 
 -- name: get_run
@@ -37,7 +37,8 @@ ORDER BY not_before LIMIT 1;
 -- name: open_runs
 SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host, pinned, in_place,
     not_before, checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
-    coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state
+    coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state,
+    runs.cli, movable
 FROM runs LEFT JOIN items ON items.id = runs.item
 WHERE runs.account = :account AND runs.state <> 'ended'
     AND (runs.state <> 'queued' OR runs.item = :item) -- if started
@@ -66,6 +67,8 @@ JOIN runs head ON head.seq = (
         AND (pinned = :host OR (pinned IS NULL AND offers.project IS NOT NULL))
         AND priority = 0 -- if leads_only
         AND NOT unattended -- if capped
+        AND slug || ' ' || coalesce(queued.cli, '') || CASE WHEN movable THEN '+' ELSE '' END -- if lanes
+            NOT IN (SELECT key FROM json_each(:lanes)) -- if lanes
         AND (kind = 'lead' OR NOT in_place OR NOT EXISTS (
             SELECT 1 FROM runs WHERE account = :account AND host = :host AND held
                 AND checkout = coalesce(queued.checkout, offers.checkout)
@@ -93,10 +96,13 @@ SELECT project,
 FROM offers WHERE account = :account AND host = :host;
 
 -- name: hand_out_run
-UPDATE runs SET state = :state, host = :host, held = TRUE, checkout = :checkout,
+UPDATE runs SET state = :state, host = :host, held = TRUE, checkout = :checkout, cli = :cli,
     token_hash = :token_hash, session_id = :session_id, total_cost_usd = :spent,
     started_at = :now, heard_at = :now
 WHERE id = :id AND state <> 'ended';
+
+-- name: hand_over_run
+UPDATE runs SET resume_run = NULL, options = :options, brief = :brief WHERE id = :id;
 
 -- name: take_back_run
 UPDATE runs SET state = 'queued', host = NULL, held = FALSE, token_hash = NULL, started_at = NULL,
@@ -114,6 +120,7 @@ UPDATE runs SET cancel = :cancel WHERE id = :id AND cancel IS NULL;
 -- name: end_run
 UPDATE runs SET state = 'ended', held = :held, token_hash = NULL, after_item = NULL,
     ended_at = :now, ending = :ending, session_id = :session_id, cost_usd = :cost_usd,
+    estimated = :estimated,
     total_cost_usd = coalesce(:total_cost_usd, total_cost_usd), outcome = :outcome, report = :report
 WHERE id = :id AND state <> 'ended';
 

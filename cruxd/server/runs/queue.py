@@ -64,6 +64,7 @@ async def enqueue(
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
     resumed = sequel.resumes or sequel.crashes
+    cli, movable = await _cli_for(tx, kind, options, resume)
     run = await tx.one(
         ADD_RUN,
         id=foreground or new_id(),
@@ -86,12 +87,29 @@ async def enqueue(
         options=options.model_dump_json(exclude_none=True),
         pinned=host,
         brief=brief,
+        cli=cli,
+        movable=movable,
     )
     if thread:
         thread.move("accept")
         thread.run, thread.status = run.id, QUEUED
     announce(tx, run)
     return run
+
+
+async def _cli_for(
+    tx: Tx, kind: Kind, options: Options, resume: Run | None
+) -> tuple[str | None, bool]:
+    """The CLI that a run is meant for, if not its project's, and whether a fallback may take it.
+
+    A conversation waits for its own CLI, unless that CLI's limit or lost login cut it short. A
+    lead is the exception: it is never finished, so it follows its project's choice of the day.
+    """
+    if options.cli or not resume or kind == "lead":
+        return options.cli, not options.cli
+    outcome = (await tx.one(GET_RUN, id=resume.id)).outcome
+    interrupted = outcome is not None and outcome.cause in ("quota", "auth")
+    return resume.cli, interrupted and not resume.options.cli
 
 
 def announce(tx: Tx, run: Run) -> None:

@@ -20,6 +20,8 @@ class Run:
     state: RunState
     brief: str
     options: Options
+    cli: str | None  # None while it is queued and leaves the choice to its host.
+    movable: bool  # It may go to a fallback while its own CLI is closed.
     unattended: bool  # No human asked for it, so it counts against the daily cap.
     foreground: bool
     after_item: int | None  # The thread that must report before it starts.
@@ -57,6 +59,8 @@ class OpenRun:
     project: str
     kind: Kind
     actor: str
+    cli: str | None
+    movable: bool
     state: RunState
     pid: int | None
     host: str | None

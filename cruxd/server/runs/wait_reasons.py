@@ -3,7 +3,9 @@
 from collections import Counter
 
 from cruxd.server.hosts import start_gate
+from cruxd.server.hosts.cli_gate import Hold
 from cruxd.server.hosts.hosts import Host
+from cruxd.server.runs import routing
 from cruxd.server.runs.rows import OpenRun
 from cruxd.system.text import span
 
@@ -39,6 +41,8 @@ class WaitReasons:
             return offer.trouble
         if hold := start_gate.hold(host.gate, offer.limits, self._now):
             return hold.why
+        if isinstance(choice := routing.choose(run, host, offer, self._now), Hold):
+            return choice.why
         if run.unattended and host.id in self._capped:
             return "limits.unattended_usd_per_day is spent until tomorrow"
         if run.kind != "lead" and 0 < offer.limits.max_workers <= self._load[host.id]:

@@ -1,0 +1,86 @@
+"""Any program as an `Agent`: the brief on stdin, stdout as the report, and its exit status."""
+
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from pathlib import Path
+
+from cruxd.agents.interface import Finding, Invocation, Reader, Request, Variables
+from cruxd.agents.settings import Settings
+from cruxd.contract.access import Access
+from cruxd.contract.result import Result
+from cruxd.system.text import clean, one_line
+
+_KEPT = 8 << 20  # bytes of each end of an output that is too long to keep
+
+
+class _Everything:
+    """Keeps the output, or only its two ends once it is too long."""
+
+    settled = False  # Only the program's exit says that it has finished.
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> None:
+        self._data += chunk
+        self._size += len(chunk)
+        if len(self._data) > 3 * _KEPT:
+            del self._data[_KEPT:-_KEPT]
+
+    def result(self) -> Result:
+        long = self._size > 2 * _KEPT
+        ends = (self._data[:_KEPT], self._data[-_KEPT:]) if long else (self._data,)
+        report = "\n…\n".join(clean(end.decode("utf-8-sig", errors="replace")) for end in ends)
+        return Result(whole=True, report=report.strip("\n"), partial=long)
+
+
+class Text:
+    protocol: str | None = "text"
+    login_command = ""
+    variables = Variables((), (), ())
+
+    def __init__(self, name: str) -> None:
+        self.name = self.product = name
+
+    def headless(self, request: Request) -> Invocation:
+        model = {"CRUX_MODEL": request.model} if request.model else {}
+        return Invocation([], {**request.env, **model}, None, None)
+
+    def interactive(self, settings: Settings, access: Access) -> list[str]:
+        return []
+
+    def opening(self, title: str, prompt: str) -> list[str]:
+        return [prompt]
+
+    def resume_command(self, session_id: str) -> list[str]:
+        return []
+
+    def reader(self) -> Reader:
+        return _Everything()
+
+    def refused_to_start(self, result: Result | None, stderr: str) -> bool:
+        return False
+
+    def reset_time(self, error: str, now: float, local: tzinfo) -> float | None:
+        return None
+
+    def example_output(self, report: str) -> str:
+        return report
+
+    def streams(self, script: bytes) -> bool:
+        return True
+
+    def transcript(self, transcripts: Path, session_id: str) -> Path | None:
+        return None
+
+    def describe(self, line: bytes, since: float | None = None) -> list[str]:
+        return list(filter(None, [one_line(line[:1000].decode(errors="replace"), 200)]))
+
+    def check_login(self, ask: Callable[[list[str]], str], env: Mapping[str, str]) -> Finding:
+        return Finding("ok", "it is a plain program, so cruxd cannot see who pays")
+
+    def check_permissions(
+        self, settings: Settings, test: str | None, env: Mapping[str, str], *, root: bool
+    ) -> Finding:
+        return Finding("ok", "it does as its own command line says")
