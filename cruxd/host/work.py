@@ -1,9 +1,11 @@
 """The daemon as a host: recovers the runs on disk, then takes work from the server."""
 
+import asyncio
 import re
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -15,18 +17,21 @@ from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import answering, jobs
 from cruxd.host.link import Link
-from cruxd.host.runs import tombstones
+from cruxd.host.runs import keeper, overdue, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
 from cruxd.system import git, identity
 from cruxd.system.errors import Refusal
-from cruxd.system.linux import watch
+from cruxd.system.linux import disk, watch
+from cruxd.system.text import legible
 
 log = structlog.get_logger()
 
 _POLL = 30
+_FULL = "the disk of its host is full; `cruxd gc` may free some"
+_FULL_PAUSE = 5  # seconds
 _NOT_LAUNCHED = "Its supervisor was killed before the launch, or its run folder was deleted."
 
 
@@ -45,7 +50,8 @@ class Host:
         self._tasks = tasks
         self._poll = anyio.CancelScope()
         self._offer: Offer | None = None
-        self._stopping: set[str] = set()
+        self._stopping: dict[str, Held] = {}
+        self._full_until = 0.0  # The disk was full, so no run is taken before this time.
         self._unlaunched: dict[str, Assignment] = {}  # emptied at launch, so no retry repeats one
         self.holding: set[str] = set()  # runs and errands
         self.busy_at = time.monotonic()
@@ -88,7 +94,7 @@ class Host:
     async def _ask(self, host: str, turn: int) -> Work | None:
         try:
             self._offer = self._offer or self._make_offer()
-            holding, stopping = tuple(self.holding), tuple(self._stopping & self.holding)
+            holding, stopping = tuple(self.holding), tuple(self._stopping.keys() & self.holding)
             poll = TakeWork(
                 host=host,
                 turn=turn,
@@ -119,11 +125,12 @@ class Host:
         checkouts = {slug: git.nearest_checkout(repo) for slug, repo in repos.items()}
         return Offer(
             name=host_name(config),
-            projects={slug: str(top) if top else None for slug, top in checkouts.items()},
+            projects={slug: legible(str(top)) if top else None for slug, top in checkouts.items()},
             limits=config.limits,
             clis=config.cli_names(),
             orders={slug: (p.cli, *p.fallback) for slug in repos for p in [config.project(slug)]},
-            trouble=self._config.trouble,
+            trouble=self._config.trouble
+            or (_FULL if time.monotonic() < self._full_until else None),
         )
 
     def _take(self, work: Work) -> None:
@@ -134,7 +141,7 @@ class Host:
                     assignment.run, partial(self._run, RunFolder(self._state, assignment.run))
                 )
         for held in work.stop:
-            self._stopping.add(held.run)
+            self._stopping[held.run] = held
             self._tasks.start_soon(self._place_tombstone, held)
         for held in work.missing:
             self._hold(held.run, partial(self._run, RunFolder(self._state, held.run), missing=held))
@@ -151,13 +158,15 @@ class Host:
                     await task()
                     break
                 except (Refusal, OSError) as error:  # a full disk, or a server that says no
+                    if isinstance(error, OSError) and disk.is_full(error) and self._put_back(id):
+                        break
                     log.error("run_delayed", run=id, error=str(error))
                 except Exception:  # a fault in one run must not stop the supervision of the others
                     log.exception("run_delayed", run=id)
                 await anyio.sleep(pause)
                 pause = min(pause * 2, 30)
             self.holding.discard(id)
-            self._stopping.discard(id)
+            self._stopping.pop(id, None)
             self._unlaunched.pop(id, None)
             self.busy_at = time.monotonic()
 
@@ -174,7 +183,7 @@ class Host:
         with folder:
             try:
                 while not folder.lock(create=bool(assignment or missing)):
-                    await watch.unlocked(folder.path)  # a foreground supervisor has it
+                    await self._stand_by(folder)
                     assignment = missing = None  # the server asks again if the run is still ours
             except FileNotFoundError:
                 pass  # its foreground supervisor delivered it, or gave it up
@@ -183,6 +192,48 @@ class Host:
                     await self._link.deliver(folder, outcome)
                     return
             self._poll.cancel()  # the waiting poll still tells the server that this host holds it
+
+    async def _stand_by(self, folder: RunFolder) -> None:
+        """Waits for a foreground supervisor to let go, and ends the run if it neglects that."""
+        supervisor = self._supervisor
+
+        async def step_in() -> None:
+            await overdue.neglected(
+                folder, supervisor.tombstones, lambda: folder.run in self._stopping
+            )
+            with suppress(Refusal, OSError):
+                outcome = await supervisor.adopt(folder, self._tell_started)
+                if not outcome and (held := self._stopping.get(folder.run)):
+                    spec = folder.spec() or Spec.now(held.run, held.item)
+                    outcome = await supervisor.never_launched(folder, spec, _NOT_LAUNCHED)
+                if outcome:
+                    await self._link.deliver(folder, outcome)
+
+        async def keep_watch() -> None:
+            while folder.path.exists():
+                await step_in()
+            tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(keep_watch)
+            with suppress(FileNotFoundError):
+                await watch.unlocked(folder.path)
+            tasks.cancel_scope.cancel()
+
+    def _put_back(self, run: str) -> bool:
+        """Returns a run that a full disk kept from starting to the queue, where a cancel works."""
+        folder = RunFolder(self._state, run)
+        if run not in self._unlaunched or folder.read("pids") or keeper.may_yet_launch(folder):
+            return False
+        if self._supervisor.tombstones.find(self._unlaunched[run].item, run):
+            return False
+        log.error("disk_full", run=run)
+        with suppress(FileNotFoundError):
+            folder.discard()
+        self._full_until = time.monotonic() + _FULL_PAUSE
+        self._offer_afresh()
+        asyncio.get_running_loop().call_later(_FULL_PAUSE + 0.1, self._offer_afresh)
+        return True
 
     async def _outcome(
         self, folder: RunFolder, assignment: Assignment | None, missing: Held | None
@@ -213,7 +264,8 @@ class Host:
             except Refusal as refusal:
                 log.error("cancel_delayed", item=held.item, run=held.run, error=str(refusal))
                 await anyio.sleep(5)
-        return self._stopping.discard(held.run)
+        self._stopping.pop(held.run, None)
+        return None
 
     def _errand_task(self, errand: Errand) -> Callable[[], Awaitable[None]]:
         """A task that carries the errand out once. Retrying the task repeats only the delivery."""

@@ -13,7 +13,9 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from threading import Event
 from typing import IO, NamedTuple
 
 from cruxd.system.linux import systemd
@@ -24,6 +26,9 @@ Stream = int | IO[bytes]
 
 _GRACE = 2  # seconds between TERM and KILL, in which git removes its lock files
 _PRIVATE = (*systemd.OWN_VARIABLES, "CRUX_API_TOKEN")  # matched as prefixes
+
+# Setting this event ends the child that the thread is waiting for, as its deadline would.
+CALLED_OFF: ContextVar[Event | None] = ContextVar("called_off", default=None)
 
 
 class Command(NamedTuple):
@@ -106,13 +111,17 @@ def _wait(child: Child, timeout: float, output: Mapping[int, bytearray]) -> int:
 def _exits_within(child: Child, timeout: float, output: Mapping[int, bytearray]) -> bool:
     """Reads each pipe into its buffer meanwhile. The child is not reaped."""
     deadline, poller = time.monotonic() + timeout, select.poll()
+    called_off = CALLED_OFF.get()
     with ExitStack() as stack:
         stack.callback(os.close, exit_fd := pidfd_of(child.pid))
         for fd in (exit_fd, *output):
             poller.register(fd, select.POLLIN)
         while True:
             left = max(deadline - time.monotonic(), 0)
-            ready = {fd for fd, _ in poller.poll(left * 1000)}
+            if called_off and called_off.is_set():
+                called_off.clear()  # so that the programs which clean up after it can run
+                left = 0
+            ready = {fd for fd, _ in poller.poll((min(left, 0.2) if called_off else left) * 1000)}
             if exit_fd in ready:  # ask again, to include what it wrote just before it exited
                 ready = {fd for fd, _ in poller.poll(0)}
             for pipe in ready & output.keys():

@@ -29,7 +29,7 @@ class JsonStore:
     def edit(self) -> Iterator[dict[str, Any]]:
         """Holds the lock for the block, then saves the entries if the block changed them."""
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with locked(self.path.with_name(self.path.name + ".flock")):
+        with locked(self.path.with_name(self.path.name + ".flock"), patience=4):
             before = self._parse()
             entries = dict(before or {})
             yield entries

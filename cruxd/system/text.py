@@ -35,3 +35,8 @@ def span(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {secs:02}s" if minutes else f"{secs}s"
+
+
+def legible(name: str) -> str:
+    """Writes the bytes of a file name that are not UTF-8 as `\\xe9`, so that it can be stored."""
+    return _SURROGATES.sub(lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", name)

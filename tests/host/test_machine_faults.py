@@ -44,29 +44,35 @@ def fill(world):
             file.write(bytes(4096))
 
 
-def test_a_full_disk_delays_outcomes_and_changes_none(small):
+def test_a_full_disk_changes_no_outcome_and_holds_up_no_cancel(small):
     small.crux("ps")
     reporter = launched(small, "until('go'); report('word ' * 20_000)")
     crasher = launched(small, "until('go'); sys.exit(7)")
     hanging = launched(small, "hang()")
     kill_daemon(small)
     fill(small)
-    assert "not signalled" in small.refused("cancel", hanging["item"], "--note", "x")
     (small.home / "go").touch()
     all_gone(small, reporter, crasher)
-    assert hanging["worker"].is_running()
-    small.crux("ps", status=None)
-    (small.home / "ballast").unlink()
+    assert small.json("cancel", hanging["item"], "--note", "x")["ending"] == "cancelled"
+    assert not small.processes(hanging["run"])
     assert small.wait(reporter["item"])["report"].split() == ["word"] * 20_000
     assert ended(small, reporter) == ("reported", None, 0)
     assert ended(small, crasher) == ("died", "silent", 7)
-    assert small.json("cancel", hanging["item"], "--note", "x")["ending"] == "cancelled"
+
+
+def test_a_worker_that_fills_the_disk_ends_at_its_deadline(small):
+    small.crux("ps")
+    flood = "import subprocess; subprocess.run('while :; do yes >&2; sleep 0.1; done', shell=True)"
+    run = queue(small, flood, options={"timeout": 2})
+    assert ended(small, run) == ("died", "timeout", 143)
+    assert ended(small, queue(small, "report()")) == ("reported", None, 0)
 
 
 def test_a_foreground_supervisor_that_cannot_save_the_outcome_waits_for_the_daemon(small):
     # The report takes up most of the room that was set aside, so its outcome cannot fit.
     supervisor, run = foreground(small, "until('go'); report('word ' * 25_000)")
     small.running(1)
+    (small.state / "reserve").unlink()
     fill(small)
     (small.home / "go").touch()
     assert any("No space left" in line for line in supervisor.stderr)

@@ -114,7 +114,7 @@ def test_a_worker_whose_folder_was_deleted_is_not_started_again(up):
     up.running(run["item"])
     shutil.rmtree(up.state / "runs")
     (up.home / "go").touch()
-    assert ended(up, run)[0] == "died"
+    assert ended(up, run)[0] == "reported"
     assert (up.home / "starts").read_text() == "."
     until((up.state / "runs/delivered" / run["run"]).exists)
 

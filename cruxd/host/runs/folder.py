@@ -7,6 +7,7 @@
     pids          the /proc/<pid>/stat lines of the keeper and the worker
     exit          `running`, then the exit status; its mtime is the time of the exit
     stop.json     why we stopped it, recorded before any signal
+    spare         room for stop.json, which becomes a link to it if the disk is full
     term          when it was sent TERM, on the monotonic clock
     cgroup        under systemd, its scope; `memory` then has its out-of-memory count
     report.md     the whole report, if it was too long for the thread
@@ -32,9 +33,11 @@ from cruxd.agents.interface import Agent
 from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome, Stop
 from cruxd.system import files
 from cruxd.system.errors import Refusal
+from cruxd.system.linux import disk
 from cruxd.system.linux.processes import Process, boot_id
 
 VERSION = 1
+SPARE = 4096  # bytes
 NAME = "[0-9a-f]" * 12  # as a glob, and as a regular expression
 
 
@@ -127,9 +130,19 @@ class RunFolder:
         return b""
 
     def begin(self, spec: Spec) -> None:
-        files.write(self.path / "run.json", spec.model_dump_json(indent=1).encode(), sync=True)
+        # Unlike pydantic, `json` can write and read back a path that is not UTF-8.
+        record = json.dumps(spec.model_dump(), indent=1)
+        files.write(self.path / "run.json", record.encode(), sync=True)
         files.sync_dir(self.path)
         files.sync_dir(self.path.parent)
+
+    def restore(self, spec: Spec, status: int | None) -> None:
+        """Makes a folder again that was deleted under its run, with what is still known."""
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        self.begin(spec)
+        files.write(self.path / "stderr", b"The run's folder was deleted, and its stderr with it.")
+        if status is not None and status >= 0:
+            files.write(self.path / "exit", str(status).encode())
 
     def spec(self) -> Spec | None:
         """None if it is missing or cut, which means that nothing was launched."""
@@ -166,7 +179,23 @@ class RunFolder:
     def record_stop(self, stop: Stopped) -> None:
         """Records why the run is being stopped, unless a reason is on record already."""
         with suppress(FileExistsError):
-            files.publish(self.path / "stop.json", stop.model_dump_json().encode(), exclusive=True)
+            try:
+                files.publish(
+                    self.path / "stop.json", stop.model_dump_json().encode(), exclusive=True
+                )
+            except OSError as error:
+                if not disk.is_full(error):
+                    raise
+                self._record_in_spare(stop)
+
+    def _record_in_spare(self, stop: Stopped) -> None:
+        if stop.cancel:
+            stop.cancel = Cancel(actor=stop.cancel.actor[:100], note=stop.cancel.note[:500])
+        with files.locked(self.path / "spare", patience=2) as spare:
+            if not self.stopped():
+                os.pwrite(spare, stop.model_dump_json().encode().ljust(SPARE), 0)
+                os.fsync(spare)
+                os.link(self.path / "spare", self.path / "stop.json")
 
     def outcome(self) -> Outcome | None:
         data = self.read("outcome.json")
@@ -177,8 +206,10 @@ class RunFolder:
         data = outcome.model_dump_json(indent=1, exclude_defaults=True).encode()
         try:
             files.publish(self.path / "outcome.json", data, exclusive=True)
-        except FileExistsError:
-            return self.outcome() or outcome
+        except (FileExistsError, FileNotFoundError):  # Another supervisor was quicker.
+            if not (first := self.outcome()):
+                raise
+            return first
         return outcome
 
     def release_reserve(self) -> None:

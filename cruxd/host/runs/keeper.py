@@ -27,7 +27,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.folder import SPARE, RunFolder
 from cruxd.system import children, files
 from cruxd.system.linux import disk, shell, systemd
 
@@ -78,6 +78,7 @@ def script(launch: Launch) -> str:
 
 def lay_out(folder: RunFolder, launch: Launch) -> None:
     contents = {"keeper.sh": script(launch), "brief": launch.brief, "exit": "running\n"}
+    contents["spare"] = " " * SPARE
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
     for name, text in launch.files.items():

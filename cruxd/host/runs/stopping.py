@@ -19,6 +19,7 @@ from cruxd.system.linux.processes import Marks, Process
 from cruxd.system.linux.watch import exited
 
 GRACE = 5
+_UNKILLABLE = 3  # seconds after KILL in which a process must have gone
 MARKS = Marks("CRUX_MARK_")
 
 
@@ -52,12 +53,15 @@ def _since_term(folder: RunFolder, worker: Process) -> float:
 
     It goes to the worker alone, and once, so that it can still print a report that it holds.
     """
-    with files.locked(folder.path / "term") as record:
-        if sent_at := os.read(record, 100):
-            return time.monotonic() - float(sent_at)
+    try:
+        with files.locked(folder.path / "term", patience=1) as record:
+            if sent_at := os.read(record, 100):
+                return time.monotonic() - float(sent_at)
+            worker.send(SIGTERM, SIGCONT)
+            with suppress(OSError):
+                os.write(record, str(time.monotonic()).encode())
+    except OSError:  # The lock's holder is suspended, or the file cannot be made.
         worker.send(SIGTERM, SIGCONT)
-        with suppress(OSError):
-            os.write(record, str(time.monotonic()).encode())
     return 0
 
 
@@ -97,11 +101,13 @@ async def sweep(
 ) -> None:
     """Ends what the worker left behind. The keeper is spared, to write the exit status."""
     signals: tuple[Signals, ...] = (SIGTERM, SIGCONT)
-    left = set(known)
-    for _ in range(30):
+    left, killed = set(known), False
+    give_up = anyio.current_time() + grace + _UNKILLABLE
+    while anyio.current_time() < give_up or not killed:
         left = await run_sync(_signal_survivors, folder, left, keeper, signals)
         if not left:
             return
+        killed = SIGKILL in signals
         await _all_exited(left, anyio.current_time() + grace)
         signals, grace = (SIGKILL,), 1
     import structlog  # imported late, so that `cruxd cancel` starts quickly

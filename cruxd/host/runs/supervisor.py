@@ -4,57 +4,59 @@ Everything is decided from the folder, so a supervisor that has just adopted a r
 the same steps as the one that launched it.
 """
 
-import os
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from signal import SIGCONT
+from threading import Event
+from typing import TypeVar
 
 import anyio
-import anyio.lowlevel
 import structlog
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
-from cruxd.host.runs import environment, judging, keeper, launch, stopping, tombstones
+from cruxd.host.runs import environment, judging, keeper, launch, room, stopping, tombstones
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
+from cruxd.host.runs.output import Output
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths
 from cruxd.system.bell import Bell
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
-from cruxd.system.linux import watch
+from cruxd.system.linux import disk, watch
 from cruxd.system.linux.processes import boot_id
+from cruxd.system.text import one_line
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
 OnStart = Callable[[Spec, Pids], None]
 
 _KEEPER_PATIENCE = 120  # seconds for a keeper to start, which systemd-run can hold up
+_UNDO_PATIENCE = 5  # seconds for a launch that was called off to clean up after itself
+_EXIT_PATIENCE = 3  # seconds for a keeper to write the exit status
 
 
-class Output:
-    """Feeds a growing stdout to the reader of the run's agent CLI."""
+def _output_of(folder: RunFolder, spec: Spec) -> Output:
+    return Output(folder.path / "stdout", spec.agent)
 
-    def __init__(self, folder: RunFolder, spec: Spec) -> None:
-        self.reader = spec.agent.reader()
-        self.grew_at = time.monotonic()
-        self._path = folder.path / "stdout"
-        self._offset = 0
 
-    async def catch_up(self) -> None:
-        """Reads up to the file's present size, so endless output cannot put off a deadline."""
-        with suppress(FileNotFoundError), open(self._path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            file.seek(self._offset)
-            while self._offset < size and (chunk := file.read(min(size - self._offset, 1 << 20))):
-                self.reader.feed(chunk)
-                self._offset += len(chunk)
-                self.grew_at = time.monotonic()
-                if self._offset < size:
-                    await anyio.lowlevel.checkpoint()
+def _lay_out(folder: RunFolder, spec: Spec, plan: keeper.Launch) -> None:
+    room.set_aside(folder.state)
+    keeper.lay_out(folder, plan)
+    folder.begin(spec)
+
+
+async def _let_keeper_finish(pids: Pids) -> None:
+    for _ in range(_EXIT_PATIENCE):
+        with anyio.move_on_after(1):
+            return await watch.exited(pids.keeper)
+        pids.keeper.send(SIGCONT)  # Someone may have suspended it.
 
 
 class Supervisor:
@@ -91,29 +93,38 @@ class Supervisor:
         on_start: OnStart,
         here: Path | None = None,
     ) -> Outcome:
-        def lay_out() -> tuple[Spec, keeper.Launch]:
-            spec, plan = launch.plan(self.state, config, assignment, here)
-            keeper.lay_out(folder, plan)
-            folder.begin(spec)
-            return spec, plan
-
+        timeout = assignment.options.timeout
+        timeout = config.project(assignment.project).timeout if timeout is None else timeout
+        bare = Spec.now(
+            assignment.run, assignment.item, kind=assignment.kind, project=assignment.project
+        )
         try:
-            spec, plan = await in_own_thread(lay_out)  # making a worktree can take minutes
-        except Refusal as refusal:
-            spec = Spec.now(
-                assignment.run, assignment.item, kind=assignment.kind, project=assignment.project
+            planned = await self._unless_stopped(
+                folder, bare, timeout, partial(launch.plan, self.state, config, assignment, here)
             )
-            return await self.never_launched(folder, spec, str(refusal))
+        except Refusal as refusal:
+            return await self.never_launched(folder, bare, str(refusal))
+        except Exception as fault:  # It would only happen again, so a retry would never end.
+            if isinstance(fault, OSError) and disk.is_full(fault):
+                raise
+            log.exception("launch_failed", item=bare.item, run=bare.run)
+            return await self.never_launched(folder, bare, one_line(str(fault), 1000))
+        if not planned:
+            return await self.never_launched(folder, bare, "Its worktree was still being made.")
+        # The deadline includes the time that it took to make the worktree.
+        spec, plan = planned[0].model_copy(update={"awake_at": bare.awake_at}), planned[1]
+        if outcome := folder.outcome():
+            return outcome
+        await run_sync(_lay_out, folder, spec, plan)
 
         with self._bell(folder) as bell:
-            while not self.tombstones.find(spec.item, spec.run):
+            while not (self.tombstones.find(spec.item, spec.run) or folder.outcome()):
                 try:
                     child = keeper.start(folder, plan)
                 except (FileNotFoundError, ValueError) as error:
                     return await self.never_launched(folder, spec, str(error))
-                with anyio.move_on_after(_KEEPER_PATIENCE) as overdue:
-                    pids = await self._launched(folder, spec, bell)
-                if overdue.cancelled_caught:
+                pids = await self._launched(folder, spec, bell)
+                if overdue := not pids and keeper.may_yet_launch(folder):
                     await run_sync(children.end, child)
                     pids = folder.pids(spec)
                 if pids:
@@ -121,9 +132,38 @@ class Supervisor:
                     on_start(spec, pids)
                     return await self._see_out(folder, spec, pids, bell, child)
                 # A keeper that someone else killed before the launch is simply started again.
-                if overdue.cancelled_caught or await run_sync(children.wait, child, 10) > 0:
+                if overdue or await run_sync(children.wait, child, 10) > 0:
                     break
         return await self.never_launched(folder, spec, "Its keeper did not start.")
+
+    async def _unless_stopped(
+        self, folder: RunFolder, spec: Spec, timeout: float, work: Callable[[], T]
+    ) -> T | None:
+        """Does slow work for a launch. A cancel or the deadline ends it, and the result is None."""
+        called_off = Event()
+
+        def carry_out() -> T:
+            children.CALLED_OFF.set(called_off)
+            return work()
+
+        with self._bell(folder) as bell:
+            job = asyncio.ensure_future(in_own_thread(carry_out))
+            job.add_done_callback(lambda _: bell.ring())
+            try:
+                while not (job.done() or self.tombstones.find(spec.item, spec.run)):
+                    left = spec.awake_at + timeout - time.monotonic() if timeout else None
+                    if left is not None and left <= 0:
+                        await run_sync(folder.record_stop, Stopped(why="deadline"))
+                        break
+                    await bell.wait(left)
+                if job.done():
+                    return job.result()
+                called_off.set()
+                await asyncio.wait([job], timeout=_UNDO_PATIENCE)
+                return None
+            finally:
+                if not job.cancel() and not job.cancelled():
+                    job.exception()  # Work that was called off fails, which is no news.
 
     async def adopt(self, folder: RunFolder, on_start: OnStart) -> Outcome | None:
         """Sees another supervisor's run to its outcome. None if nothing was ever launched."""
@@ -135,6 +175,8 @@ class Supervisor:
             return await self._see_out(folder, spec, None, Bell())
         with self._bell(folder) as bell:
             if not (pids := await self._launched(folder, spec, bell)):
+                if keeper.may_yet_launch(folder):
+                    return await self.never_launched(folder, spec, "Its keeper did not start.")
                 return None
             log.info("run_adopted", item=spec.item, run=spec.run, pid=pids.worker.pid)
             on_start(spec, pids)
@@ -152,17 +194,31 @@ class Supervisor:
         return None
 
     async def never_launched(self, folder: RunFolder, spec: Spec, why: str) -> Outcome:
+        if outcome := folder.outcome():  # The daemon ended it while this process was suspended.
+            return outcome
         if not folder.spec():
             await run_sync(folder.begin, spec)
         if cancel := self.tombstones.find(spec.item, spec.run):
             await run_sync(folder.record_stop, Stopped(why="tombstone", cancel=cancel))
         await stopping.sweep(folder)
-        return await self._conclude(folder, spec, Output(folder, spec), not_launched=why)
+        with _output_of(folder, spec) as output:
+            return await self._conclude(folder, spec, output, not_launched=why)
+
+    async def forgotten(self, folder: RunFolder, spec: Spec) -> Outcome:
+        """Ends a run that had started, and whose folder was deleted while nobody watched it."""
+        await stopping.sweep(folder)
+        await run_sync(folder.restore, spec, None)
+        return await self._see_out(folder, spec, None, Bell())
 
     async def _launched(self, folder: RunFolder, spec: Spec, bell: Bell) -> Pids | None:
+        """None if no keeper is left, or if one has stuck until the run has to end."""
+        give_up, due = time.monotonic() + _KEEPER_PATIENCE, False
         while not (pids := folder.pids(spec)):
-            if not keeper.may_yet_launch(folder):
+            if not keeper.may_yet_launch(folder) or time.monotonic() > give_up:
                 return folder.pids(spec)
+            late = 0 < spec.timeout < time.monotonic() - spec.awake_at
+            if not due and (due := bool(late or self.tombstones.find(spec.item, spec.run))):
+                give_up = time.monotonic() + _UNDO_PATIENCE
             await bell.wait(0.05)
         return pids
 
@@ -174,42 +230,53 @@ class Supervisor:
         bell: Bell,
         child: children.Child | None = None,
     ) -> Outcome:
-        output, seconds = Output(folder, spec), None
-        if pids:
+        with _output_of(folder, spec) as output:
+            if not pids:
+                return await self._conclude(folder, spec, output)
             witnessed = child is not None or pids.worker.alive()
-            for process in pids:  # if the keeper is killed, the worker may live on
-                with watch.on_exit(process, bell.ring) as ended:
-                    while not ended():
-                        await output.catch_up()
-                        await bell.wait(await self._enforce(folder, spec, pids, output))
+            await self._until_worker_ends(folder, spec, pids, bell, output)
+            await _let_keeper_finish(pids)
             seconds = time.monotonic() - spec.awake_at if witnessed else None
-            if child:
-                child.poll()  # reaps the keeper, which has exited
+            status = child.poll() if child else None  # reaps the keeper, which has exited
             await stopping.sweep(folder)
-        return await self._conclude(folder, spec, output, seconds=seconds)
+            if not folder.read("pids"):
+                await run_sync(folder.restore, spec, status)
+            return await self._conclude(folder, spec, output, seconds=seconds)
 
-    async def _enforce(
-        self, folder: RunFolder, spec: Spec, pids: Pids, output: Output
-    ) -> float | None:
-        """Stops the run if that is due. Otherwise, the seconds until the clock could make it so."""
+    async def _until_worker_ends(
+        self, folder: RunFolder, spec: Spec, pids: Pids, bell: Bell, output: Output
+    ) -> None:
+        with watch.on_exit(pids.worker, bell.ring) as ended:
+            while not ended():
+                await output.catch_up()
+                wait, why = self._next_stop(folder, spec, output)
+                if not why or wait > 0:
+                    await bell.wait(0 if output.behind else wait if why else None)
+                    continue
+                try:
+                    if not folder.spec():
+                        await run_sync(folder.restore, spec, None)
+                    # A worker that outlives this cannot be killed, and must not hold up its run.
+                    return await stopping.stop(folder, pids, why)
+                except OSError as error:  # the stop could not be recorded, so no signal was sent
+                    log.warning("stop_delayed", item=spec.item, run=spec.run, error=str(error))
+                    await anyio.sleep(1)
+
+    def _next_stop(
+        self, folder: RunFolder, spec: Spec, output: Output
+    ) -> tuple[float, Stopped | None]:
+        """The reason for which the run will be stopped first, and the seconds until then."""
+        if begun := folder.stopped():
+            return 0, begun
         now = time.monotonic()
         timers: list[tuple[float, Stopped]] = []
         if cancel := self.tombstones.find(spec.item, spec.run):
             timers.append((0, Stopped(why="tombstone", cancel=cancel)))
         if spec.timeout:
             timers.append((spec.awake_at + spec.timeout - now, Stopped(why="deadline")))
-        if spec.linger and output.reader.settled:
+        if spec.linger and output.reader.settled and not output.behind:
             timers.append((output.grew_at + spec.linger - now, Stopped(why="linger")))
-        if not timers:
-            return None
-        wait, why = min(timers, key=lambda timer: timer[0])
-        if wait > 0:
-            return wait
-        try:
-            await stopping.stop(folder, pids, why)
-        except OSError as error:  # the stop could not be recorded, so no signal was sent
-            log.warning("stop_delayed", item=spec.item, run=spec.run, error=error.strerror)
-        return 1
+        return min(timers, key=lambda timer: timer[0], default=(0, None))
 
     async def _conclude(
         self,
@@ -220,14 +287,18 @@ class Supervisor:
         seconds: float | None = None,
         not_launched: str | None = None,
     ) -> Outcome:
-        await output.catch_up()
-        facts = (folder, spec, output.reader.result(), self.tombstones)
-        conclude = partial(judging.conclude, *facts, seconds=seconds, not_launched=not_launched)
-        try:
-            outcome = await run_sync(conclude)
-        except OSError:  # the disk may be full, and stdout no longer needs its reserve
-            folder.release_reserve()
-            outcome = await run_sync(conclude)
+        await output.finish()
+
+        def conclude() -> Outcome:
+            if first := folder.outcome():  # The daemon ended it while this process was suspended.
+                return first
+            result = output.reader.result()
+            room.make_if_short(folder, has_result=result is not None)
+            return judging.conclude(
+                folder, spec, result, self.tombstones, seconds=seconds, not_launched=not_launched
+            )
+
+        outcome = await run_sync(conclude)
         (log.warning if outcome.ending in ("died", "unreadable") else log.info)(
             "run_ended",
             item=spec.item,
@@ -242,6 +313,7 @@ class Supervisor:
 @asynccontextmanager
 async def supervising(state: Path) -> AsyncIterator[Supervisor]:
     prepare(state)
+    room.set_aside(state)
     environment.install_crux(state)
     async with watch.watching() as watcher:
         supervisor = Supervisor(state, watcher)

@@ -10,10 +10,11 @@ from typing import Any
 
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Tombstone
-from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.folder import RunFolder, Stopped
 from cruxd.system import paths
 from cruxd.system.errors import Refusal
 from cruxd.system.json_store import JsonStore
+from cruxd.system.linux import disk
 from cruxd.system.text import clean, one_line
 
 FILE = "cancelled.json"
@@ -32,6 +33,15 @@ def _parse(entry: Any) -> Tombstone | None:
         return Tombstone(cancel, at.replace(tzinfo=at.tzinfo or UTC).timestamp())
     except (TypeError, KeyError, ValueError, AttributeError, OverflowError):
         return None
+
+
+def _record_in_folder(folder: RunFolder, cancel: Cancel) -> bool:
+    """A live run's own record of its stop does a tombstone's job, and needs no room or lock."""
+    with suppress(OSError):
+        if (spec := folder.spec()) and (pids := folder.pids(spec)) and pids.worker.alive():
+            folder.record_stop(Stopped(why="tombstone", cancel=cancel))
+            return True
+    return False
 
 
 class Tombstones:
@@ -62,6 +72,9 @@ class Tombstones:
                         "at": at,
                     } | late
         except OSError as error:
+            passing = disk.is_full(error) or isinstance(error, TimeoutError)
+            if passing and _record_in_folder(folder, cancel):
+                return True
             raise Refusal(
                 f"Cannot write the tombstone to {self._store.path}: {error.strerror or error}.\n"
                 "The worker was not signalled. Fix that, and cancel again."

@@ -1,0 +1,34 @@
+"""Notices a run whose foreground supervisor holds its lock and has stopped acting, as on Ctrl-Z.
+
+The daemon then supervises the run beside it. That is safe, because any number of callers may stop
+a run at once, and only the first outcome that is saved or delivered counts.
+"""
+
+import time
+from collections.abc import Callable
+
+import anyio
+
+from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.tombstones import Tombstones
+
+_PATIENCE = 2  # seconds between two looks, in which a supervisor that is awake will have acted
+
+
+def _is_due(folder: RunFolder, tombstones: Tombstones) -> bool:
+    if not ((spec := folder.spec()) and (pids := folder.pids(spec))):
+        return False
+    late = 0 < spec.timeout < time.monotonic() - spec.awake_at
+    cancelled = folder.stopped() or tombstones.find(spec.item, spec.run)
+    return bool(late or cancelled or not pids.worker.alive())
+
+
+async def neglected(folder: RunFolder, tombstones: Tombstones, asked: Callable[[], bool]) -> None:
+    """Returns once the run has needed its supervisor for a while. `asked` tells of a cancel."""
+    was_due = False
+    while True:
+        due = asked() or _is_due(folder, tombstones)
+        if due and was_due:
+            return
+        was_due = due
+        await anyio.sleep(_PATIENCE)

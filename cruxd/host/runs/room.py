@@ -1,0 +1,30 @@
+"""Keeps some of the disk in hand, so that a run can still be ended when the rest is full."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from cruxd.host.runs.folder import RunFolder
+from cruxd.system.linux import disk
+
+_RESERVE = 2 << 20  # enough for an outcome, and for the database's commit of it
+_KEPT = 256 << 10  # of each end of a stream that filled the disk
+
+
+def set_aside(state: Path) -> None:
+    """Makes the reserve, if it was used and there is room to spare again."""
+    reserve = state / "reserve"
+    if not reserve.exists() and disk.free(state) > 2 * _RESERVE:
+        with suppress(OSError):
+            disk.reserve(reserve, _RESERVE)
+
+
+def make_if_short(folder: RunFolder, *, has_result: bool) -> None:
+    """Frees space on a full disk. Call it once the run has gone, or the run would take it."""
+    if disk.free(folder.state) >= _RESERVE // 2:
+        return
+    folder.release_reserve()
+    # A result stays in stdout, where the next supervisor would need it after a crash.
+    for name in ("stderr",) if has_result else ("stderr", "stdout"):
+        disk.hollow(folder.path / name, _KEPT)
+    if disk.free(folder.state) < _RESERVE // 2:
+        (folder.state / "reserve").unlink(missing_ok=True)
