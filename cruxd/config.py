@@ -23,6 +23,7 @@ from cruxd.protocol.hosts.limits import TYPED, Limits
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
 from cruxd.system.errors import Refusal
+from cruxd.system.sandbox import destinations
 from cruxd.system.toml import read_toml
 
 
@@ -35,6 +36,7 @@ def _folder(value: str) -> str:
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Folder = Annotated[str, AfterValidator(_folder)]
+HostRule = Annotated[str, AfterValidator(destinations.rule)]
 Count = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -45,6 +47,10 @@ class Closed(BaseModel):
 
 
 class Worker(Closed, Settings):
+    sandbox: bool = True
+    hosts: list[HostRule] = Field(default_factory=list)
+    read: list[Folder] = Field(default_factory=list)
+    write: list[Folder] = Field(default_factory=list)
     cli: Slug = registry.DEFAULT.name
     fallback: list[Slug] = Field(default_factory=list)
     timeout: Duration = 4 * 3600

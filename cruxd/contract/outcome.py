@@ -45,6 +45,10 @@ class Outcome(BaseModel):
     error: str | None = None
     stderr: str | None = None
     denied: tuple[str, ...] = ()
+    blocked_hosts: tuple[str, ...] = ()  # each as `worker.hosts` would name it
+    set_aside: tuple[
+        str, ...
+    ] = ()  # settings for its agent CLI that it made, and that were renamed
     withheld: tuple[str, ...] = ()  # credentials that the daemon had and did not pass on
     cancel: Cancel | None = None  # also when the cancel lost to another ending
     heard: tuple[int, ...] = ()  # the messages that are known to have reached the model

@@ -1,7 +1,9 @@
 """Private files that are whole or absent after any crash, and locks that die with their holder."""
 
+import errno
 import fcntl
 import os
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +56,24 @@ def read_text(source: Path | int, limit: int) -> str:
     if len(text.encode()) > limit:
         raise Refusal(f"{name} is over the limit of {limit >> 20} MB. Shorten it.", "too_large")
     return text
+
+
+def open_plain(path: Path) -> IO[bytes]:
+    """Opens a file that a sandbox may have replaced, which must be neither a link nor a FIFO.
+
+    Anything but a regular file counts as missing. The folders above it must be out of its reach.
+    """
+    missing = FileNotFoundError(errno.ENOENT, "It is not a regular file", str(path))
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:
+        raise (
+            missing if error.errno in (errno.ELOOP, errno.ENXIO, errno.EACCES) else error
+        ) from None
+    if stat.S_ISREG(os.fstat(fd).st_mode):
+        return open(fd, "rb")
+    os.close(fd)
+    raise missing
 
 
 def last_words(file: IO[bytes], size: int) -> str:

@@ -1,0 +1,204 @@
+"""Turns a command into one that runs in its project's sandbox."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cruxd
+from cruxd.agents.registry import AGENTS
+from cruxd.config import Project
+from cruxd.system import children, files, paths
+from cruxd.system.errors import Refusal
+from cruxd.system.sandbox import bubblewrap, git_identity, machine, mounts
+from cruxd.system.sandbox.mounts import Mount
+from cruxd.system.sandbox.toolchains import Toolchains
+from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders
+
+OWN = Path("/run/crux")  # what cruxd itself puts in a sandbox
+_PACKAGE = Path(cruxd.__file__).parent
+_WARDEN = (
+    "import sys; sys.path.append(sys.argv.pop(1)); "
+    "from cruxd.system.sandbox.warden.main import main; main()"
+)
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
+)
+# These lead to things that are not there, or that a sandbox must not know of.
+_OUTSIDE_ONLY = (
+    *("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "DISPLAY", "WAYLAND_DISPLAY"),
+    *("CRUX_API_URL", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "ALL_PROXY", "all_proxy"),
+)
+
+
+@dataclass(frozen=True)
+class AgentAccess:
+    """What a sandbox gets only when an agent runs in it."""
+
+    mounts: Sequence[Mount] = ()
+    programs: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    unneeded: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    login: Login | None = None
+    door: Door | None = None
+
+
+def require() -> None:
+    if trouble := bubblewrap.trouble():
+        raise Refusal(trouble)
+
+
+def private_home(state: Path, slug: str) -> Path:
+    return state / "sandbox" / "homes" / slug
+
+
+def confine(
+    state: Path,
+    project: Project,
+    slug: str,
+    command: children.Command,
+    shown: Sequence[Mount],
+    *,
+    record: Path | None = None,
+    agent: AgentAccess | None = None,
+) -> children.Command:
+    """The command under a warden. `shown` must include its folder. This blocks.
+
+    The hosts that it reached or was denied are noted in `record`. The new command starts in /, so
+    that nothing outside the sandbox runs in a folder whose files a worker wrote.
+    """
+    if not project.sandbox:
+        return command
+    require()
+    home, access = bubblewrap.home_of(command.env), agent or AgentAccess()
+    if wide := [mount.target for mount in shown if mounts.within(home.resolve(), [mount.target])]:
+        raise Refusal(
+            f"A worker in {wide[0]} could reach all of your home folder, keys included.\n"
+            "Work in a project's own folder, or set `sandbox = false` for this project."
+        )
+    granted = [
+        *mounts.reading(map(Path, project.read)),
+        *mounts.writing(map(Path, project.write)),
+        *shown,
+    ]
+    cwd = Path(command.cwd).resolve()
+    identity = _stored(state, git_identity.configuration(cwd, command.env))
+    own = [
+        Mount(private_home(state, slug), home, writable=True),
+        *_outside(granted, _tools(state, command, access.programs)),
+        Mount(identity, OWN / "gitconfig"),
+        *mounts.reading([state / "bin"]),
+    ]
+    everything = mounts.in_order([*own, *granted, *access.mounts])
+    everything = mounts.in_order([*_covers(state, everything), *everything])
+    _prepare_home(private_home(state, slug), home, everything)
+
+    orders = Orders(
+        hosts=project.hosts,
+        trusted=list(access.hosts),
+        unneeded=list(access.unneeded),
+        record=str(record) if record else None,
+        login=access.login,
+        door=access.door,
+    )
+    inside = _environment(command.env, home, with_agent=agent is not None) | dict(access.env)
+    changes = [name if value is None else f"{name}={value}" for name, value in inside.items()]
+    warden = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_PACKAGE.parent), json.dumps(orders)]
+    bwrap = bubblewrap.command_line(everything, command._replace(cwd=cwd))
+    return children.Command([*warden, *changes, "--", *bwrap], "/", command.env)
+
+
+def _tools(state: Path, command: children.Command, programs: Iterable[str]) -> list[Path]:
+    """The toolchains on PATH, cruxd itself, the command's own program, and any certificates."""
+    env = command.env
+    search = env.get("PATH", os.defpath)
+    tools = Toolchains(bubblewrap.home_of(env), [state, paths.config_dir()])
+    tools.add_search_path(search.split(":"))
+    for prefix in (sys.prefix, sys.base_prefix):
+        tools.add_installation(Path(prefix))
+    libraries = [name for name in sys.path if name.endswith(("site-packages", "dist-packages"))]
+    certificates = [env[name] for name in _CERTIFICATES if env.get(name)]
+    for path in (str(_PACKAGE), *libraries, *certificates):
+        tools.add(Path(path).absolute())
+    for program in (sys.executable, *programs):
+        if found := program if os.path.isabs(program) else shutil.which(program, path=search):
+            tools.add_program(Path(found).absolute())
+    return tools.paths()
+
+
+def _outside(granted: Sequence[Mount], tools: Iterable[Path]) -> list[Mount]:
+    """A toolchain in a folder that is granted anyway, such as a project's .venv, needs no mount."""
+    targets = [mount.target for mount in granted]
+    return mounts.reading(path for path in tools if not mounts.within(path, targets))
+
+
+def _covers(state: Path, shown: Sequence[Mount]) -> list[Mount]:
+    """Hides cruxd's own folders, wherever a wider mount would show them."""
+    visible = [*machine.FOLDERS, *(str(m.target) for m in shown if m.source == m.target)]
+    own = {form for path in (state, paths.config_dir()) for form in (path, path.resolve())}
+    return [
+        Mount(None, path)
+        for path in own
+        if path == state or (path.is_dir() and mounts.within(path, visible))
+    ]
+
+
+def _prepare_home(private: Path, home: Path, shown: Sequence[Mount]) -> None:
+    private.mkdir(0o700, parents=True, exist_ok=True)
+    private.chmod(0o700)
+    taken: list[Path] = []
+    for source, target, _ in shown:
+        if target != home and mounts.within(target, [home]) and not mounts.within(target, taken):
+            is_folder = source is None or os.path.isdir(source)
+            mounts.clear_the_way(private, target.relative_to(home), is_folder=is_folder)
+            taken.append(target)
+
+
+def _stored(state: Path, text: str) -> Path:
+    """A file with this text, which sandboxes share and none can change."""
+    data = os.fsencode(text)
+    path = state / "sandbox" / "files" / hashlib.sha256(data).hexdigest()[:32]
+    if not path.exists():
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        files.publish(path, data)
+    return path
+
+
+def _environment(env: Mapping[str, str], home: Path, *, with_agent: bool) -> dict[str, str | None]:
+    """How the variables differ inside. None removes one."""
+    removed = [
+        *_OUTSIDE_ONLY,
+        *(n for n in env if n[:4] + n[-5:] == "XDG__HOME" and not mounts.within(env[n], [home])),
+    ]
+    if not with_agent:
+        removed.append("CRUX_RUN_TOKEN")
+        for variables in (agent.variables for agent in AGENTS.values()):
+            removed += [*variables.credentials, *variables.of_settings]
+    proxy = f"http://127.0.0.1:{PROXY_PORT}"
+    # Java's tools take no proxy from the usual variables.
+    java = " ".join(
+        f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"
+        for scheme in ("http", "https")
+    )
+    return {
+        **dict.fromkeys(removed),
+        **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), proxy),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1,0.0.0.0"),
+        **{name: java for name in ("MAVEN_OPTS", "GRADLE_OPTS") if name not in env},
+        "HOME": str(home),
+        "TMPDIR": "/tmp",
+        "GIT_CONFIG_SYSTEM": str(OWN / "gitconfig"),
+    }
+
+
+def hosts_in(record: Path, event: str) -> tuple[str, ...]:
+    """The hosts that a warden has noted as `reached`, or as `blocked`."""
+    lines = record.read_text().split("\n")[:-1] if record.exists() else []
+    noted = (line.partition(" ") for line in lines)
+    return tuple(dict.fromkeys(host for what, _, host in noted if what == event))

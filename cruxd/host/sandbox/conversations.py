@@ -1,0 +1,59 @@
+"""Lends a run its own conversation, and no other, and hands it back for the user to resume."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from cruxd.agents.footprint import Conversations
+from cruxd.host.branches.repository import delete
+
+
+class Loan(BaseModel):
+    """The stand-in is beside the real folder, so files go between them with no copying."""
+
+    folder: str
+    run: str
+    lent: list[str]  # paths below the folder
+    kept: list[str]  # globs
+
+    @classmethod
+    def of(cls, state: Path, conversations: Conversations, run: str) -> "Loan":
+        folder = state / conversations.folder
+        lent = _plain_files(folder, list(conversations.lent))
+        return cls(folder=str(folder), run=run, lent=lent, kept=list(conversations.kept))
+
+    @property
+    def stand_in(self) -> Path:
+        return Path(self.folder).with_name(f"crux-{self.run}")
+
+    def lend(self) -> None:
+        self.stand_in.mkdir(0o700, parents=True, exist_ok=True)
+        for name in self.lent:
+            (self.stand_in / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(Path(self.folder, name), self.stand_in / name)
+            except OSError:  # Not every file system has hard links.
+                shutil.copyfile(Path(self.folder, name), self.stand_in / name)
+
+    def hand_back(self) -> None:
+        for name in _plain_files(self.stand_in, self.kept):
+            home = Path(self.folder, name)
+            if name in self.lent or not os.path.lexists(home):
+                with suppress(NotADirectoryError, FileExistsError):
+                    home.parent.mkdir(0o700, parents=True, exist_ok=True)
+                    shutil.move(self.stand_in / name, home)
+        delete(self.stand_in)
+
+
+def _plain_files(folder: Path, patterns: list[str]) -> list[str]:
+    """The regular files that match, with no symbolic link on the way to them."""
+    real = folder.resolve()
+    return [
+        str(path.relative_to(real))
+        for path in {path for pattern in patterns for path in real.glob(pattern)}
+        if stat.S_ISREG(path.lstat().st_mode) and path.resolve() == path
+    ]

@@ -1,0 +1,170 @@
+"""Puts a run's agent in the sandbox, and hands back what may outlast it once the run has ended.
+
+These are kept in the run's folder, which the sandbox cannot see.
+
+    hosts          the hosts that it reached or was denied
+    sandbox/       the socket to cruxd, and the stand-ins for the agent's state; removed at the end
+    sandbox.json   what is left to do at the end
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from cruxd.agents.footprint import Footprint, StateFolder
+from cruxd.config import Project
+from cruxd.host.branches.repository import delete
+from cruxd.host.runs.folder import RunFolder
+from cruxd.host.sandbox import confining
+from cruxd.host.sandbox.conversations import Loan
+from cruxd.system import children, files
+from cruxd.system.sandbox import destinations, mounts
+from cruxd.system.sandbox.mounts import Mount
+from cruxd.system.sandbox.warden.orders import Door, Login
+
+_REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
+
+
+class _Unfinished(BaseModel):
+    loans: list[Loan] = []
+    workdir: str
+    forbidden: list[str] = []  # the guarded files that did not exist at the start
+
+
+def record_of(folder: RunFolder) -> Path:
+    return folder.file("hosts")
+
+
+def blocked_hosts(folder: RunFolder) -> tuple[str, ...]:
+    return confining.hosts_in(record_of(folder), "blocked")
+
+
+def confine(
+    folder: RunFolder,
+    project: Project,
+    slug: str,
+    command: children.Command,
+    shown: Sequence[Mount],
+    footprint: Footprint,
+    *,
+    in_checkout: bool,
+) -> children.Command:
+    """`in_checkout` says that the command's folder is the user's own, and no worktree."""
+    scratch, workdir = folder.path / "sandbox", Path(command.cwd).resolve()
+    finish(folder)  # A launch that was cut short may have left its own.
+    (scratch / "door").mkdir(0o700, parents=True)
+    unfinished, login = _Unfinished(workdir=str(workdir)), None
+    own = [Mount(scratch / "door", confining.OWN / "door"), *mounts.reading(footprint.files)]
+    for number, state in enumerate(footprint.folders):
+        stand_in = scratch / str(number)
+        own += _stand_in(state, stand_in)
+        login = login or _login(state, stand_in)
+        if state.conversations:
+            loan = Loan.of(state.path, state.conversations, folder.run)
+            unfinished.loans.append(loan)
+            own.append(Mount(loan.stand_in, state.path / state.conversations.folder, True))
+    if any(mount.writable and mounts.within(workdir, [mount.target]) for mount in shown):
+        folders = footprint.guarded_in_checkout if in_checkout else ()
+        own += _guards(workdir, footprint.guarded, folders)
+        absent = (name for name in footprint.guarded if not os.path.lexists(workdir / name))
+        unfinished.forbidden = list(absent)
+    files.write(folder.path / "sandbox.json", unfinished.model_dump_json().encode(), sync=True)
+    for loan in unfinished.loans:
+        loan.lend()
+
+    server, revive = str(folder.state / "crux.sock"), [sys.executable, "-P", "-c", _REVIVE]
+    refreshing = login["hosts"] if login else []
+    arguments = (word for word in project.command[1:] if os.path.isabs(word))
+    access = confining.AgentAccess(
+        mounts=own,
+        programs=[command.argv[0], *arguments, *footprint.programs],
+        hosts=_usable([*footprint.hosts, *(f"{host}:443" for host in refreshing)]),
+        unneeded=footprint.unneeded,
+        env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": slug},
+        login=login,
+        door=Door(socket=str(scratch / "door/crux.sock"), server=server, revive=revive),
+    )
+    command = command._replace(env={**command.env, **footprint.env})
+    return confining.confine(
+        folder.state, project, slug, command, shown, record=record_of(folder), agent=access
+    )
+
+
+def _usable(hosts: Sequence[str]) -> list[str]:
+    """A mistyped base URL is left for the agent CLI to report, in its own words."""
+    usable = []
+    for host in hosts:
+        with suppress(ValueError):
+            usable.append(destinations.rule(host))
+    return usable
+
+
+def _stand_in(state: StateFolder, stand_in: Path) -> Iterator[Mount]:
+    stand_in.mkdir(0o700)
+    yield Mount(stand_in, state.path, writable=True)
+    for name, text in {**state.seeded, **state.fixed}.items():
+        (stand_in / name).parent.mkdir(parents=True, exist_ok=True)
+        files.write(stand_in / name, text.encode(errors="replace"))
+    yield from (Mount(stand_in / name, state.path / name) for name in state.fixed)
+    yield from mounts.reading(state.path / name for name in state.shown)
+    for name in state.shown:  # Skills are often linked in from a repo of dotfiles.
+        linked = (path.resolve() for path in state.path.glob(f"{name}/*") if path.is_symlink())
+        yield from mounts.reading(to for to in linked if not mounts.within(state.path, [to]))
+
+
+def _login(state: StateFolder, stand_in: Path) -> Login | None:
+    if not state.login:
+        return None
+    return Login(
+        original=str(state.path / state.login.file),
+        copy=str(stand_in / state.login.file),
+        section=state.login.section,
+        renewed=list(state.login.renewed),
+        locks=list(map(str, state.login.locks)),
+        hosts=list(state.login.hosts),
+    )
+
+
+def _guards(workdir: Path, names: Sequence[str], folders: Sequence[str]) -> Iterator[Mount]:
+    """Makes these read-only. A folder above one is mounted too, so that it cannot be renamed."""
+    for name in folders:
+        with suppress(OSError):  # An empty folder is nothing to git.
+            (workdir / name).mkdir()
+    for path in (workdir / name for name in (*names, *folders)):
+        if path.exists() and path.resolve() == path:
+            above = (parent for parent in path.parents if parent.is_relative_to(workdir))
+            yield from mounts.writing(parent for parent in above if parent != workdir)
+            yield Mount(path, path)
+
+
+def finish(folder: RunFolder) -> tuple[str, ...]:
+    """Call it once the sandbox has ended. It is safe to repeat.
+
+    Returns the guarded files that the run created, which are now set aside.
+    """
+    aside: tuple[str, ...] = ()
+    if data := folder.read("sandbox.json"):
+        unfinished = _Unfinished.model_validate_json(data)
+        for loan in unfinished.loans:
+            loan.hand_back()
+        workdir = Path(unfinished.workdir)
+        aside = tuple(name for name in unfinished.forbidden if _set_aside(workdir, name))
+    delete(folder.path / "sandbox")
+    return aside
+
+
+def _set_aside(workdir: Path, name: str) -> bool:
+    """Renames a file, or a symbolic link on the way to it, to NAME.proposed."""
+    for step in reversed((Path(name), *Path(name).parents[:-1])):
+        path = workdir / step
+        if os.path.islink(path) or (os.path.lexists(path) and str(step) == name):
+            with suppress(OSError):
+                path.parent.chmod(path.parent.stat().st_mode | 0o700)
+                taken = os.path.lexists(aside := f"{path}.proposed")
+                path.rename(f"{aside}-{os.urandom(4).hex()}" if taken else aside)
+            return True
+    return False

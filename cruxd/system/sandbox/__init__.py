@@ -1,0 +1,1 @@
+"""Confines a command with bubblewrap. It knows nothing of threads, runs or agent CLIs."""

@@ -1,0 +1,67 @@
+"""The socket through which a sandbox reaches cruxd. It admits the run's own token, and no other.
+
+The server takes a request on its private socket that has no token to be its owner's, so that socket
+is never shown to a sandbox.
+"""
+
+import json
+import os
+import socket
+from _operator import _compare_digest as same_secret  # `hmac` would load OpenSSL.
+
+from cruxd import __version__
+from cruxd.system.sandbox.warden import messages
+from cruxd.system.sandbox.warden.orders import Door
+from cruxd.system.sandbox.warden.proxy import connect_to_url
+
+_JSON = {"Content-Type": "application/json", "Crux-Version": __version__}
+
+
+def listen(door: Door) -> socket.socket:
+    listener = _unix(door["socket"], listening=True)
+    listener.listen(128)
+    return listener
+
+
+def serve(door: Door, client: socket.socket) -> None:
+    request = messages.read_head(client)
+    bearer = f"Bearer {os.environ['CRUX_RUN_TOKEN']}"
+    given = "\n".join(request.values("authorization"))
+    if not (same_secret(given.encode(), bearer.encode()) and request.first[1].startswith("/")):
+        refusal = {"error": "A sandbox needs its run's token.", "code": "unauthenticated"}
+        return messages.answer(client, "401 Unauthorized", json.dumps(refusal), _JSON)
+    url = os.environ.get("CRUX_API_URL", "").strip().rstrip("/")
+    host, slash, prefix = url.partition("://")[2].partition("/")
+    try:
+        server = connect_to_url(url) if url else _connect_to_daemon(door)
+    except OSError as error:
+        failure = {"error": f"it cannot be reached: {error}.", "code": "unavailable"}
+        return messages.answer(client, "503 Service Unavailable", json.dumps(failure), _JSON)
+    with server:
+        own = {"Host": host or "cruxd", "Authorization": bearer}
+        messages.pass_on(request, slash + prefix + request.first[1], own, client, server)
+
+
+def _connect_to_daemon(door: Door) -> socket.socket:
+    """Starts the daemon if it is down, as `crux` does outside a sandbox."""
+    try:
+        return _unix(door["server"], listening=False)
+    except OSError:
+        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
+        argv = door["revive"]
+        os.waitpid(os.posix_spawn(argv[0], argv, os.environ, file_actions=quiet, setsigmask=()), 0)
+        return _unix(door["server"], listening=False)
+
+
+def _unix(path: str, *, listening: bool) -> socket.socket:
+    """The path goes by way of its folder's descriptor, as an address holds only 108 bytes."""
+    folder, made = os.open(os.path.dirname(path), os.O_PATH), socket.socket(socket.AF_UNIX)
+    try:
+        address = f"/proc/self/fd/{folder}/{os.path.basename(path)}"
+        (made.bind if listening else made.connect)(address)
+    except OSError:
+        made.close()
+        raise
+    finally:
+        os.close(folder)
+    return made

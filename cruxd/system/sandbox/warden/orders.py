@@ -1,0 +1,33 @@
+"""What a warden is told. The orders are on its command line, so they hold no secret."""
+
+from typing import TypedDict
+
+PROXY_PORT = 61128  # on the sandbox's own loopback, above the range of ephemeral ports
+
+
+class Login(TypedDict):
+    """A login that the sandbox has a copy of, and may refresh."""
+
+    original: str  # the user's file, which holds a JSON object
+    copy: str
+    section: str | None  # the only key of that object that is copied; None for all
+    renewed: list[str]  # the keys of the section that a refresh changes
+    locks: list[str]  # the folders that whoever refreshes the login makes first
+    hosts: list[str]  # the service that refreshes it
+
+
+class Door(TypedDict):
+    """The socket through which the sandbox reaches cruxd."""
+
+    socket: str
+    server: str  # the server's socket, unless the warden's CRUX_API_URL names another server
+    revive: list[str]  # a command that starts the daemon
+
+
+class Orders(TypedDict):
+    hosts: list[str]  # rules, as in `worker.hosts`
+    trusted: list[str]  # the agent's own services, which may be at any address
+    unneeded: list[str]  # rules for the hosts whose refusal is not worth recording
+    record: str | None  # the file that gets a line for each host that was reached or blocked
+    login: Login | None
+    door: Door | None
