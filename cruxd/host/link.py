@@ -19,12 +19,15 @@ from cruxd.contract.outcome import Outcome
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.protocol import wire
 from cruxd.protocol.base import Operation, Replying
-from cruxd.protocol.hosts.polling import Deliver, Started
+from cruxd.protocol.hosts.polling import Deliver, Reply, Started
 from cruxd.system import paths
 from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.text import legible
 
 log = structlog.get_logger()
 
+
+_FOR_GOOD = ("invalid", "too_large")  # Sending the same again would meet the same refusal.
 
 R = TypeVar("R")
 Send = Callable[[Any], Awaitable[Any]]  # takes an operation, and returns its reply
@@ -55,19 +58,45 @@ class Link:
             run=spec.run,
             pid=pids.worker.pid,
             session_id=spec.session_id,
-            workdir=spec.workdir,
+            workdir=legible(spec.workdir),
             branch=spec.branch,
             base=spec.base,
         )
         with suppress(Refusal):  # the outcome will meet the same refusal, and log it
             await self.insist(started, item=spec.item, run=spec.run)
 
+    async def answer(self, reply: Reply) -> None:
+        """Delivers an errand's answer or, if the server can never take it, word of that."""
+        try:
+            await self.insist(reply)
+        except Refusal as refusal:
+            if refusal.code not in (*_FOR_GOOD, "conflict", "not_found", "thread_closed"):
+                raise
+            log.error("answer_refused", errand=reply.errand, error=str(refusal))
+            said = str(reply.refusal or reply.answer)[:2000]
+            cause = f"Its host carried it out, but the server refused the answer: {refusal}\n{said}"
+            await self.insist(Reply(errand=reply.errand, refusal=legible(cause)))
+
     async def deliver(self, folder: RunFolder, outcome: Outcome) -> None:
-        await self.insist(
-            Deliver(run=folder.run, outcome=outcome), item=outcome.item, run=folder.run
-        )
+        about = {"item": outcome.item, "run": folder.run}
+        try:
+            await self.insist(Deliver(run=folder.run, outcome=outcome), **about)
+        except Refusal as refusal:
+            if refusal.code not in _FOR_GOOD:
+                raise
+            await self.insist(Deliver(run=folder.run, outcome=_plainest(outcome, refusal)), **about)
         with suppress(FileNotFoundError):  # a repeated delivery finds the folder moved already
             await anyio.to_thread.run_sync(folder.mark_delivered)
+
+
+def _plainest(outcome: Outcome, refusal: Refusal) -> Outcome:
+    """An outcome that any version takes, with the run's own ending and words."""
+    kept = {"run", "ending", "report", "partial", "session_id", "cost_usd", "total_cost_usd"}
+    plain = Outcome(**outcome.model_dump(include=kept | {"cancel", "exit_code", "seconds", "cli"}))
+    if outcome.ending != "died":
+        return plain
+    error = f"Its cause was {outcome.cause}. The server refused the rest of its record: {refusal}"
+    return plain.model_copy(update={"cause": "error", "error": error})
 
 
 def direct(perform: Send) -> Link:
@@ -89,7 +118,9 @@ def direct(perform: Send) -> Link:
     return Link(send)
 
 
-async def send_over_http(session: aiohttp.ClientSession, url: str, op: Operation) -> Any:
+async def send_over_http(
+    session: aiohttp.ClientSession, url: str, op: Operation, pose_as: str | None = None
+) -> Any:
     """Sends an operation that carries a body, as all of a host's do."""
     try:
         async with session.request(
@@ -97,9 +128,14 @@ async def send_over_http(session: aiohttp.ClientSession, url: str, op: Operation
             url + op.route.path(dict(op)),
             data=op.model_dump_json(exclude_defaults=True).encode(),
             timeout=aiohttp.ClientTimeout(total=getattr(op, "wait", 0) + 20),
+            headers={wire.VERSION_HEADER: pose_as} if pose_as else None,
             allow_redirects=False,
         ) as response:
             version = response.headers.get(wire.VERSION_HEADER)
+            if not pose_as and (
+                theirs := wire.version_to_adopt(op.route, response.status, version)
+            ):
+                return await send_over_http(session, url, op, theirs)
             return wire.read_reply(response.status, version, await response.read())
     except (aiohttp.ClientError, OSError) as error:
         cause = str(error) or "no answer"

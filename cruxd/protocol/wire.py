@@ -21,9 +21,14 @@ class Route(Generic[R_co]):
 
     Routes are kept apart from the operations' models, so that the command line can use them
     without the time that it takes to import pydantic.
+
+    Client and server must be of one version, except on a `timeless` route. Those carry what an
+    upgrade must not lose, from work that was under way. Their requests may only ever gain
+    optional fields, and their callers may rely on no key that the reply lacked in 0.1.0.
     """
 
-    def __init__(self, line: str) -> None:
+    def __init__(self, line: str, *, timeless: bool = False) -> None:
+        self.timeless = timeless
         self.method, self.template = line.split()
 
     def __str__(self) -> str:
@@ -54,6 +59,11 @@ def headers() -> dict[str, str]:
             raise Refusal("CRUX_API_TOKEN is not a token. `cruxd account token` makes one.")
         sent["Authorization"] = f"Bearer {token.strip()}"
     return sent
+
+
+def version_to_adopt(route: Route[Any], status: int, version: str | None) -> str | None:
+    """The version under which to ask again, as 0.1.0 refuses any but its own on every route."""
+    return version if route.timeless and status == 409 and version != __version__ else None
 
 
 def read_reply(status: int, version: str | None, body: bytes) -> Any:

@@ -78,13 +78,16 @@ async def caller_of(request: web.Request, hub: Hub, *, private: bool) -> Caller:
 
 
 async def asked(request: web.Request, operation: type[Op]) -> Op:
-    if (theirs := request.headers.get(VERSION_HEADER, __version__)) != __version__:
+    theirs = request.headers.get(VERSION_HEADER, __version__)
+    if theirs != __version__ and not operation.route.timeless:
         raise Refusal(
             f"This client is cruxd {theirs[:20]}, and the server is {__version__}.\n"
             "Upgrade the older one, then run `cruxd daemon --restart`; workers survive it.",
             "version_mismatch",
         )
     fields = dict(request.query) if request.method == "GET" else await _body(request)
+    if theirs != __version__:  # A newer client may send fields that this server does not know.
+        fields = {name: fields[name] for name in fields.keys() & operation.model_fields}
     return parse(operation, fields | dict(request.match_info))
 
 

@@ -1,9 +1,11 @@
 """Brings the server up: its database, its listeners and its duties."""
 
+import asyncio
 import errno
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -12,7 +14,7 @@ from aiohttp import web
 
 from cruxd.config import Config
 from cruxd.protocol.web.operations import Listen
-from cruxd.server import api, duties, features
+from cruxd.server import api, door, duties, features
 from cruxd.server.accounts.handlers import ensure_first
 from cruxd.server.accounts.queries import ANYTHING_PENDING
 from cruxd.server.hub import NO_ACCOUNT, Hub
@@ -50,8 +52,9 @@ class Server:
                 log.warning("page_not_served", error=str(refusal))
         app = api.application(self.hub, private=True)
         app.router.add_route(Listen.route.method, Listen.route.template, self._switch)
-        self._private = await _runner(app)
-        await web.UnixSite(self._private, paths.socket_address(self._state), backlog=1024).start()
+        on_socket = asyncio.get_running_loop().create_unix_server
+        address = paths.socket_address(self._state)
+        self._private = await _serve(app, partial(on_socket, path=address, backlog=1024))
         os.chmod(self._state / "crux.sock", 0o600)
 
     async def close(self) -> None:
@@ -66,12 +69,10 @@ class Server:
             raise Refusal(f"Cannot listen on {address!r}. Write HOST:PORT, like 127.0.0.1:7420.")
         app = api.application(self.hub, private=False)
         page.mount(app, self.hub)
-        runner = await _runner(app)
+        on_port, host = asyncio.get_running_loop().create_server, host.strip("[]") or "127.0.0.1"
         try:
-            site = web.TCPSite(runner, host.strip("[]") or "127.0.0.1", int(port), backlog=1024)
-            await site.start()
+            runner = await _serve(app, partial(on_port, host=host, port=int(port), backlog=1024))
         except OSError as error:
-            await runner.cleanup()
             cause = os.strerror(error.errno) if error.errno == errno.EADDRINUSE else error.strerror
             raise Refusal(f"Cannot listen on {address}: {cause}.") from None
         await self._stop_listening()
@@ -140,7 +141,9 @@ class Server:
         return pending is not None
 
 
-async def _runner(app: web.Application) -> web.AppRunner:
+async def _serve(app: web.Application, listen: door.Listen) -> web.AppRunner:
+    clocks = door.Clocks()
+    clocks.watch(app)
     # Long polls are simply cut at shutdown, as a crash would cut them.
     runner = web.AppRunner(
         app,
@@ -150,6 +153,11 @@ async def _runner(app: web.Application) -> web.AppRunner:
         max_field_size=_LONGEST_HEADER,
     )
     await runner.setup()
+    try:
+        await door.Door(runner, clocks, listen).start()
+    except OSError:
+        await runner.cleanup()
+        raise
     return runner
 
 

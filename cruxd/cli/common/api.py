@@ -13,6 +13,7 @@ from cruxd.system import paths
 from cruxd.system.errors import Refusal, Unreachable
 
 _PATIENCE = 3  # seconds of retrying, which the idempotency key makes harmless
+_RESTART = 45  # seconds for which a worker's post waits for a server that is being upgraded
 
 
 R = TypeVar("R")
@@ -26,7 +27,7 @@ def ask(route: wire.Route[R], /, **fields: object) -> R:
         path += f"?{urlencode(given, errors='replace')}"
     else:
         body = json.dumps(given).encode()
-    reply: R = _call(route.method, path, body, cast(float, given.get("wait", 0)))
+    reply: R = _call(route, path, body, cast(float, given.get("wait", 0)))
     return reply
 
 
@@ -35,15 +36,16 @@ def errand(wait: float = 30) -> dict[str, object]:
     return {"errand": os.urandom(6).hex(), "wait": wait}
 
 
-def _call(method: str, path: str, body: bytes | None, wait: float) -> Any:
+def _call(route: wire.Route[Any], path: str, body: bytes | None, wait: float) -> Any:
     headers = wire.headers() | {"Idempotency-Key": os.urandom(16).hex()}
     url = wire.remote_url()
     deadline = None
+    in_run = route.timeless and "CRUX_RUN_TOKEN" in os.environ
     while True:
         try:
-            return _once(url, method, path, body, headers, wait + 30)
+            return _once(url, route, path, body, headers, wait + 30)
         except Unreachable:
-            deadline = deadline or time.monotonic() + _PATIENCE
+            deadline = deadline or time.monotonic() + (_RESTART if in_run else _PATIENCE)
             if time.monotonic() > deadline:
                 raise
         if url or not _start_daemon():
@@ -60,7 +62,7 @@ def _start_daemon() -> bool:
 
 def _once(
     url: str | None,
-    method: str,
+    route: wire.Route[Any],
     path: str,
     body: bytes | None,
     headers: dict[str, str],
@@ -79,7 +81,7 @@ def _once(
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(timeout)
             connection.sock.connect(paths.socket_address(paths.state_dir()))
-        connection.request(method, parts.path + path, body, headers)
+        connection.request(route.method, parts.path + path, body, headers)
         response = connection.getresponse()
         data = response.read()
     except (OSError, http.client.HTTPException) as error:
@@ -88,4 +90,8 @@ def _once(
         raise Unreachable(f"The {where} cannot be reached: {error}.\n{fix}.") from None
     finally:
         connection.close()
-    return wire.read_reply(response.status, response.getheader(wire.VERSION_HEADER), data)
+    version = response.getheader(wire.VERSION_HEADER)
+    theirs = wire.version_to_adopt(route, response.status, version)
+    if theirs and theirs != headers[wire.VERSION_HEADER]:
+        return _once(url, route, path, body, headers | {wire.VERSION_HEADER: theirs}, timeout)
+    return wire.read_reply(response.status, version, data)

@@ -97,6 +97,16 @@ async def waiting_for(tx: Tx, host: str) -> list[Errand]:
     ]
 
 
+def _read(kind: type[Details[A]], answer: object) -> A:
+    """A host of another version may give an answer of another shape, and must be told so."""
+    try:
+        return kind.read_answer(answer)
+    except ValueError:
+        raise Refusal(
+            f"It is no answer to {kind.task} that this version knows.", "invalid"
+        ) from None
+
+
 def reply_handler(follow_ups: Iterable[FollowUp]) -> Handler:
     """The handler that takes a host's reply, and runs its follow-up in the same transaction."""
     kinds = {get_type_hints(follow_up)["asked"]: follow_up for follow_up in follow_ups}
@@ -108,7 +118,7 @@ def reply_handler(follow_ups: Iterable[FollowUp]) -> Handler:
         if sent := await tx.first(ANSWER_ERRAND, id=op.errand, reply=text):
             tx.ring(f"errand:{sent.id}")
             if kind := by_task.get(sent.task):
-                answer = Refusal(op.refusal) if op.refusal else kind.read_answer(op.answer)
+                answer = Refusal(op.refusal) if op.refusal else _read(kind, op.answer)
                 await kinds[kind](tx, sent, kind.model_validate_json(sent.details), answer)
         return {}
 
