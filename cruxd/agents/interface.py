@@ -28,6 +28,8 @@ class Request:
     resume: str | None  # the session id of the conversation to continue
     model: str | None
     budget_usd: float  # zero means that there is no limit
+    inbox: str | None = None  # the folder from which its `Hook` is to pass messages on
+    rules: str | None = None  # text for the system prompt, of a task that its `Hook` expands
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,33 @@ class Reader(Protocol):
         """Whether the CLI has given its result and shows no sign of further work."""
 
 
+class Listener(Protocol):
+    """Follows one run's part of a transcript."""
+
+    replied: bool  # The model has answered, and so it has read its brief.
+    finished: bool  # The model's last answer ended its turn.
+
+    def feed(self, line: bytes) -> list[str]:
+        """The texts from the hook that this line shows to have reached the model."""
+
+
+class Hook(Protocol):
+    """How a CLI is spoken to in the middle of a turn. One that has none hears at the turn's end."""
+
+    part_size: int  # the characters of a message that one call of the hook can pass on
+
+    def encode(self, text: str) -> bytes:
+        """The content of the file in the inbox from which the hook passes this text on."""
+
+    def listener(self, since: float) -> Listener: ...
+
+    def expands(self, task: str) -> bool:
+        """Whether the task calls a command of the CLI's, and so must open the prompt."""
+
+    def total_cost(self, line: bytes) -> float | None:
+        """What the whole conversation has cost, if this line of its transcript says so."""
+
+
 class Agent(Protocol):
     """One agent CLI."""
 
@@ -78,6 +107,7 @@ class Agent(Protocol):
     product: str  # the name to install it by
     login_command: str
     variables: Variables
+    hook: Hook | None
 
     # Starting it
 
@@ -99,6 +129,9 @@ class Agent(Protocol):
     def refused_to_start(self, result: Result | None, stderr: str) -> bool:
         """Whether the CLI gave up before its first turn, and so left no conversation to resume."""
 
+    def lost_conversation(self, said: str) -> bool:
+        """Whether its error, or its stderr, says that the conversation to resume is gone."""
+
     def reset_time(self, error: str, now: float, local: tzinfo) -> float | None:
         """When the usage limit ends, in epoch seconds, if the text of an error says so."""
 
@@ -115,6 +148,9 @@ class Agent(Protocol):
 
     def describe(self, line: bytes, since: float | None = None) -> list[str]:
         """One line of progress in a few words, or nothing if it was written before `since`."""
+
+    def outputs(self, line: bytes) -> list[str]:
+        """The whole output of each tool call that a line of progress holds."""
 
     # Checking the set-up
 

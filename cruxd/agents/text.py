@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 
-from cruxd.agents.interface import Finding, Invocation, Reader, Request, Variables
+from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
@@ -37,6 +37,7 @@ class _Everything:
 
 class Text:
     protocol: str | None = "text"
+    hook: Hook | None = None
     login_command = ""
     variables = Variables((), (), ())
 
@@ -62,6 +63,9 @@ class Text:
     def refused_to_start(self, result: Result | None, stderr: str) -> bool:
         return False
 
+    def lost_conversation(self, said: str) -> bool:
+        return False
+
     def reset_time(self, error: str, now: float, local: tzinfo) -> float | None:
         return None
 
@@ -76,6 +80,9 @@ class Text:
 
     def describe(self, line: bytes, since: float | None = None) -> list[str]:
         return list(filter(None, [one_line(line[:1000].decode(errors="replace"), 200)]))
+
+    def outputs(self, line: bytes) -> list[str]:
+        return []
 
     def check_login(self, ask: Callable[[list[str]], str], env: Mapping[str, str]) -> Finding:
         return Finding("ok", "it is a plain program, so cruxd cannot see who pays")

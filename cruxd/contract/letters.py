@@ -6,7 +6,10 @@ know. Text that is not a person's own is also quoted, line by line.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -38,24 +41,40 @@ def file_list(paths: Sequence[str]) -> str:
     return "\n".join(f"Attached, for you to read: {path}" for path in paths)
 
 
-def receipt(mark: str, name: str) -> str:
-    """The last line of a message or of a part. Whoever has seen it has seen all before it."""
-    return f"[{mark} end of message {name}]"
+class Part(NamedTuple):
+    """One of the `total` pieces in which a message is passed to a running worker."""
+
+    message: int
+    number: int = 1
+    total: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.message}" + f", part {self.number} of {self.total}" * (self.total > 1)
 
 
 def whole(letter: Letter, mark: str, files: Sequence[str]) -> str:
-    return _framed(letter, mark, str(letter.id), _body(letter, files))
+    return _framed(letter, mark, Part(letter.id), _body(letter, files))
 
 
-def in_parts(
-    letter: Letter, mark: str, files: Sequence[str], size: int
-) -> Iterator[tuple[str, str]]:
-    """The name and the text of each part, for a channel that takes `size` characters at once."""
+def in_parts(letter: Letter, mark: str, files: Sequence[str], size: int) -> dict[Part, str]:
+    """The text of each part, for a channel that takes about `size` characters at once."""
     body = _body(letter, files)
-    starts = range(0, len(body), size)
-    for number, start in enumerate(starts, 1):
-        name = f"{letter.id}.{number}-of-{len(starts)}" if starts[1:] else str(letter.id)
-        yield name, _framed(letter, mark, name, body[start : start + size])
+    pieces = [body[start : start + size] for start in range(0, len(body), size)]
+    parts = {Part(letter.id, n, len(pieces)): piece for n, piece in enumerate(pieces, 1)}
+    return {part: _framed(letter, mark, part, piece) for part, piece in parts.items()}
+
+
+def parts_in(text: str, mark: str) -> set[Part]:
+    """The parts whose last line is in a text."""
+    number = "([0-9]{1,18})"
+    ends = re.findall(rf"\[{mark} end of message {number}(?:, part {number} of {number})?]", text)
+    return {Part(*(int(digits) for digits in end if digits)) for end in ends}
+
+
+def complete(parts: Set[Part]) -> tuple[int, ...]:
+    """The messages of which no part is missing."""
+    counts = Counter((part.message, part.total) for part in parts)
+    return tuple(sorted(message for (message, total), n in counts.items() if n == total))
 
 
 def _body(letter: Letter, files: Sequence[str]) -> str:
@@ -64,6 +83,6 @@ def _body(letter: Letter, files: Sequence[str]) -> str:
     return "\n".join(filter(None, (asked, text, file_list(files))))
 
 
-def _framed(letter: Letter, mark: str, name: str, body: str) -> str:
+def _framed(letter: Letter, mark: str, part: Part, body: str) -> str:
     sender = f"{json.dumps(letter.sender, ensure_ascii=False)} ({_SENDERS[letter.kind]})"
-    return f"[{mark} message {name} from {sender}]\n{body}\n{receipt(mark, name)}"
+    return f"[{mark} message {part} from {sender}]\n{body}\n[{mark} end of message {part}]"

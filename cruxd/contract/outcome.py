@@ -61,6 +61,7 @@ class Outcome(BaseModel):
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
     session_id: str | None = None
+    afresh: bool = False  # the conversation to resume had expired, so this one is new
     transcript: bool = False  # the conversation was on its host's disk when the run ended
     resets_at: float | None = None
     windows: tuple[Window, ...] = ()  # the subscription's, as the CLI last gave them

@@ -17,11 +17,13 @@ from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import answering, jobs
 from cruxd.host.link import Link
-from cruxd.host.runs import keeper, overdue, tombstones
+from cruxd.host.messages import inbox
+from cruxd.host.runs import keeper, live, overdue, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
+from cruxd.protocol.messages.mail import Mail
 from cruxd.system import git, identity
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import disk, watch
@@ -53,6 +55,7 @@ class Host:
         self._stopping: dict[str, Held] = {}
         self._full_until = 0.0  # The disk was full, so no run is taken before this time.
         self._unlaunched: dict[str, Assignment] = {}  # emptied at launch, so no retry repeats one
+        self._mailed: dict[str, set[str]] = {}  # for each run, the mail that it has been given
         self.holding: set[str] = set()  # runs and errands
         self.busy_at = time.monotonic()
         supervisor.on_config_change = self._offer_afresh
@@ -99,7 +102,7 @@ class Host:
                 host=host,
                 turn=turn,
                 offer=self._offer,
-                holding=holding,
+                holding=tuple(set(holding).union(*self._mailed.values())),
                 stopping=stopping,
                 wait=_POLL,
             )
@@ -147,6 +150,12 @@ class Host:
             self._hold(held.run, partial(self._run, RunFolder(self._state, held.run), missing=held))
         for errand in work.errands:
             self._hold(errand.id, self._errand_task(errand))
+        for mail in work.mail:
+            self._mailed.setdefault(mail.run, set()).add(mail.id)
+            self._hold(mail.id, partial(self._post, mail))
+
+    async def _post(self, mail: Mail) -> None:
+        await inbox.put(self._link, RunFolder(self._state, mail.run), mail)
 
     def _hold(self, id: str, task: Callable[[], Awaitable[None]]) -> None:
         """Keeps at a task until it is done. Starting over is safe, as it is after a crash."""
@@ -168,6 +177,7 @@ class Host:
             self.holding.discard(id)
             self._stopping.pop(id, None)
             self._unlaunched.pop(id, None)
+            self._mailed.pop(id, None)
             self.busy_at = time.monotonic()
 
         if id not in self.holding:
@@ -242,6 +252,7 @@ class Host:
         if outcome := await supervisor.adopt(folder, self._tell_started):
             return outcome
         if assignment:
+            await inbox.stock(self._link, folder, assignment)
             return await supervisor.launch(folder, assignment, self._config(), self._tell_started)
         if missing:
             if missing.cancel:
@@ -254,6 +265,7 @@ class Host:
         self._unlaunched.pop(spec.run, None)
         if pids.worker.alive():
             self._tasks.start_soon(self._link.tell_started, spec, pids)
+            self._tasks.start_soon(live.follow, self._link, self._supervisor, spec, pids)
 
     async def _place_tombstone(self, held: Held) -> None:
         assert held.cancel

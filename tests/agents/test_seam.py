@@ -36,7 +36,7 @@ class Other:
     """It is configured by a variable, and picks its own session id."""
 
     name = product = "other"
-    protocol = None
+    protocol = hook = None
     login_command = "other login"
     variables = Variables((), (), ("OTHER_KEY",))
     reader = Lines

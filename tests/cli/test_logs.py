@@ -1,5 +1,7 @@
 """`logs`, through the daemon."""
 
+import re
+
 import pytest
 
 from tests.support.office import opened
@@ -15,15 +17,21 @@ def test_it_follows_the_real_claude_while_it_works(world, mock, output_format):
     mock.load([bash("sh slow.sh"), {"text": "Finished."}])
     item = world.spawn()
     follower = world.start("logs", item, "-f")
-    assert follower.stdout.readline() == "Bash(sh slow.sh)\n"
+    assert re.fullmatch(r"\d\d:\d\d:\d\d Bash\(sh slow.sh\)\n", follower.stdout.readline())
     (world.home / "go").touch()
-    assert follower.communicate()[0].splitlines() == ["failed: Exit code 3 no", "Finished."]
+    assert [line[9:] for line in follower.communicate()[0].splitlines()] == [
+        "failed: Exit code 3 no",
+        "Finished.",
+    ]
     assert follower.returncode == 0
 
-    world.wait(item)
+    first = world.wait(item)["run"]
     mock.load([{"text": "Once more."}])
     world.crux("supervise", item, "--resume")
     assert world.json("logs", item)["lines"] == ["Once more."]
+    full = world.json("logs", item, "--run", first, "--full")
+    assert full["lines"][2:] == ["  | Exit code 3\n  | no", "Finished."]
+    assert len(full["times"]) == 4 and full["times"] == sorted(full["times"])
 
 
 def test_following_waits_for_a_queued_run_and_shows_stderr_as_text(world):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 
-from cruxd.agents.claude import errors, login, permissions, progress, resets
+from cruxd.agents.claude import errors, hooks, login, overlay, permissions, progress, resets
 from cruxd.agents.claude.detector import Detector
-from cruxd.agents.interface import Finding, Invocation, Reader, Request, Variables
+from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
@@ -18,6 +18,7 @@ class Claude:
     name = "claude"
     protocol: str | None = None
     product = "Claude Code"
+    hook: Hook | None = hooks.BatchHook()
     login_command = login.COMMAND
     variables = Variables(
         of_session=(
@@ -42,8 +43,17 @@ class Claude:
             *(["--max-budget-usd", f"{request.budget_usd:g}"] if request.budget_usd else []),
             *permissions.flags(request.settings, request.access),
         ]
+        files = {}
+        if settings := hooks.settings(request.inbox) if request.inbox else {}:
+            files["settings.json"] = overlay.text(
+                settings, request.settings.command, request.workdir
+            )
+            arguments += ["--settings", f"{request.folder}/settings.json"]
+        if request.rules:
+            files["rules.md"] = request.rules
+            arguments += ["--append-system-prompt-file", f"{request.folder}/rules.md"]
         config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
-        return Invocation(arguments, env, session, config_dir)
+        return Invocation(arguments, env, session, config_dir, files)
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         model = ["--model", settings.model] if settings.model else []
@@ -61,6 +71,9 @@ class Claude:
     def refused_to_start(self, result: Result | None, stderr: str) -> bool:
         return errors.refused_to_start(result, stderr)
 
+    def lost_conversation(self, said: str) -> bool:
+        return "No conversation found with session ID" in said
+
     def reset_time(self, error: str, now: float, local: tzinfo) -> float | None:
         return resets.reset_time(error, now, local)
 
@@ -76,6 +89,9 @@ class Claude:
 
     def describe(self, line: bytes, since: float | None = None) -> list[str]:
         return [] if since and progress.predates(line, since) else progress.describe(line)
+
+    def outputs(self, line: bytes) -> list[str]:
+        return progress.outputs(line)
 
     def check_login(self, ask: Callable[[list[str]], str], env: Mapping[str, str]) -> Finding:
         return login.check(ask(["auth", "status"]), env)

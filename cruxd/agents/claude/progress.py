@@ -12,13 +12,17 @@ _WIDTH = 200
 _TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 
+def event_of(line: bytes) -> object:
+    """The JSON value on a line, or None if it holds none."""
+    try:
+        return json.loads(line.decode("utf-8-sig", errors="replace"), strict=False)
+    except (RecursionError, ValueError):
+        return None
+
+
 def describe(line: bytes) -> list[str]:
     """What the agent said, the tools it called and those that failed; nothing for all else."""
-    try:
-        event = json.loads(line.decode("utf-8-sig", errors="replace"), strict=False)
-    except (RecursionError, ValueError):
-        return []
-    match event:
+    match event_of(line):
         case {"type": "assistant", "message": {"content": content}}:
             lines = [_act(block) for block in _blocks(content)]
         case {"type": "user", "message": {"content": content}}:
@@ -26,6 +30,21 @@ def describe(line: bytes) -> list[str]:
         case _:
             lines = []
     return list(filter(None, lines))
+
+
+def outputs(line: bytes) -> list[str]:
+    match b'"tool_result"' in line and event_of(line):
+        case {"type": "user", "message": {"content": content}}:
+            return list(filter(None, map(_output, _blocks(content))))
+    return []
+
+
+def _output(block: object) -> str:
+    match block:
+        case {"type": "tool_result", "content": content}:
+            parts = (part for part in _blocks(content) if isinstance(part, dict))
+            return "\n".join(str(part.get("text", f"({part.get('type')})")) for part in parts)
+    return ""
 
 
 def predates(line: bytes, moment: float) -> bool:

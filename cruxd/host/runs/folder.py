@@ -3,6 +3,7 @@
     run.json      what was launched, fsynced before the launch
     keeper.sh     the worker's parent; the command is in it
     brief         the worker's stdin, beside its stdout and stderr
+    inbox/        messages and attachments; see host/messages/inbox.py
     agent/        any files that configure the agent CLI
     pids          the /proc/<pid>/stat lines of the keeper and the worker
     exit          `running`, then the exit status; its mtime is the time of the exit
@@ -59,6 +60,9 @@ class Spec(BaseModel):
     session_id: str | None = None  # None if only the agent's output will give it
     transcripts: str | None = None  # the folder under which the agent keeps its conversations
     spent: float = 0
+    afresh: bool = False  # it was to resume a conversation that had expired
+    mark: str | None = None  # the word by which the worker knows a real message
+    letters: tuple[int, ...] = ()  # the messages in its brief
     withheld: tuple[str, ...] = ()
     workdir: str | None = None
     branch: str | None = None  # with `base`, set only in a thread's own worktree

@@ -14,6 +14,8 @@ from anyio.to_thread import run_sync
 from cruxd.config import Config
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.host.link import Link, over_http
+from cruxd.host.messages import inbox
+from cruxd.host.runs import live
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor, supervising
 from cruxd.protocol.base import new_id
@@ -125,10 +127,12 @@ async def _run(
 
         def on_start(spec: Spec, pids: Pids) -> None:
             tasks.start_soon(link.tell_started, spec, pids)
+            tasks.start_soon(live.follow, link, supervisor, spec, pids)
 
         tasks.start_soon(cancel_on_interrupt)
         outcome: Outcome | OSError
         try:
+            await inbox.stock(link, folder, assignment)
             outcome = await supervisor.launch(folder, assignment, config, on_start, Path.cwd())
         except OSError as error:
             outcome = error

@@ -12,6 +12,8 @@ from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
 from cruxd.host.branches.survey import survey
+from cruxd.host.messages.inbox import Hearing
+from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
 from cruxd.system import files
@@ -40,6 +42,9 @@ def conclude(
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
     session_id = (result and result.session_id) or spec.session_id
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
+    details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
+    details["afresh"] = spec.afresh
+    details["transcript"] = progress.transcript(spec) is not None
     if seconds is None and exit_code is not None:
         seconds = max(0, exited_at - spec.at)
 

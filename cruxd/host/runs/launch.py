@@ -2,15 +2,17 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project, command_key
-from cruxd.contract import access, brief, letters
+from cruxd.contract import access
 from cruxd.host.branches import project_setup, worktrees
 from cruxd.host.leads import briefs
-from cruxd.host.runs import environment
+from cruxd.host.messages import inbox
+from cruxd.host.runs import briefing, environment
+from cruxd.host.runs.briefing import Briefing
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.keeper import Launch
 from cruxd.host.runs.stopping import MARKS
@@ -87,15 +89,13 @@ def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
     return bool(before and before.workdir != str(repo_of(state, config, job.project)))
 
 
-def _brief(state: Path, config: Config, job: Assignment, place: Place) -> str:
+def _brief(folder: RunFolder, config: Config, job: Assignment, place: Place) -> Briefing:
     if job.kind == "lead":
-        return f"{_lead_brief(state, config, job, place.workdir)}\n\n{job.brief}"
+        return Briefing(f"{_lead_brief(folder.state, config, job, place.workdir)}\n\n{job.brief}")
     if job.kind in access.EDITORS and job.item is not None:
-        told = (letters.whole(letter, job.run, ()) for letter in job.letters)
-        return brief.wrap(
-            "\n\n".join([job.brief, *told]), job.item, worktree=place.branch is not None
-        )
-    return job.brief
+        agent, worktree = config.agent(job.cli), place.branch is not None
+        return briefing.of_worker(folder, job, agent, worktree=worktree)
+    return Briefing(job.brief)
 
 
 def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
@@ -117,16 +117,26 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
             f"{command_key(job.cli)} in {paths.config_file()}."
         )
     place = _place(state, config, job, here)
+    folder = RunFolder(state, job.run)
+    job = briefing.afresh_if_expired(folder, job)
+    # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.
+    text, rules, mark = _brief(folder, config, job, place)
+    may, mailbox = _access(state, job, project), None
+    if mark:
+        mailbox = str(inbox.prepare(folder))
+        may = replace(may, folders=(*may.folders, os.path.realpath(mailbox)))
     invocation = agent.headless(
         Request(
             settings=project,
-            access=_access(state, job, project),
+            access=may,
             env=env,
             workdir=str(place.workdir),
-            folder=str(RunFolder(state, job.run).path / "agent"),
+            folder=str(folder.path / "agent"),
             resume=job.resume,
             model=job.options.model or project.model,
             budget_usd=job.options.budget_usd or project.budget_usd,
+            inbox=mailbox,
+            rules=rules,
         )
     )
     command = [program, *project.command[1:], *invocation.arguments]
@@ -135,8 +145,6 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if systemd.is_service():
         scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []
 
-    # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.
-    text = _brief(state, config, job, place)
     spec = Spec.now(
         job.run,
         job.item,
@@ -149,6 +157,9 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         session_id=invocation.session_id,
         transcripts=invocation.transcripts,
         spent=job.spent,
+        afresh=bool(job.afresh and not job.resume),
+        mark=mark,
+        letters=tuple(letter.id for letter in job.letters),
         withheld=environment.withheld(agent, os.environ, env),
         workdir=str(place.workdir),
         branch=place.branch,

@@ -1,9 +1,12 @@
 """Answers `cruxd logs`: a run's progress and stderr as short lines, one page at a time."""
 
+import math
+import re
+import textwrap
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,21 +14,23 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
+from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.protocol.runs.logs import Place, ReadLogs
 from cruxd.protocol.runs.routes import LogPage
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
-_LONGEST_LINE = 2 << 20
-_PAGE_BYTES = 8 << 20
 _PAGE_LINES = 500
+_PAGE_TEXT = 200_000
+_CLOCK_LAG = 0.02  # An exit is timed by a file's mtime, which trails the clock by a tick.
+_TIMESTAMP = re.compile(rb'"timestamp": ?(?:"([^"]{1,40})"|([0-9]{13})\b)')
 
-Wording = Callable[[bytes], list[str]]
+Line = tuple[float | None, str]  # A line of the log has a time if its source gave one.
 
 
 class Read(NamedTuple):
-    lines: list[str]
+    lines: list[Line]
     offset: int
     more: bool
 
@@ -47,46 +52,57 @@ def _page(folder: RunFolder, place: Place, asked: ReadLogs) -> LogPage:
             raise Refusal(f"Its host has no folder for run {place.run}; `cruxd gc` removes them.")
         return place.page([], ended=False)
     over = asked.ended or folder.file("outcome.json").exists()  # asked first, to miss no last line
-    events = _events(folder, spec, place.events, resumed=asked.resumed, over=over)
+    events = _events(folder, spec, place.events, asked, over)
     stderr = _read(folder.file("stderr"), place.stderr, _as_stderr, over)
     more = events.more or stderr.more
     reached = Place(run=place.run, events=events.offset, stderr=stderr.offset)
     return reached.page(events.lines + stderr.lines, ended=over and not more, more=more)
 
 
-def _events(folder: RunFolder, spec: Spec, offset: int, *, resumed: bool, over: bool) -> Read:
+def _events(folder: RunFolder, spec: Spec, offset: int, asked: ReadLogs, over: bool) -> Read:
     """Reads stdout if the agent streams its progress there, and otherwise its transcript."""
-    agent = spec.agent
-    if agent.streams(folder.read("keeper.sh")):
-        return _read(folder.file("stdout"), offset, agent.describe, over)
-    if not (spec.transcripts and spec.session_id):
-        return Read([], offset, False)
-    # A resumed conversation's transcript begins with its earlier runs, which are left out.
-    word = partial(agent.describe, since=spec.at if resumed else None)
-    return _read(agent.transcript(Path(spec.transcripts), spec.session_id), offset, word, over)
+    agent, streams = spec.agent, progress.streams(folder, spec)
+    # A resumed conversation's transcript also holds its other runs, which are left out.
+    since = spec.at if asked.resumed and not streams else 0
+    until = folder.exit(spec)[1] + _CLOCK_LAG if over and not streams else math.inf
+
+    def word(line: bytes) -> list[Line]:
+        if (at := _time_of(line)) and not since <= at <= until:
+            return []
+        outputs = agent.outputs(line) if asked.full else []
+        texts = [*agent.describe(line), *map(_indented, outputs)]
+        return [(at, text) for text in texts]
+
+    return _read(
+        folder.file("stdout") if streams else progress.transcript(spec), offset, word, over
+    )
 
 
-def _as_stderr(line: bytes) -> list[str]:
+def _time_of(line: bytes) -> float | None:
+    """When an event was written. The agent CLIs that say so all use the same key for it."""
+    with suppress(ValueError, IndexError):
+        text, millis = _TIMESTAMP.findall(line)[-1]
+        return int(millis) / 1000 if millis else datetime.fromisoformat(text.decode()).timestamp()
+    return None
+
+
+def _indented(output: str) -> str:
+    return textwrap.indent(clean(output).rstrip(), "  | ", lambda _: True)
+
+
+def _as_stderr(line: bytes) -> list[Line]:
     # A progress bar redraws itself after a carriage return, so only its last state is kept.
     last = line.rstrip().rpartition(b"\r")[2]
     text = clean(last[:1000].decode(errors="replace")) + "…" * (len(last) > 1000)
-    return [f"stderr: {text}"] if text else []
+    return [(None, f"stderr: {text}")] if text else []
 
 
-def _read(path: Path | None, offset: int, word: Wording, over: bool) -> Read:
-    """Of a line that is too long to hold, only the start is worded."""
-    lines: list[str] = []
-    if not path:
-        return Read(lines, offset, False)
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        file.seek(max(offset - 1, 0))
-        at_start, end = not offset or file.read(1) == b"\n", offset + _PAGE_BYTES
-        while piece := file.readline(_LONGEST_LINE):
-            whole = piece.endswith(b"\n")
-            if not (whole or over or len(piece) == _LONGEST_LINE):
-                break  # it is still being written
-            lines += word(piece) if at_start else []
-            offset, at_start = offset + len(piece), whole
-            if len(lines) >= _PAGE_LINES or offset >= end:
-                return Read(lines, offset, True)
-    return Read(lines, offset, False)
+def _read(path: Path | None, offset: int, word: Callable[[bytes], list[Line]], over: bool) -> Read:
+    tail, size = progress.Tail(offset), 0
+    lines: list[Line] = []
+    for piece in tail.lines(path, over=over):
+        lines += (worded := word(piece))
+        size += sum(len(text) for _, text in worded)
+        if len(lines) >= _PAGE_LINES or size >= _PAGE_TEXT:
+            break
+    return Read(lines, tail.offset, tail.more)

@@ -13,6 +13,7 @@ from pathlib import Path
 from signal import SIGCONT
 from threading import Event
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import anyio
 import structlog
@@ -66,6 +67,12 @@ class Supervisor:
         self.tombstones = tombstones.Tombstones(state)
         self.on_config_change: Callable[[], None] = lambda: None
         self._bells: set[Bell] = set()
+        self._outputs: WeakValueDictionary[str, Output] = WeakValueDictionary()
+
+    def settled(self, run: str) -> bool:
+        """Whether a run's worker has printed its result, and shows no sign of further work."""
+        output = self._outputs.get(run)
+        return bool(output and output.reader.settled)
 
     def config_dir_changed(self, name: str) -> None:
         if name in ("", tombstones.FILE):
@@ -233,6 +240,7 @@ class Supervisor:
         with _output_of(folder, spec) as output:
             if not pids:
                 return await self._conclude(folder, spec, output)
+            self._outputs[spec.run] = output
             witnessed = child is not None or pids.worker.alive()
             await self._until_worker_ends(folder, spec, pids, bell, output)
             await _let_keeper_finish(pids)

@@ -68,11 +68,3 @@ class Download(Operation):
 
     route = routes.DOWNLOAD
     attachment: Id
-
-
-class Heard(Operation):
-    """Say that a message has reached the model of a run. A host calls this."""
-
-    route = routes.HEARD
-    run: Id
-    message: Number

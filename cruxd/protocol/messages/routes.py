@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from cruxd.protocol.hosts.routes import Received
 from cruxd.protocol.threads.routes import AttachedFile, ThreadSummary
 from cruxd.protocol.wire import Route
 
@@ -10,17 +9,25 @@ ATTACHMENT_LIMIT = 8 << 20  # bytes in one file
 MOST_ATTACHMENTS = 20  # on one message or task
 
 Delivery = Literal[
-    "running", "interrupting", "queued", "answered", "acknowledged", "resumed", "started", "waiting"
+    "running",
+    "after_turn",
+    "interrupting",
+    "queued",
+    "answered",
+    "acknowledged",
+    "resumed",
+    "started",
+    "waiting",
 ]
 
 
 class Said(ThreadSummary):
     """The thread, the id of the message, and the run that will hear it, if there is one yet.
 
-    `delivery` is `running` (at the worker's next tool call), `interrupting` (its turn is being
-    stopped), `queued` (in a queued run's brief), `answered`, `acknowledged` (a secret need was
-    closed, and the text thrown away), `resumed`, `started` (a new conversation) or `waiting` (for
-    the thread's next run).
+    `delivery` is `running` (at the worker's next tool call), `after_turn` (its agent CLI has no
+    hook), `interrupting` (its turn is being stopped), `queued` (in a queued run's brief),
+    `answered`, `acknowledged` (a secret need was closed, and the text thrown away), `resumed`,
+    `started` (a new conversation) or `waiting` (for the thread's next run).
     """
 
     message: int
@@ -37,4 +44,3 @@ class FileContent(AttachedFile):
 SAY = Route[Said]("POST /api/items/{item}/messages")
 UPLOAD = Route[AttachedFile]("POST /api/attachments")
 DOWNLOAD = Route[FileContent]("GET /api/attachments/{attachment}")
-HEARD = Route[Received]("POST /api/runs/{run}/heard")

@@ -1,5 +1,6 @@
 """Reading what a worker is doing, from any machine."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field, PrivateAttr
@@ -21,6 +22,8 @@ class Logs(Operation):
 
     route, roles, tool = routes.LOGS, LEADS, "logs"
     item: Number
+    run: Id | None = Field(default=None, description="An earlier run of the thread.")
+    full: bool = Field(default=False, description="Also give the output of each tool call.")
     cursor: Annotated[str, Field(pattern=r"^[0-9a-f]{12,32}(-[0-9]{1,15}){2}$")] | None = None
     hold: float = Field(
         default=0, ge=0, le=60, alias="wait", description="Seconds to wait for a new line."
@@ -53,9 +56,18 @@ class Place(Value):
         run, events, stderr = cursor.split("-")
         return cls(run=run, events=int(events), stderr=int(stderr))
 
-    def page(self, lines: list[str], *, ended: bool, more: bool = False) -> LogPage:
+    def page(
+        self, lines: Sequence[tuple[float | None, str]], *, ended: bool, more: bool = False
+    ) -> LogPage:
         cursor = f"{self.run}-{self.events}-{self.stderr}"
-        return {"run": self.run, "lines": lines, "cursor": cursor, "more": more, "ended": ended}
+        return {
+            "run": self.run,
+            "lines": [line for _, line in lines],
+            "times": [at for at, _ in lines],
+            "cursor": cursor,
+            "more": more,
+            "ended": ended,
+        }
 
 
 class ReadLogs(Details[LogPage]):
@@ -66,3 +78,4 @@ class ReadLogs(Details[LogPage]):
     hold: float
     resumed: bool
     ended: bool
+    full: bool = False

@@ -67,6 +67,8 @@ def body(outcome: Outcome) -> str:
     if outcome.cancel and outcome.ending != "cancelled":
         actor, why = outcome.cancel.actor, outcome.cancel.note
         parts.append(f"A cancel by {actor} did not decide this ending. Its reason: {why}")
+    if outcome.afresh:
+        parts.append("The old conversation had expired, so a new one was told what had been said.")
     if outcome.denied:
         calls = ", ".join(_code(call) for call in outcome.denied[:20])
         parts.append(f"**Denied tools:** {calls}. Workers get more through `worker.allow`.")
@@ -118,6 +120,12 @@ def _opening(outcome: Outcome) -> list[str]:
 def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
     """What happened, and what to do next."""
     agent = AGENTS.get(outcome.cli)
+    if (
+        agent
+        and not outcome.turns
+        and agent.lost_conversation(outcome.stderr or outcome.error or "")
+    ):
+        return "its conversation has expired", "The thread's next run begins a new one."
     afresh = f"run `cruxd spawn {outcome.item}`" if outcome.item else "try again"
     resumable = outcome.item and outcome.session_id
     words = {

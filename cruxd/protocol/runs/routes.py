@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from cruxd.contract.names import Cause, Ending, Kind
+from cruxd.protocol.hosts.routes import Received
 from cruxd.protocol.wire import Route
 
 
@@ -15,7 +16,11 @@ class Queued(TypedDict):
 
 
 class ListedRun(TypedDict):
-    """An open run. `why` says what a queued one waits for, and `seconds` gives its age."""
+    """An open run. `why` says what a queued one waits for, and `seconds` gives its age.
+
+    `cost_usd` is its cost so far, and `doing` its last action. `lingering` says that it has given
+    its report, and that something it started is still running. `unheard` counts waiting messages.
+    """
 
     item: int | None
     project: str
@@ -30,6 +35,11 @@ class ListedRun(TypedDict):
     host: str | None
     why: str | None
     seconds: float
+    model: str | None
+    cost_usd: float | None
+    doing: str | None
+    lingering: bool
+    unheard: int
 
 
 class Awaited(TypedDict):
@@ -109,10 +119,11 @@ class DigestPage(TypedDict):
 
 
 class LogPage(TypedDict):
-    """Some lines of a run's log, and the cursor from which to go on."""
+    """Some lines of a run's log, the time of each if it has one, and where to go on from."""
 
     run: str
     lines: list[str]
+    times: list[float | None]
     cursor: str
     more: bool
     ended: bool
@@ -125,4 +136,5 @@ PS = Route[list[ListedRun]]("GET /api/runs")
 AWAIT = Route[Awaited]("GET /api/items/{item}/outcome")
 CANCEL_RUN = Route[Cancelling]("POST /api/items/{item}/cancel")
 RECONCILE = Route[list[SilentRun]]("POST /api/reconcile")
+PROGRESS = Route[Received]("POST /api/runs/{run}/progress")
 LOGS = Route[LogPage]("GET /api/items/{item}/logs")

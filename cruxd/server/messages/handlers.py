@@ -1,14 +1,13 @@
-"""`say`, the files that go with it, and a host's word that a message was heard."""
+"""`say`, and the files that go with it."""
 
 from cruxd.contract.access import EDITORS
 from cruxd.contract.outcome import INTERRUPTED, Cancel
 from cruxd.protocol.base import new_id
-from cruxd.protocol.hosts.routes import Received
-from cruxd.protocol.messages.operations import Download, Heard, Say, Upload
+from cruxd.protocol.messages.operations import Download, Say, Upload
 from cruxd.protocol.messages.routes import Delivery, FileContent, Said
 from cruxd.protocol.threads.routes import AttachedFile
 from cruxd.server.hub import Caller, Handler
-from cruxd.server.messages import inbox, sending
+from cruxd.server.messages import sending
 from cruxd.server.messages.queries import ADD_ATTACHMENT, FORGET_UNATTACHED, GET_ATTACHMENT, Sender
 from cruxd.server.runs import unasked
 from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
@@ -73,10 +72,4 @@ async def download(tx: Tx, caller: Caller, op: Download) -> FileContent:
     return file
 
 
-async def heard(tx: Tx, caller: Caller, op: Heard) -> Received:
-    if run := await tx.first(GET_RUN, id=op.run):
-        await inbox.mark_heard(tx, run, [op.message])
-    return {}
-
-
-HANDLERS: list[Handler] = [say, upload, download, heard]
+HANDLERS: list[Handler] = [say, upload, download]

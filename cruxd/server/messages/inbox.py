@@ -85,6 +85,7 @@ async def run_ended(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> None:
     if not thread.unheard:
         return
     # A model that gave a report has read its brief, whatever else its host could find out.
-    await mark_heard(tx, run, outcome.heard, brief=outcome.ending in ("reported", "unreadable"))
+    answered = outcome.ending in ("reported", "unreadable") and outcome.turns != 0
+    await mark_heard(tx, run, outcome.heard, brief=answered)
     if outcome.cancel or outcome.cause == "timeout":
         await tx.run(HUSH, item=thread.id, spare_always=True)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cruxd.agents.registry import AGENTS
+from cruxd.contract.outcome import UNNAMED_CLI
 from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.messages import attachments, inbox, recap
@@ -63,7 +65,10 @@ async def send(
 def _delivery_to(run: Run) -> Delivery:
     if run.kind == "review":
         return "waiting"
-    return "interrupting" if run.cancel else "queued" if run.state == "queued" else "running"
+    if run.cancel or run.state == "queued":
+        return "interrupting" if run.cancel else "queued"
+    agent = AGENTS.get(run.cli or UNNAMED_CLI)
+    return "running" if agent and agent.hook else "after_turn"
 
 
 async def wake_up(

@@ -87,7 +87,9 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None, cli: str) 
     if run.origin and (left := await unasked.budget_left(tx, run)) is not None:
         # A late note can add to the cost after this run was queued, and zero would mean no limit.
         options = options.model_copy(update={"budget_usd": max(left, 0.000001)})
-    may_have_expired = before and before.outcome and before.outcome.transcript
+    may_have_expired = (
+        before and before.outcome and before.outcome.transcript and not run.foreground
+    )
     token = new_token()
     await tx.run(
         HAND_OUT_RUN,

@@ -6,7 +6,7 @@ from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
-from cruxd.server.runs import queue, recovery, routing
+from cruxd.server.runs import expiry, queue, recovery, routing
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
 from cruxd.server.runs.rows import (
     Placement,
@@ -38,7 +38,7 @@ async def end_cancelled(tx: Tx, run: Run, cancel: Cancel) -> None:
 async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) -> None:
     thread = await threads.load(tx, run.item) if run.item else None
     host = await hosts.load(tx, run.host) if run.host else None
-    cancel = outcome.cancel or run.cancel
+    cancel, expired = outcome.cancel or run.cancel, expiry.explains(run, outcome)
     outcome = outcome.model_copy(
         update={
             "run": run.id,
@@ -46,7 +46,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
             "cli": run.cli or outcome.cli,
             "cancel": cancel,
             "blocked": bool(thread and thread.open_needs),
-            "push": outcome.ending == "died" and run.kind == "worker",
+            "push": outcome.ending == "died" and run.kind == "worker" and not expired,
             "host": host and host.name,
         }
     )
@@ -79,6 +79,8 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         await threads.alert(tx, thread, notes.headline(outcome))
 
     await inbox.run_ended(tx, thread, run, outcome)
+    if expired:
+        await expiry.start_afresh(tx, thread, run, outcome)
     if host:
         await recovery.resume(tx, thread, run, outcome, host)
     await sending.wake_up(tx, thread)

@@ -3,9 +3,11 @@
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts.polling import Supervise
 from cruxd.protocol.hosts.routes import (
+    Received,
     Supervised,
 )
 from cruxd.protocol.runs import notes
+from cruxd.protocol.runs.live import Live, Progress
 from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
 from cruxd.protocol.runs.routes import (
     Awaited,
@@ -17,14 +19,15 @@ from cruxd.protocol.runs.routes import (
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.messages import attachments
-from cruxd.server.runs import dispatch, endings, queue, reconciler, unasked
+from cruxd.server.messages import attachments, inbox
+from cruxd.server.runs import dispatch, endings, expiry, queue, reconciler, unasked
 from cruxd.server.runs.queries import (
     GET_RUN,
     LAST_CONVERSATION,
     LATEST_RUN,
     OPEN_RUNS,
     RUN_IN_CHECKOUT,
+    RUN_PROGRESSED,
     WAITING_RUNS,
 )
 from cruxd.server.runs.rows import OpenRun, Run
@@ -175,6 +178,7 @@ async def ps(tx: Tx, caller: Caller, op: Ps) -> list[ListedRun]:
 
 def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: float) -> ListedRun:
     assert run.state != "ended"
+    live = run.live or Live()
     row: ListedRun = {
         "item": run.item,
         "project": run.project,
@@ -189,10 +193,22 @@ def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: fl
         "host": host.name if host else None,
         "why": None if host else reasons.of(run),
         "seconds": now - (run.started_at or run.created_at),
+        "model": live.model or run.options.model,
+        "cost_usd": live.cost_usd,
+        "doing": live.doing,
+        "lingering": live.lingering,
+        "unheard": run.unheard,
     }
     if host and (host.unreachable or run.cancel):
         row["state"] = "unreachable" if host.unreachable else "stopping"
     return row
+
+
+async def progress(tx: Tx, caller: Caller, op: Progress) -> Received:
+    if run := await tx.first(RUN_PROGRESSED, id=op.run, live=op.live.model_dump_json()):
+        tx.ring("runs")
+        await inbox.mark_heard(tx, run, op.heard)
+    return {}
 
 
 async def wait(tx: Tx, caller: Caller, op: Await) -> Awaited | Pending[Awaited]:
@@ -204,6 +220,8 @@ async def wait(tx: Tx, caller: Caller, op: Await) -> Awaited | Pending[Awaited]:
         raise Refusal(
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
+    if expiry.was_replaced(run):
+        run = await tx.one(LATEST_RUN, item=op.item, id=None)
     if run.state != "ended":
         # Keep to this run, as its ending may queue the thread's next run in the same commit.
         same_run = op.model_copy(update={"run": run.id})
@@ -226,4 +244,4 @@ async def reconcile(tx: Tx, caller: Caller, op: Reconcile) -> list[SilentRun]:
     return await reconciler.reconcile(tx, dry_run=op.dry_run)
 
 
-HANDLERS: list[Handler] = [spawn, supervise, ps, wait, cancel, reconcile]
+HANDLERS: list[Handler] = [spawn, supervise, ps, progress, wait, cancel, reconcile]

@@ -13,14 +13,16 @@ from cruxd.system.errors import Refusal
 async def logs(tx: Tx, caller: Caller, op: Logs) -> LogPage | Pending[LogPage]:
     await threads.load(tx, op.item, caller)
     place = Place.of(op.cursor) if op.cursor else None
-    run = await tx.first(LATEST_RUN, item=op.item, id=place and place.run)
+    run = await tx.first(LATEST_RUN, item=op.item, id=place.run if place else op.run)
     if not run:
         raise Refusal(
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
     place, ended = place or Place(run=run.id), run.state == "ended"
     if run.host:
-        details = ReadLogs(place=place, hold=op.hold, resumed=bool(run.resume_run), ended=ended)
+        details = ReadLogs(
+            place=place, hold=op.hold, resumed=bool(run.resume_run), ended=ended, full=op.full
+        )
         return await errands.ask(tx, op.errand, run.host, details)
     nothing = place.page([], ended=ended)
     if ended or not op.hold:

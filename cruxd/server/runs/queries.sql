@@ -37,6 +37,8 @@ ORDER BY not_before LIMIT 1;
 -- name: open_runs
 SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host, pinned, in_place,
     not_before, checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
+    live, runs.options,
+    (SELECT count(*) FROM messages WHERE item = runs.item AND state = 'waiting') AS unheard,
     coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state,
     runs.cli, movable
 FROM runs LEFT JOIN items ON items.id = runs.item
@@ -176,3 +178,9 @@ SELECT items.id FROM json_each(:items) CROSS JOIN items
 WHERE items.id = CAST(key AS BIGINT) AND account = :account AND (
     state NOT IN ('done', 'dropped') OR EXISTS (SELECT 1 FROM runs WHERE item = items.id AND held)
 ) ORDER BY 1;
+
+-- name: run_progressed
+UPDATE runs SET live = :live WHERE id = :id AND account = :account AND state <> 'ended' RETURNING *;
+
+-- name: forget_conversations
+UPDATE runs SET session_id = NULL WHERE item = :item AND kind = 'worker';

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cruxd.contract.outcome import Cancel, Ending, Kind, Outcome
+from cruxd.protocol.runs.live import Live
 from cruxd.protocol.runs.operations import Options
 
 # A run is `starting` from when it is handed to a host until the host says that it is alive.
@@ -78,6 +79,9 @@ class OpenRun:
     title: str | None
     status: str | None
     thread_state: str | None
+    options: Options
+    live: Live | None
+    unheard: int
 
 
 @dataclass

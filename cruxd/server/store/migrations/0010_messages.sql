@@ -60,3 +60,5 @@ CREATE TABLE takeovers (
     errand TEXT NOT NULL,                -- its host answers this when the person has left
     actor TEXT NOT NULL
 );
+
+ALTER TABLE runs ADD COLUMN live TEXT;   -- JSON: what its host last said that it was doing

@@ -1,0 +1,44 @@
+"""Puts a worker's brief together: the rules, its task, its attachments and its messages."""
+
+import secrets
+from typing import NamedTuple
+
+from cruxd.agents.interface import Agent
+from cruxd.contract import brief, letters
+from cruxd.host.messages import inbox
+from cruxd.host.runs import progress
+from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.protocol.hosts.polling import Assignment
+
+
+class Briefing(NamedTuple):
+    prompt: str
+    rules: str | None = None  # These go beside the prompt, if they cannot be a part of it.
+    mark: str | None = None
+
+
+def afresh_if_expired(folder: RunFolder, job: Assignment) -> Assignment:
+    """Turns a resume into a new conversation, if the transcript that it left has gone since."""
+    before = job.afresh and job.resume_run and RunFolder(folder.state, job.resume_run).spec()
+    if not isinstance(before, Spec) or progress.transcript(before):
+        return job
+    task = f"{job.afresh}\n\n{job.brief}"
+    return job.model_copy(update={"brief": task, "resume": None, "spent": 0})
+
+
+def of_worker(folder: RunFolder, job: Assignment, agent: Agent, *, worktree: bool) -> Briefing:
+    assert job.item is not None
+    mark = secrets.token_hex(4)
+    rules = brief.rules(job.item, mark, worktree=worktree)
+    waiting = {letter.id for letter in job.letters}
+    enclosed = inbox.paths(folder, (file for file in job.files if file.message not in waiting))
+    rest = [letters.file_list(enclosed)] if enclosed else []
+    for letter in job.letters:
+        files = inbox.paths(folder, (file for file in job.files if file.message == letter.id))
+        rest.append(letters.whole(letter, mark, files))
+    if not (agent.hook and agent.hook.expands(job.brief)):
+        return Briefing("\n\n".join([rules, "Your task:", job.brief, *rest]) + "\n", None, mark)
+    # A slash command must open the prompt, and all that follows it becomes its arguments.
+    if job.resume:  # A conversation keeps the system prompt with which it began.
+        return Briefing("\n\n".join([job.brief.lstrip(), rules, *rest]), None, mark)
+    return Briefing(job.brief.strip(), "\n\n".join([rules, *rest]), mark)
