@@ -38,7 +38,7 @@ INSERT INTO changes (item, account, slug, live, ready, progress_at, gates, tasks
 SELECT id, 1, 'old-' || id, FALSE, TRUE, created_at, '[]', '[]' FROM items WHERE id % 20 = 0;
 INSERT INTO evidence (item, record) SELECT item, '{{}}' FROM changes;
 INSERT INTO coordinator_ledger SELECT 1, slug, item, progress_at, '', '', '' FROM changes;
-INSERT INTO words SELECT 1, n, key FROM texts CROSS JOIN json_each(words);
+INSERT INTO words SELECT 1, n, key, TRUE FROM texts CROSS JOIN json_each(words);
 INSERT INTO projects (account, slug) SELECT DISTINCT 1, project FROM items;
 COMMIT;
 """

@@ -43,6 +43,7 @@ STORES = {
 PAGES = (
     *("/", "/threads", "/threads/1", "/threads/1/posts/0", "/threads/{ran}/progress"),
     *("/threads/{queued}", "/projects", "/board", "/timeline", "/live"),
+    *("/queue", "/attachments/{attachment}"),
 )
 # `server` and `mcp` are timed as `daemon` and the tools. The others do not use this store.
 UNTIMED = {"demo", "completion", "service", "database", "server", "mcp"}
@@ -87,7 +88,7 @@ class Store:
                 connection.request(method, path, body, headers)
                 reply = connection.getresponse()
                 reply.body = reply.readline() if path == "/live" else reply.read()
-        assert reply.status in (200, 303), (key, reply.status, reply.body)
+        assert reply.status == 200, (key, reply.status, reply.body)
         return reply
 
     def route(self, op, key=None):
@@ -104,6 +105,9 @@ class Store:
         form = urlencode({"link": link.path})
         reply = self.fetch(("route", "POST /sign-in"), "POST", "/sign-in", form, **self.browser)
         self.browser["Cookie"] = reply.getheader("Set-Cookie").partition(";")[0]
+        self.browser["Crux-Session"] = json.loads(reply.body)["session"]
+        upload = ("route", "POST /attachments"), "POST", "/attachments?name=a.txt", "A file."
+        self.attachment = json.loads(self.fetch(*upload, **self.browser).body)["id"]
         self.mcp = self.world.start("mcp", stdin=subprocess.PIPE)
         client = {"name": "benchmark", "version": "1"}
         self.rpc("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
@@ -123,9 +127,10 @@ class Store:
             self.fetch(("page", path), "GET", path.format(**vars(self)), **self.browser)
 
     def submit_forms(self):
-        for path, verb in (("/threads", "push"), ("/threads/1", "reply")):
-            form = urlencode({"do": verb, "project": "far", "text": "Fix", "key": time.time()})
-            self.fetch(("route", f"POST {path}"), "POST", path, form, **self.browser)
+        for path, verb in (("/threads", "push"), (f"/threads/{self.queued}", "say")):
+            fields = {"do": verb, "project": "far", "text": "Fix", "need": 0, "key": time.time()}
+            form = urlencode(fields)
+            self.fetch(("route", f"The page's {verb}"), "POST", path, form, **self.browser)
 
     async def duties(self):
         state = self.world.state

@@ -37,6 +37,9 @@ READS = {
     "Open runs": runs.Ps(),
     "Digest": digest.Digest(),
     "Board": crew.SwarmStatus(),
+    "What died": threads.List(state="died"),
+    "Search, a number": threads.List(search="124", state="all"),
+    "Inbox": web.Inbox(),
     "Timeline": web.Timeline(),
     "Gauges": web.Gauges(),
 }

@@ -129,8 +129,8 @@ async def test_a_word_of_a_report_a_post_or_a_status_line_finds_its_thread(offic
 async def test_a_number_finds_its_thread_first_and_then_those_that_mention_it(office, found):
     for text in ("One.", "Two.", "This follows #2."):
         await office.do(NewThread(project="web", text=text))
-    assert await found("2") == await found("#2") == [2, 3]
-    assert await found("#2", before=3) == await found("9" * 30) == []
+    assert await found("2") == [2, 3] and await found("#2") == [2]
+    assert await found("2", before=3) == await found("9" * 30) == []
     await office.do(Done(item=1))
     assert await found("1") == [] and await found("1", state="all") == [1]
 

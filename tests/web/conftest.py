@@ -1,9 +1,11 @@
 import shutil
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 from aiohttp.test_utils import TestServer
 
+from tests.web.desk import Desk
 from tests.web.visitors import CHROMIUM_FLAGS, Visitor, page_app
 
 
@@ -39,25 +41,44 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
 
 
+@pytest.fixture(scope="module")
+def shared_desk(tmp_path_factory):
+    with closing(Desk(tmp_path_factory.mktemp("desk") / "home")) as desk:
+        yield desk
+
+
 @pytest.fixture
-def open_page(browser, world):
-    """Signs a new tab in. A script error, a breach of the policy or an outside request fails."""
+def desk(shared_desk):
+    """A daemon and a repo, which the tests of one module share. Each leaves no thread open."""
+    yield shared_desk
+    shared_desk.clear()
+
+
+@pytest.fixture
+def open_page(browser, desk):
+    """Signs a new phone in. A script error, a breach of the policy or an outside request fails."""
     contexts, faults = [], []
 
     def only_loopback(request):
-        if urlsplit(request.url).hostname != "127.0.0.1":
+        if urlsplit(request.url.removeprefix("blob:")).hostname != "127.0.0.1":
             faults.append(request.url)
 
-    def open_page(width=390, **options):
-        contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
+    def open_page(path="/", width=390, sign_in=True, site=None, **options):
+        size, site = {"width": width, "height": 800}, site or desk.site
+        phone = {"has_touch": True, "is_mobile": True} if width < 600 else {}
+        contexts.append(browser.new_context(base_url=site, viewport=size, **phone, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
         page.on("request", only_loopback)
-        page.goto(world.json("web", "--port", 0)["url"])
-        page.get_by_role("button", name="Sign in").press("Enter")
-        page.get_by_role("navigation").wait_for()
+        page.goto(desk.link())
+        if sign_in:
+            page.get_by_role("button", name="Sign in").press("Enter")
+            page.get_by_role("navigation").wait_for()
+            if path != "/":
+                page.goto(path)
+                page.get_by_role("navigation").wait_for()
         return page
 
     yield open_page

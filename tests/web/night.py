@@ -64,6 +64,7 @@ async def changes(office):
     await office.sql(f"UPDATE changes SET head = '{head}', has_worktree = TRUE WHERE item = {item}")
     where = f"branch = 'crux/{item}', workdir = '/code/shop', base = '{'0' * 40}'"
     await office.sql(f"UPDATE items SET {where} WHERE id = {item}")
-    detail = "FAILED test_refund: expected <Money 12.00>"
+    passes = "".join(f"tests/test_cart.py::test_errors_{n} PASSED\n" for n in range(40))
+    detail = f"{passes}FAILED test_refund: expected <Money 12.00>"
     failure = Evidence(gate="tests", head=head, passed=False, at=office.now, detail=detail)
     await office.transact(lambda tx: evidence.record(tx, item, failure))

@@ -3,13 +3,15 @@ import socket
 from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 
+import segno
 
-def status_of(url):
+
+def status_of(url, **headers):
     """None if nothing is listening."""
     parts = urlsplit(url)
     with closing(http.client.HTTPConnection(parts.netloc)) as connection:
         try:
-            connection.request("GET", parts.path)
+            connection.request("GET", parts.path, headers=headers)
         except ConnectionRefusedError:
             return None
         return connection.getresponse().status
@@ -78,3 +80,14 @@ def test_a_worker_can_neither_get_a_link_nor_turn_the_listener_on(world):
     said = world.marked("said")
     assert "A run cannot sign in" in said and "only the server's own user" in said
     assert not (world.state / "web.port").exists()
+
+
+def test_the_link_is_drawn_as_a_qr_code_and_other_apps_cookies_do_no_harm(world):
+    printed = world.crux("web", "--port", 0)
+    link = printed.stdout.strip()
+    drawn = [row for row in printed.stderr.splitlines() if row and set(row) <= set("█▀▄ ")]
+    dark = [[cell not in light for cell in row] for row in drawn for light in ("█▀", "█▄")]
+    wanted = [list(map(bool, row)) for row in segno.make_qr(link, error="l").matrix_iter()]
+    assert dark[: len(wanted)] == wanted
+    assert "█" not in world.crux("web", "--json").stderr
+    assert status_of(link, Cookie="; ".join(f"app{n}={'x' * 3000}" for n in range(30))) == 200

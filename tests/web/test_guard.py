@@ -1,16 +1,27 @@
+import asyncio
 import re
 
 import pytest
 
 from cruxd.config import Config, Server
 from cruxd.protocol.accounts.operations import AddAccount, AddToken, Revoke
+from cruxd.protocol.messages.operations import Upload
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import List, NewThread
 from cruxd.protocol.web.operations import SignInLink, SignOutEverywhere
 from cruxd.server.web import guard, sessions
 from cruxd.system.errors import Refusal
 
-PAGES = ["/", "/threads", "/threads/1", "/threads/1/posts/0", "/projects", "/board", "/timeline"]
+PAGES = [
+    "/",
+    "/threads",
+    "/threads/1",
+    "/threads/1/posts/0",
+    "/projects",
+    "/board",
+    "/timeline",
+    "/queue",
+]
 NEW_THREAD = {"do": "push", "project": "web", "text": "Mine a coin."}
 PUBLIC = "https://crux.example"
 
@@ -21,7 +32,7 @@ async def link_of(office):
 
 async def test_nothing_is_shown_or_done_without_a_sign_in(office, stranger):
     await office.do(NewThread(project="web", text="A private matter."))
-    for path in [*PAGES, "/live", "/threads/1/progress", "/nowhere"]:
+    for path in [*PAGES, "/live", "/threads/1/progress", "/threads/1/review", "/nowhere"]:
         assert "private matter" not in await stranger.get(path, 401)
     await stranger.post("/threads", 401, **NEW_THREAD)
     await stranger.post("/threads/1", 401, do="done")
@@ -57,7 +68,7 @@ async def test_a_link_a_session_and_a_token_cannot_stand_in_for_each_other(offic
     await stranger.get("/", headers={"Cookie": f"{cookie.key}={cookie.value}"})
     for other in (code, token):
         await stranger.get("/", 401, {"Cookie": f"{cookie.key}={other}"})
-    for other in (cookie.value, token):
+    for other in (cookie.value, stranger.key, token):
         await stranger.post("/sign-in", 401, link=other)
     await stranger.get("/api/items", 401, {"Authorization": f"Bearer {cookie.value}"})
     await stranger.get("/api/items", 401, {"Cookie": f"{cookie.key}={cookie.value}"})
@@ -68,6 +79,7 @@ async def test_no_link_or_session_is_stored_as_it_is(office, stranger):
     [cookie] = (await stranger.sign_in()).cookies.values()
     stored = str([await office.sql(f"SELECT * FROM {table}") for table in ("sessions", "replays")])
     assert link.rpartition("/")[2] not in stored and cookie.value not in stored
+    assert stranger.key not in stored
     assert cookie["httponly"] and cookie["samesite"] == "Lax"
 
 
@@ -81,7 +93,7 @@ async def test_signing_out_ends_that_session_on_the_server_and_no_other(visitor,
 @pytest.mark.parametrize("op", [Revoke(name="default"), SignOutEverywhere()], ids=type)
 async def test_a_revoke_ends_sessions_links_and_open_streams(office, visitor, stranger, op):
     link = await link_of(office)
-    async with visitor.http.get("/live") as stream:
+    async with visitor.send("GET", "/live") as stream:
         await stream.content.readuntil(b"\n\n")
         assert (await office.do(op))["signed_out"] == 1
         await office.do(NewThread(project="web", text="News."))
@@ -108,7 +120,7 @@ async def test_an_account_sees_and_touches_only_its_own(office, visitor, strange
     await stranger.sign_in(other)
     for path in PAGES:
         assert "private matter" not in await stranger.get(path, 404 if "/1" in path else 200)
-    await stranger.post("/threads/1", 404, do="done")
+    await stranger.post("/threads/1", 404, do="done", seen="")
     await office.do(Revoke(name="other"))
     await visitor.get("/")
 
@@ -152,18 +164,44 @@ def test_the_address_that_was_connected_to_is_a_good_host():
         guard.check_host("192.0.2.8:7420", "192.0.2.7", None)
 
 
-@pytest.mark.parametrize(
-    ("wanted", "given"),
-    [("/threads/7", "/threads/7"), ("//evil.example", "/"), ("/\\evil", "/"), ("/a\r\nX: y", "/")],
-)
-async def test_a_sign_in_leads_back_to_the_page_and_never_off_it(office, stranger, wanted, given):
-    reply = await stranger.post("/sign-in", link=await link_of(office), next=wanted)
-    assert reply.headers["Location"] == given
+async def test_neither_the_cookie_nor_the_key_alone_reads_or_does_anything(office, visitor):
+    await office.do(NewThread(project="web", text="A private matter."))
+    file = (await office.do(Upload(name="a.txt", data="c2VjcmV0")))["id"]
+    others = ("/live", "/threads/1/progress", "/threads/1/review", f"/attachments/{file}")
+    cookies = {cookie.key: cookie.value for cookie in visitor.http.cookie_jar}
+    for half in ({"Crux-Session": None}, {"Crux-Session": next(iter(cookies.values()))}, None):
+        if not half:
+            visitor.http.cookie_jar.clear()
+        for path in (*PAGES, *others):
+            assert "private matter" not in await visitor.get(path, 401, half)
+        for path in ("/threads", "/threads/1", "/queue", "/attachments?name=a", "/sign-out"):
+            await visitor.post(path, 401, half, **NEW_THREAD)
+    assert len(await office.do(List())) == 1
+
+
+async def test_the_same_browser_may_send_its_link_again_and_no_other_may(office, visitor, stranger):
+    link = await link_of(office)
+    await asyncio.gather(*(visitor.post("/sign-in", link=link, key="mine") for _ in range(2)))
+    await visitor.get("/")
+    for key in ("another", ""):
+        await stranger.post("/sign-in", 401, link=link, key=key)
+    await visitor.post("/sign-out")
+    await visitor.post("/sign-in", 401, link=link, key="mine")
+
+
+async def test_an_attachment_is_served_only_as_bytes_to_save(office, visitor):
+    page = b"<svg xmlns='http://www.w3.org/2000/svg'><script>alert(1)</script></svg>"
+    async with visitor.send("POST", "/attachments?name=x.svg", data=page) as reply:
+        file = await reply.json()
+    async with visitor.send("GET", f"/attachments/{file['id']}") as reply:
+        assert await reply.read() == page and reply.content_type == "application/octet-stream"
+        assert reply.headers["Content-Disposition"] == "attachment"
+        assert reply.headers["X-Content-Type-Options"] == "nosniff"
 
 
 async def test_every_reply_carries_a_strict_policy(visitor):
     for path in ("/", "/nowhere", "/static/page.js", "/static/icon.svg", "/live", "/healthz"):
-        async with visitor.http.get(path) as reply:
+        async with visitor.send("GET", path) as reply:
             policy = reply.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert set(re.findall(r" ([^ ;]+)(?:;|$)", policy)) == {"'none'", "'self'"}

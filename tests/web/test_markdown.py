@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.server.web.markdown import commonmark, html_cache
+from cruxd.server.web.rendering import commonmark, html_cache
 from tests.web.visitors import HOSTILE
 
 TAGS = {*"p a em strong s code pre blockquote ul ol li hr br h3 h4 h5 h6".split()}  # noqa: SIM905
@@ -62,17 +62,17 @@ def test_a_text_that_would_be_lost_or_blown_up_is_left_as_written(text):
 
 def test_a_text_that_takes_too_long_is_given_up():
     program = (
-        "import signal; from cruxd.server.web.markdown import commonmark as c;"
+        "import signal; from cruxd.server.web.rendering import batch as c, commonmark;"
         "c._SECONDS = 0.05;"
         "signal.signal(signal.SIGPROF, c._give_up);"
-        "print(c._in_time('![' * 250_000), c._in_time('*fine*'))"
+        "print(*(c._in_time(commonmark.render, text) for text in ('![' * 250_000, '*fine*')))"
     )
     said = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert said.strip() == "None <p><em>fine</em></p>"
 
 
 async def test_the_loop_goes_on_while_a_text_is_rendered_and_it_is_rendered_once():
-    renderer, turns = html_cache.HtmlCache(), 0
+    renderer, turns = html_cache.HtmlCache("commonmark"), 0
     report = "A line with *some* `marks` in it.\n\n" * 3000
     rendering = asyncio.ensure_future(renderer.render([report]))
     while not rendering.done():
@@ -84,7 +84,7 @@ async def test_the_loop_goes_on_while_a_text_is_rendered_and_it_is_rendered_once
 
 async def test_what_is_remembered_is_bounded(monkeypatch):
     monkeypatch.setattr(html_cache, "_REMEMBERED", 100)
-    renderer, texts = html_cache.HtmlCache(), [f"text number {n}" for n in range(50)]
+    renderer, texts = html_cache.HtmlCache("commonmark"), [f"text number {n}" for n in range(50)]
     assert len(await renderer.render(texts)) == 50
     assert 0 < len(renderer._known) < 5
 
@@ -92,3 +92,8 @@ async def test_what_is_remembered_is_bounded(monkeypatch):
 def test_a_daemon_loads_neither_templates_nor_markdown_until_it_is_visited():
     program = "import sys, cruxd.daemon; print({'jinja2', 'markdown_it'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_tables_long_text_is_marked_so_that_its_column_stays_wide():
+    html = commonmark.render("| a | b |\n|---|--:|\n| 1 | Some words that make a long cell |")
+    assert "<td>1</td>" in html and '<td class="right long">Some words' in html

@@ -1,6 +1,8 @@
 """A browser's side of the page, over plain HTTP, for the tests that need no script."""
 
+import html
 import os
+import re
 
 import aiohttp
 
@@ -37,9 +39,18 @@ def page_app(office):
     return app
 
 
+def form_of(page, id):
+    """A form's action and its hidden fields."""
+    action, inside = re.search(
+        rf'<form id="{id}"[^>]* action="(.*?)">(.*?)</form>', page, re.S
+    ).groups()
+    hidden = re.findall(r'<input type="hidden" name="(\w+)" value="(.*?)">', inside)
+    return action, {name: html.unescape(value) for name, value in hidden}
+
+
 class Visitor:
     def __init__(self, office, site):
-        self.office, self.site = office, site
+        self.office, self.site, self.key = office, site, None
         self.http = aiohttp.ClientSession(site, cookie_jar=aiohttp.CookieJar(unsafe=True))
 
     async def __aenter__(self):
@@ -52,17 +63,27 @@ class Visitor:
         link = (await self.office.do(SignInLink(), caller))["path"]
         return await self.post("/sign-in", link=link)
 
+    def send(self, method, path, headers=None, **options):
+        """Sends the session's key, as the page's script does. A header of None is left out."""
+        headers = {"Origin": self.site, "Crux-Session": self.key} | (headers or {})
+        given = {name: value for name, value in headers.items() if value}
+        return self.http.request(method, path, headers=given, **options)
+
     async def get(self, path, status=200, headers=None):
-        async with self.http.get(path, headers=headers) as response:
+        async with self.send("GET", path, headers) as response:
             text = await response.text()
         assert response.status == status, text
         return text
 
-    async def post(self, path, /, status=303, headers=None, **form):
-        """A header given as None is left out."""
-        headers = {k: v for k, v in ({"Origin": self.site} | (headers or {})).items() if v}
+    async def post(self, path, /, status=200, headers=None, **form):
         form = {"key": os.urandom(8).hex()} | form
-        async with self.http.post(path, data=form, headers=headers, allow_redirects=False) as reply:
+        async with self.send("POST", path, headers, data=form) as reply:
             assert reply.status == status, await reply.text()
-            await reply.read()
+            if reply.content_type == "application/json":
+                self.key = (await reply.json()).get("session", self.key)
         return reply
+
+    async def press(self, path, form_id, do, /, status=200, **typed):
+        """Sends a form of the screen at `path`, with the hidden fields that it has now."""
+        action, hidden = form_of(await self.get(path), form_id)
+        return await (await self.post(action, status, do=do, **hidden | typed)).json()

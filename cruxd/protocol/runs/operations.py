@@ -80,6 +80,7 @@ class CancelRun(Signed):
     route, roles, tool = routes.CANCEL_RUN, LEADS, "cancel"
     item: Number
     note: Text
+    run: Id | None = Field(default=None, description="Refuse unless this is the open run.")
     abandon: bool = Field(
         default=False, description="End it on the server alone: its host is gone."
     )

@@ -1,11 +1,13 @@
-"""The page: its listener, signing in to it, and the figures behind its timeline and /metrics."""
+"""The page: its listener, signing in to it, and the figures behind its screens and /metrics."""
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from cruxd.protocol.base import EVERYONE, OPERATOR, Operation
+from cruxd.protocol.base import EVERYONE, OPERATOR, Number, Operation
 from cruxd.protocol.web import routes
+
+Moment = Annotated[float, Field(ge=0, lt=2**33)]  # seconds since the epoch
 
 
 class PageAddress(Operation):
@@ -36,11 +38,24 @@ class SignOutEverywhere(Operation):
     route = routes.SIGN_OUT_EVERYWHERE
 
 
+class Inbox(Operation):
+    """Sum up the 200 open threads that changed last, or the given ones, latest first."""
+
+    route = routes.INBOX
+    items: Annotated[
+        tuple[Number, ...], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
+    ] = Field(default=(), description="Threads' numbers, with commas between them.")
+
+
 class Timeline(Operation):
     """List the runs that were under way in the last hours, in the order that they started."""
 
     route = routes.TIMELINE
     hours: Annotated[int, Field(ge=1, le=168)] = 12
+    since: Moment | None = Field(
+        default=None, description="The period's start, in place of `hours`."
+    )
+    until: Moment | None = Field(default=None, description="The period's end. By default, now.")
 
 
 class Gauges(Operation):

@@ -2,6 +2,9 @@
 
 from typing import TypedDict
 
+from cruxd.contract.names import Ending
+from cruxd.protocol.checks.routes import Checks
+from cruxd.protocol.threads.routes import State
 from cruxd.protocol.wire import Route
 
 
@@ -30,15 +33,56 @@ class SignedOut(TypedDict):
     signed_out: int
 
 
+class InboxRow(TypedDict):
+    """A thread. The fields from `run` to `blocked_hosts` are of its last run, not counting reviews.
+
+    `at` is when that run ended, and `line` is the cause of its death or the start of its report.
+    `cost_usd` is that of all the thread's runs, and `siblings` are the other attempts at its task.
+    """
+
+    item: int
+    project: str
+    title: str
+    state: State
+    open_run: str | None
+    run: str | None
+    at: float
+    ending: Ending | None
+    line: str
+    cli: str | None
+    model: str | None
+    diffstat: str | None
+    dirty: bool
+    denied: list[str]
+    blocked_hosts: list[str]
+    cost_usd: float | None
+    checks: Checks | None
+    siblings: list[int]
+
+
+class InboxPage(TypedDict):
+    """Some threads. `older` says that others were left out."""
+
+    threads: list[InboxRow]
+    older: bool
+
+
 class EndingTotals(TypedDict):
-    """How many runs came to each ending in a period, and what they cost."""
+    """How many runs came to each ending in a period, and what they cost.
+
+    `unpriced` counts the runs whose cost is unknown.
+    """
 
     endings: dict[str, int]
     cost_usd: float
+    unpriced: int
 
 
 class TimelineRun(TypedDict):
-    """One bar of the timeline. `ended_at`, `ending` and `cost_usd` are null while it runs."""
+    """One bar of the timeline. `post` is the activity that tells of its ending.
+
+    The fields from `ended_at` on are null while it runs.
+    """
 
     run: str
     item: int | None
@@ -50,6 +94,7 @@ class TimelineRun(TypedDict):
     ended_at: float | None
     ending: str | None
     cost_usd: float | None
+    post: int | None
 
 
 class TimelinePeriod(EndingTotals):
@@ -57,6 +102,7 @@ class TimelinePeriod(EndingTotals):
 
     since: float
     until: float
+    now: float
     runs: list[TimelineRun]
     older: bool
 
@@ -87,5 +133,6 @@ PAGE_ADDRESS = Route[PublicAddress]("GET /api/web")
 LISTEN = Route[ListenerAddress]("PUT /api/web/listener")
 SIGN_IN_LINK = Route[NewLink]("POST /api/web/links")
 SIGN_OUT_EVERYWHERE = Route[SignedOut]("POST /api/web/sign-out")
+INBOX = Route[InboxPage]("GET /api/inbox")
 TIMELINE = Route[TimelinePeriod]("GET /api/timeline")
 GAUGES = Route[GaugeReadings]("GET /api/gauges")

@@ -231,6 +231,9 @@ async def wait(tx: Tx, caller: Caller, op: Await) -> Awaited | Pending[Awaited]:
 
 async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Cancelling:
     thread = await threads.load(tx, op.item, caller)
+    if op.run not in (None, thread.run):
+        newer = " A newer run is open." * bool(thread.run)
+        raise Refusal(f"That run of #{op.item} has ended, so nothing was cancelled.{newer}")
     if not thread.run:
         raise Refusal(
             f"#{op.item} has no open run to cancel. `crux show {op.item}` shows its last."

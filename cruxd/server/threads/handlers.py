@@ -85,6 +85,8 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] |
     number = search.number_in(op.search)
     # The thread with that number leads the first page, and the threads that mention it follow.
     named = await matching(None, number) if number and not op.before else []
+    if number and op.search and op.search.startswith("#"):
+        return named
     others = [row for row in await matching(op.search, None) if row["id"] != number]
     return [*named, *others][: op.limit]
 

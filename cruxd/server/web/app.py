@@ -1,7 +1,7 @@
 """The page's routes, and the checks that every request to them passes."""
 
-import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +9,14 @@ import anyio
 import structlog
 from aiohttp import web
 
+from cruxd import __version__
+from cruxd.protocol.hosts.operations import Hosts
 from cruxd.server.hub import Hub
 from cruxd.server.web import guard, sessions
-from cruxd.server.web.markdown.html_cache import HtmlCache
-from cruxd.server.web.pages import forms, live, views
+from cruxd.server.web.pages import actions, attachments, forms, home, live, thread, views
 from cruxd.server.web.pages.visit import Page, Visit
 from cruxd.server.web.queries import BACKLOG
+from cruxd.server.web.rendering.html_cache import HtmlCache
 from cruxd.system.errors import Refusal, Unreachable
 
 log = structlog.get_logger()
@@ -23,19 +25,23 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 View = Callable[[Visit], Awaitable[Page | web.StreamResponse]]
 
 _STATIC = Path(__file__).with_name("static")
+_STATIC_FILES = sorted(path.name for path in _STATIC.iterdir())
 _ITEM = r"/threads/{item:\d+}"
 _VIEWS: dict[str, View] = {
-    "/": views.home,
+    "/": home.screen,
     "/threads": views.threads,
-    _ITEM: views.thread,
-    _ITEM + r"/posts/{post:\d{1,18}}": views.post,
+    _ITEM: thread.screen,
+    _ITEM + r"/posts/{post:\d{1,18}}": thread.post,
     _ITEM + "/progress": live.progress,
+    "/attachments/{attachment}": attachments.download,
+    "/queue": views.queue,
     "/projects": views.projects,
     "/board": views.board,
     "/timeline": views.timeline,
     "/live": live.news,
 }
 _SECURE_COOKIE = "__Host-crux"
+_KEY_HEADER = "Crux-Session"
 
 
 def mount(app: web.Application, hub: Hub) -> None:
@@ -43,6 +49,8 @@ def mount(app: web.Application, hub: Hub) -> None:
     routes: list[tuple[str, str, Handler]] = [
         *(("GET", path, partial(site.show, view)) for path, view in _VIEWS.items()),
         ("POST", "/threads", site.submit),
+        ("POST", "/attachments", partial(site.show, attachments.upload)),
+        ("POST", "/queue", site.submit),
         ("POST", _ITEM, site.submit),
         ("GET", "/sign-in/{code}", site.offer_sign_in),
         ("POST", "/sign-in", site.sign_in),
@@ -74,14 +82,8 @@ def _plain_cookie(request: web.Request) -> str:
     return "crux-" + "".join(filter(str.isdecimal, request.host.rpartition(":")[2]))
 
 
-def _from_script(request: web.Request) -> bool:
-    return request.headers.get("Accept") == "application/json"
-
-
-def _go_to(request: web.Request, path: str) -> web.Response:
-    if _from_script(request):
-        return web.json_response({"location": path})
-    return web.Response(status=303, headers={"Location": path})
+def _wants_json(request: web.Request) -> bool:
+    return request.method == "POST" or request.headers.get("Accept") == "application/json"
 
 
 def _fill(template: str, values: dict[str, object]) -> str:
@@ -93,7 +95,8 @@ def _fill(template: str, values: dict[str, object]) -> str:
 class _Site:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._markdown = HtmlCache()
+        self._markdown = HtmlCache("commonmark")
+        self._syntax = HtmlCache("syntax")
 
     async def guarded(self, handler: Handler, request: web.Request) -> web.StreamResponse:
         public_url, host = self._hub.config().server.public_url, request.headers.get("Host", "")
@@ -111,30 +114,32 @@ class _Site:
             return await self._trouble(request, str(trouble), 503)
 
     async def _trouble(self, request: web.Request, message: str, status: int) -> web.Response:
-        if _from_script(request):
+        if _wants_json(request):
             return web.json_response({"error": message}, status=status)
         if status == 401:
-            values = {"code": None, "message": message, "next": request.path}
+            values = {"code": None, "message": message}
             return await self._html(request, Page("sign_in", values), status=status)
         return await self._html(request, Page("trouble", {"message": message}), status=status)
 
-    async def _html(
-        self, request: web.Request, page: Page, *, needs: int = 0, status: int = 200
-    ) -> web.Response:
+    async def _html(self, request: web.Request, page: Page, *, status: int = 200) -> web.Response:
         values = {
+            "needs_open": 0,
+            "hosts": [],
             **page.values,
             "rendered": await self._markdown.render(page.markdown),
             "path": request.path,
-            "needs_open": needs,
-            "key": secrets.token_hex(12),
+            "static": _STATIC_FILES,
+            "version": __version__,
         }
         html = await anyio.to_thread.run_sync(_fill, page.template, values)
         return web.Response(text=html, content_type="text/html", status=status)
 
     async def _visit(self, request: web.Request) -> Visit:
         cookies = request.cookies
-        secret = cookies.get(_SECURE_COOKIE) or cookies.get(_plain_cookie(request), "")
-        return Visit(request, self._hub, await sessions.caller_of(self._hub, secret), secret)
+        cookie = cookies.get(_SECURE_COOKIE) or cookies.get(_plain_cookie(request), "")
+        secret = sessions.Secret(cookie, request.headers.get(_KEY_HEADER, ""))
+        caller = await sessions.caller_of(self._hub, secret)
+        return Visit(request, self._hub, caller, secret, self._syntax)
 
     async def show(self, view: View, request: web.Request) -> web.StreamResponse:
         visit = await self._visit(request)
@@ -144,26 +149,28 @@ class _Site:
         backlog = await self._hub.db.transact(
             visit.caller.account, lambda tx: tx.one(BACKLOG), writes=False
         )
-        return await self._html(request, page, needs=backlog.needs)
+        everywhere = {"needs_open": backlog.needs, "hosts": await visit.ask(Hosts)}
+        return await self._html(request, replace(page, values={**everywhere, **page.values}))
 
     async def submit(self, request: web.Request) -> web.Response:
-        return _go_to(request, await forms.carry_out(await self._visit(request)))
+        form = forms.Form(await self._visit(request), await forms.read(request))
+        return web.json_response(await actions.carry_out(form))
 
     async def offer_sign_in(self, request: web.Request) -> web.Response:
         """Shows a button that uses the link up. A GET must not: chat apps fetch it to preview."""
-        values = {"code": request.match_info["code"], "message": None, "next": "/"}
+        values = {"code": request.match_info["code"], "message": None}
         return await self._html(request, Page("sign_in", values))
 
     async def sign_in(self, request: web.Request) -> web.Response:
         form = await forms.read(request.clone(client_max_size=4096))
-        secret = await sessions.begin(self._hub, form.get("link", "").strip().rpartition("/")[2])
+        code = form.get("link", "").strip().rpartition("/")[2]
+        secret = await sessions.begin(self._hub, code, form.get("key", ""))
         log.info("signed_in")
-        back = guard.local_path(form.get("next", ""))
-        response = _go_to(request, back)
+        response = web.json_response({"session": secret.key})
         secure = request.headers["Origin"].startswith("https:")
         response.set_cookie(
             _SECURE_COOKIE if secure else _plain_cookie(request),
-            secret,
+            secret.cookie,
             max_age=sessions.SESSION_LIFE,
             secure=secure,
             httponly=True,
@@ -174,7 +181,7 @@ class _Site:
     async def sign_out(self, request: web.Request) -> web.Response:
         visit = await self._visit(request)
         await sessions.end(self._hub, visit.caller, visit.secret)
-        response = _go_to(request, "/")
+        response = web.json_response({"signed_out": True, "location": "/"})
         response.del_cookie(_SECURE_COOKIE, secure=True)
         response.del_cookie(_plain_cookie(request))
         return response

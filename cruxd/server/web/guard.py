@@ -6,8 +6,8 @@ from cruxd.system.errors import Refusal
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
+    "img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",  # under no-referrer, a form's Origin is "null"
@@ -42,8 +42,3 @@ def check_origin(origin: str | None, host: str, public_url: str | None) -> None:
             "Behind a proxy, `server.public_url` must be the address that the browser shows.",
             "forbidden",
         )
-
-
-def local_path(path: str) -> str:
-    """Where to go after a form: one of the page's own addresses, never another site's."""
-    return path if re.fullmatch(r"(/[a-z0-9]+)+", path) else "/"

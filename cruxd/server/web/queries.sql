@@ -4,7 +4,7 @@ VALUES (:hash, :account, FALSE, :until);
 
 -- name: use_link
 UPDATE sessions SET hash = :session, signed_in = TRUE, expires_at = :until
-WHERE hash = :link AND NOT signed_in AND expires_at > :now RETURNING account;
+WHERE hash = :link AND NOT signed_in AND expires_at > :now;
 
 -- name: get_session
 SELECT account FROM sessions WHERE hash = :hash AND signed_in AND expires_at > :now;
@@ -20,18 +20,39 @@ DELETE FROM sessions WHERE account = :account AND expires_at <= :now;
 
 -- name: ended_runs
 SELECT runs.id AS run, item, runs.project, kind, actor, started_at, ended_at, ending, cost_usd,
-    coalesce(title, line) AS title
+    coalesce(title, line) AS title,
+    (SELECT id FROM events WHERE run = runs.id
+        AND type IN ('reported', 'died', 'unreadable', 'cancelled')) AS post
 FROM runs LEFT JOIN items ON items.id = item
-WHERE runs.account = :account AND ended_at >= :since AND started_at IS NOT NULL
+WHERE runs.account = :account AND ended_at >= :since AND started_at <= :until
 ORDER BY ended_at DESC LIMIT :limit;
 
 -- name: count_endings
-SELECT ending, count(*) AS runs, coalesce(sum(cost_usd), 0) AS usd FROM runs
-WHERE account = :account AND ended_at >= :since GROUP BY ending;
+SELECT ending, count(*) AS runs, coalesce(sum(cost_usd), 0) AS usd,
+    count(started_at) - count(cost_usd) AS unpriced
+FROM runs
+WHERE account = :account AND ended_at >= :since AND coalesce(started_at, ended_at) <= :until
+GROUP BY ending;
 
 -- name: count_open_runs
 SELECT state, count(*) AS runs FROM runs WHERE account = :account AND state <> 'ended'
 GROUP BY state;
+
+-- name: lately_updated
+SELECT id FROM items WHERE account = :account AND state NOT IN ('done', 'dropped')
+ORDER BY updated_at DESC LIMIT :limit;
+
+-- name: sum_up_threads
+SELECT items.id AS item, items.project, coalesce(title, line) AS title, items.state, updated_at,
+    runs.ended_at, runs.outcome, substr(runs.report, 1, 2000) AS report,
+    (SELECT id FROM runs WHERE item = items.id AND state <> 'ended') AS open_run,
+    (SELECT sum(cost_usd) FROM runs WHERE item = items.id) AS cost_usd
+FROM json_each(:items) CROSS JOIN items LEFT JOIN runs ON runs.seq = (
+    SELECT seq FROM runs WHERE item = items.id AND state = 'ended' AND kind <> 'review'
+    ORDER BY seq DESC LIMIT 1
+)
+WHERE items.id = CAST(key AS BIGINT) AND items.account = :account
+ORDER BY updated_at DESC;
 
 -- name: backlog
 SELECT

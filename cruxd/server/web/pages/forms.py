@@ -1,62 +1,79 @@
-"""Turns a submitted form into the operation that its button names."""
+"""A submitted form, and how it carries out an operation exactly once."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict
 from urllib.parse import parse_qsl
 
 from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
 
-from cruxd.protocol.base import Operation, parse
-from cruxd.protocol.runs.operations import CancelRun, Spawn
-from cruxd.protocol.threads.operations import Activity, Answer, Done, NewThread
-from cruxd.server.web import guard
-from cruxd.server.web.pages.visit import Visit
+from cruxd.protocol.base import Operation, Replying, parse
+from cruxd.server.hub import fingerprint
+from cruxd.server.web.pages.visit import R, Visit
 from cruxd.system.errors import Refusal
+
+# What the reader chose or wrote. The other fields are the page's, and may change when it updates.
+_CHOSEN = ("do", "text", "project", "attach", "comments")
+_FILES = TypeAdapter(list[dict[str, str | int]], config={"defer_build": True})
+
+
+class Sequel(TypedDict, total=False):
+    """What the browser does after a form: the words that it shows, and where it goes."""
+
+    said: str
+    location: str
 
 
 async def read(request: web.Request) -> dict[str, str]:
     try:
-        return dict(parse_qsl((await request.read()).decode(), max_num_fields=20))
+        return dict(parse_qsl((await request.read()).decode(), max_num_fields=200))
     except ValueError:
         raise Refusal("The form could not be read. Reload the page.", "invalid") from None
 
 
-async def carry_out(visit: Visit) -> str:
-    """Does what the submitted form asks, and returns the address to show next."""
-    form, item = await read(visit.request), visit.request.match_info.get("item")
-    operation, fields = _meaning(form, item)
-    op = parse(operation, dict(fields))
-    if not form.get("key"):
-        raise Refusal("The form has no key. Reload the page.", "invalid")
-    # A form sent again is a repeat only if it says the same thing.
-    key = f"{form['key']} {op.model_dump_json()}"
-    reply = await visit.hub.perform(visit.caller, op, key=key)
-    if "next" in form:
-        return guard.local_path(form["next"])
-    return f"/threads/{item or reply.get('item') or reply['id']}"
+@dataclass(frozen=True)
+class Form:
+    visit: Visit
+    fields: dict[str, str]
 
+    def __getitem__(self, name: str) -> str:
+        """A field that the page always sends, such as the need, run or commit that it showed."""
+        if name not in self.fields:
+            raise Refusal(f"The form has no {name}. Reload the page.", "invalid")
+        return self.fields[name]
 
-def _meaning(
-    form: dict[str, str], item: str | None
-) -> tuple[type[Operation], Mapping[str, object]]:
-    text = form.get("text", "")
-    optional = text if text.strip() else None
-    project = form.get("project", "").strip()
-    match form.get("do"), item:
-        case "push", None:
-            return NewThread, {"project": project, "text": text}
-        case "spawn", None:
-            return Spawn, {"project": project, "new": text}
-        case "reply", str():
-            return Activity, {"item": item, "text": text}
-        case ("spawn" | "resume") as verb, str():
-            fields = {"resume": verb == "resume", "reopen": "reopen" in form}
-            return Spawn, {"item": item, "brief": optional, **fields}
-        case "answer", str():
-            return Answer, {"item": item, "need": form.get("need"), "text": text}
-        case "acknowledge", str():
-            return Answer, {"item": item, "need": form.get("need"), "text": "Dealt with."}
-        case "cancel", str():
-            return CancelRun, {"item": item, "note": optional or "stopped from the page"}
-        case ("done" | "drop") as verb, str():
-            return Done, {"item": item, "note": optional, "drop": verb == "drop"}
-    raise Refusal("The form names nothing to do. Reload the page.", "invalid")
+    @property
+    def item(self) -> str | None:
+        return self.visit.request.match_info.get("item")
+
+    @property
+    def text(self) -> str:
+        return self.fields.get("text", "")
+
+    @property
+    def note(self) -> str | None:
+        return self.text if self.text.strip() else None
+
+    @property
+    def attachments(self) -> list[str]:
+        """The ids of the files that the browser has uploaded for this form."""
+        try:
+            return [
+                str(file.get("id"))
+                for file in _FILES.validate_json(self.fields.get("attach") or "[]")
+            ]
+        except ValidationError:
+            raise Refusal(
+                "The attachments could not be read. Reload the page.", "invalid"
+            ) from None
+
+    @property
+    def key(self) -> str:
+        """A form that is sent again is a repeat only if the reader has not changed it."""
+        chosen = [self.fields.get(name) for name in _CHOSEN]
+        return fingerprint(repr([self["key"], self.item, *chosen]))[:32]
+
+    async def perform(self, operation: type[Replying[R]], /, **fields: object) -> R:
+        assert issubclass(operation, Operation)
+        op: Replying[R] = parse(operation, fields)
+        return await self.visit.hub.perform(self.visit.caller, op, key=self.key)

@@ -12,9 +12,9 @@ from cruxd.server.web import sessions
 from cruxd.server.web.pages.visit import Visit
 from cruxd.system.errors import Refusal, Unreachable
 
-# The stream speaks at least this often, in seconds: ages and presence change with no event, and
-# proxies cut a stream that is silent.
-_BEAT = 25
+# The stream speaks this often, in seconds, so that a browser can tell when the server has frozen.
+_PULSE = 5
+_BEAT = 25  # A browser is told to look at least this often, since ages change with no event.
 _SPACING = 0.25  # events come in bursts, which one look can serve
 
 
@@ -24,7 +24,7 @@ async def _watch(tx: Tx) -> None:
 
 
 async def news(visit: Visit) -> web.StreamResponse:
-    """Sends empty events. On each, the browser fetches its whole page, so it can miss no change."""
+    """Sends `!` when the browser should fetch its screen again, and `.` as a sign of life."""
     hub = visit.hub
     stream = web.StreamResponse(
         headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -34,9 +34,12 @@ async def news(visit: Visit) -> web.StreamResponse:
         await stream.prepare(visit.request)
         with suppress(Refusal, Unreachable, ConnectionError):  # The browser will reconnect.
             while True:
-                await stream.write(b"data: look\n\n")
+                await stream.write(b"data: !\n\n")
                 await anyio.sleep(_SPACING)
-                await listener.wait(_BEAT)
+                for _ in range(_BEAT // _PULSE):
+                    if await listener.wait(_PULSE):
+                        break
+                    await stream.write(b"data: .\n\n")
                 await sessions.caller_of(hub, visit.secret)
     return stream
 

@@ -1,16 +1,21 @@
 """How a thread's activities are shown: as an ending, as a chat bubble, or as a passing remark."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from cruxd.contract.outcome import Ending, Outcome
 from cruxd.protocol.runs import notes
-from cruxd.protocol.threads.routes import Post as Activity
-from cruxd.protocol.threads.routes import Question, ThreadPage
+from cruxd.protocol.threads.routes import AttachedFile, Question, ShownPost, ThreadPage
+from cruxd.server.web.inbox import cause_of
 
 ENDINGS = get_args(Ending)
 EXCERPT = 20_000  # characters of a post in its thread; the rest is a link away
 _REMARKS = ("accepted", "spawned", "reopened", "done", "dropped", "routed", "merged", "claim")
+
+
+def shortened(needs: Sequence[Question]) -> list[Question]:
+    return [{**need, "question": need["question"][:EXCERPT]} for need in needs]
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,11 @@ class Post:
     actor: str | None
     at: float
     text: str
+    message: str | None = None  # "waiting" or "heard", for a post that a worker is meant to hear
+    attachments: Sequence[AttachedFile] = ()
     cut: bool = False
+    cause: str = ""  # the agent's own words for its death
+    sequel: str = ""  # what cruxd says after a report, which is shown however long that is
     footer: str = ""
     resume: str | None = None
 
@@ -29,18 +38,29 @@ class Post:
         return cls(0, "pushed", None, thread["created_at"], thread["text"])
 
     @classmethod
-    def of(cls, activity: Activity, outcome: Outcome | None) -> "Post":
+    def of(cls, activity: ShownPost, outcome: Outcome | None) -> "Post":
         post = cls(
-            activity["id"], activity["type"], activity["actor"], activity["at"], activity["text"]
+            *(activity["id"], activity["type"], activity["actor"], activity["at"]),
+            *(activity["text"], activity["message"], activity["attachments"]),
         )
         if not outcome:
             return post
-        figures = notes.footer(outcome.model_copy(update={"session_id": None}))
-        resume = notes.resume_command(outcome)
         # The text comes from the post and not from the outcome, because the post's advice was
         # worded for its kind of run. Only the footer is taken off, to be shown apart.
         text = post.text.removesuffix(notes.note(outcome).removeprefix(notes.body(outcome)))
-        return replace(post, text=text, footer=figures, resume=resume)
+        sequel = ""
+        if len(text) > EXCERPT and outcome.report and outcome.report in text:
+            # What follows the report begins after any fence that was added to close it.
+            opening, _, rest = text.partition(outcome.report)
+            text, sequel = opening + outcome.report, rest.partition("\n\n")[2]
+        return replace(
+            post,
+            text=text,
+            cause=cause_of(outcome) if outcome.cause == "error" and outcome.error else "",
+            sequel=sequel,
+            footer=notes.footer(outcome.model_copy(update={"session_id": None})),
+            resume=notes.resume_command(outcome),
+        )
 
     @property
     def is_ending(self) -> bool:
@@ -48,11 +68,12 @@ class Post:
 
     @property
     def is_remark(self) -> bool:
-        return self.type in _REMARKS and len(self.text) <= 140 and "\n" not in self.text
+        is_short = len(self.text) <= 140 and "\n" not in self.text
+        return self.type in _REMARKS and is_short and not (self.attachments or self.message)
 
     @property
     def markdown(self) -> tuple[str, ...]:
-        return () if self.is_remark else (self.text, self.footer)
+        return () if self.is_remark else (self.text, self.sequel, self.footer)
 
     def excerpt(self) -> "Post":
         return (

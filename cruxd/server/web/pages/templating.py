@@ -1,5 +1,6 @@
 """The templates, and the filters that they use. All but rendered Markdown is escaped."""
 
+import hashlib
 import re
 import time
 from datetime import UTC, datetime
@@ -8,9 +9,25 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from cruxd.protocol.branches.routes import Landing
+from cruxd.protocol.changes.routes import ChangeReply
+from cruxd.protocol.checks.routes import STANDING_WORDS
+from cruxd.protocol.messages.routes import ATTACHMENT_LIMIT
+from cruxd.protocol.threads.routes import ThreadPage
+from cruxd.server.hosts.start_gate import SPACING
+from cruxd.server.web.pages import trays, work
+from cruxd.server.web.pages.failures import failing_lines
+from cruxd.server.web.rendering.patches import visible
 from cruxd.system.text import one_line, span
 
-_MARKS = re.compile(r"(?<!\S)#+ |\*\*|`+")  # Markdown's marks, which are noise in a one-line row
+# Markdown's marks are noise in a one-line row: headings, emphasis, code, links, tables and lists.
+_MARKS = re.compile(
+    r"(?<!\S)(#+|>|\|?[-:|]{3,}|\|)(\s|$)|\*\*|`+|~~|!?\[(?=[^\]]*\]\()|\]\([^)]*\)?|^[-*] "
+)
+_EMPHASIS = re.compile(r"(?<!\S)([*_])(\w[^*_]*)\1(?!\w)")
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".heic")
+# How the Board names each gate, as the subject of what it says.
+_SUBJECTS = {"tests": "The tests", "implement": "The work", "live-test": "The live test"}
 
 
 @jinja2.pass_context
@@ -34,6 +51,36 @@ def _code_spans(text: str) -> Markup:
     )
 
 
+def _gist(line: str) -> str:
+    return _EMPHASIS.sub(r"\2", _MARKS.sub("", line))
+
+
+def _sentence(text: str) -> Markup:
+    """Makes a sentence of one of cruxd's own clauses. A name such as `main` keeps its case."""
+    if re.match(r"(it|its|the|a|an|no|all|they|there|this|tests?|\w+(ing|ed))\b", text):
+        text = text[0].upper() + text[1:]
+    return _code_spans(text + "." * (text.rstrip("`)")[-1:].isalnum()))
+
+
+def _heading(thread: ThreadPage) -> str:
+    return thread["title"] or _gist(one_line(thread["text"].strip().partition("\n")[0], 80))
+
+
+def _next_step(change: ChangeReply) -> str:
+    """The coordinator words a gate's state to follow the gate's name, which a card lacks."""
+    if change["trouble"] or not (gate := change["gate"]):
+        return change["next"]
+    subject = _SUBJECTS.get(gate, f"The {gate}")
+    rest, replaced = re.subn(r"^they ", "", change["next"])
+    return f"{subject}{'' if replaced else ':'} {rest}"
+
+
+def _why_not(landing: Landing) -> str:
+    if landing["status"] == "failed":
+        return "Its tests failed: " + one_line(failing_lines(landing["detail"]), 200)
+    return one_line(landing["detail"], 300)
+
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -45,10 +92,26 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters |= {
     "ago": _ago,
     "code_spans": _code_spans,
-    "gist": lambda line: _MARKS.sub("", line),
+    "anchor": lambda path: "lines-" + hashlib.sha256(ascii(path).encode()).hexdigest()[:16],
+    "failing_lines": failing_lines,
+    "gist": _gist,
+    "heading": _heading,
+    "next_step": _next_step,
+    "seen": work.version_of,
+    "sentence": _sentence,
+    "visible": visible,
+    "warnings": trays.warnings_of,
+    "who": lambda actor: "you" if actor == "user" else actor,
+    "why_not": _why_not,
     "line": one_line,
     "markdown": _markdown,
     "span": span,
     "usd": lambda amount: f"${amount:,.2f}",
     "utc": lambda moment: datetime.fromtimestamp(int(moment), UTC),
+}
+TEMPLATES.tests["picture"] = lambda name: name.lower().endswith(_PICTURES)
+TEMPLATES.globals |= {
+    "attachment_limit": ATTACHMENT_LIMIT,
+    "spacing": SPACING,
+    "standing_words": STANDING_WORDS,
 }

@@ -8,6 +8,8 @@ from aiohttp import web
 
 from cruxd.protocol.base import Operation, Replying, parse
 from cruxd.server.hub import Caller, Hub
+from cruxd.server.web.rendering.html_cache import HtmlCache
+from cruxd.server.web.sessions import Secret
 
 R = TypeVar("R")
 
@@ -17,7 +19,8 @@ class Visit:
     request: web.Request
     hub: Hub
     caller: Caller
-    secret: str = field(repr=False)  # the session's, from the browser's cookie
+    secret: Secret = field(repr=False)
+    syntax: HtmlCache
 
     async def ask(self, operation: type[Replying[R]], /, **fields: object) -> R:
         """Carries out an operation as this visitor, with its fields checked as the API would."""

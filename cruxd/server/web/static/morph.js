@@ -1,6 +1,7 @@
 // Makes the page match a fresh copy of itself, touching only what differs, so that focus,
 // selection, scrolling and whatever is being typed all stay as they are.
 
+const OURS = ["open", "aria-busy", "aria-disabled", "data-uploads"]; // The reader and the scripts set these.
 const isSame = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
 
 export function morph(old, fresh) {
@@ -8,12 +9,12 @@ export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     old.nodeValue = fresh.nodeValue;
   } else if (!old.matches("[data-own], textarea")) {
-    if (old.open) fresh.open = true;
+    if (old.classList.contains("in-use")) fresh.classList.add("in-use");
     for (const name of old.getAttributeNames()) {
-      if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+      if (!fresh.hasAttribute(name) && !OURS.includes(name)) old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
-      if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+      if (old.getAttribute(name) !== value && !OURS.includes(name)) old.setAttribute(name, value);
     }
     morphChildren(old, fresh);
   }

@@ -1,9 +1,11 @@
 // Follows what a live worker is doing, for as long as its list is on the page.
 
+import { ask } from "./server.js";
+
 const KEPT = 200;
 const followed = new WeakSet();
 
-export async function followProgress() {
+async function followProgress() {
   const list = document.getElementById("progress");
   if (!list || followed.has(list)) return;
   followed.add(list);
@@ -17,13 +19,8 @@ export async function followProgress() {
 }
 
 async function nextPage({ dataset }) {
-  const address = `${dataset.source}?cursor=${dataset.cursor ?? ""}`;
-  try {
-    const reply = await fetch(address, { headers: { Accept: "application/json" } });
-    return reply.ok ? await reply.json() : null;
-  } catch {
-    return null;
-  }
+  const page = await ask(`${dataset.source}?cursor=${dataset.cursor ?? ""}`, { seconds: 60 });
+  return page?.lines ? page : null;
 }
 
 function show(list, { lines, cursor }) {
@@ -35,3 +32,5 @@ function show(list, { lines, cursor }) {
   while (list.children.length > KEPT) list.firstElementChild.remove();
   if (atEnd) list.scrollTop = list.scrollHeight;
 }
+
+addEventListener("shown", followProgress);

@@ -1,17 +1,18 @@
-"""The HTML of the Markdown texts on a page, remembered from one view to the next.
+"""The HTML of the texts on a page, remembered from one view to the next.
 
 Parsing can take seconds on a long or hostile text. A thread that did it would take that time from
 the event loop that supervises workers, so a short-lived process parses, under a limit on its CPU.
 
-A native parser does not make that process needless. comrak 0.0.16 is far quicker on most texts,
-but it holds the GIL, takes 800 MB for 100 KB of e-mail addresses, and aborts the whole process
-when a wide table exhausts its memory.
+A native Markdown parser does not make that process needless. comrak 0.0.16 is far quicker on most
+texts, but it holds the GIL, takes 800 MB for 100 KB of e-mail addresses, and aborts the whole
+process when a wide table exhausts its memory.
 """
 
 import json
 import sys
 from collections import OrderedDict
 from collections.abc import Iterable
+from typing import Literal
 
 import anyio
 import structlog
@@ -19,11 +20,11 @@ import structlog
 log = structlog.get_logger()
 
 _REMEMBERED = 4_000_000  # characters
-_COMMAND = (sys.executable, "-P", "-m", "cruxd.server.web.markdown.commonmark")
 
 
 class HtmlCache:
-    def __init__(self) -> None:
+    def __init__(self, renderer: Literal["commonmark", "syntax"]) -> None:
+        self._command = (sys.executable, "-P", "-m", f"{__package__}.{renderer}")
         self._known: OrderedDict[str, str] = OrderedDict()
         self._size = 0
         self._turn = anyio.Lock()
@@ -44,9 +45,9 @@ class HtmlCache:
     async def _parse(self, texts: list[str]) -> None:
         if not texts:  # another view had them rendered meanwhile
             return
-        done = await anyio.run_process(_COMMAND, input=json.dumps(texts).encode(), check=False)
+        done = await anyio.run_process(self._command, input=json.dumps(texts).encode(), check=False)
         if done.returncode:
-            log.warning("markdown_failed", exit_code=done.returncode)
+            log.warning("rendering_failed", exit_code=done.returncode)
             return
         for text, html in zip(texts, json.loads(done.stdout), strict=False):
             self._known[text] = html or ""

@@ -1,21 +1,15 @@
-"""Turns agents' Markdown into inert HTML. `html_cache` runs this as a process of its own.
+"""Turns agents' Markdown into inert HTML. `html_cache` runs this as a process of its own."""
 
-It reads a JSON list of texts, and prints a list of their HTML, with null for a text that is better
-shown as it was written. That list stops short if the batch has taken too long.
-"""
-
-import json
 import re
-import signal
-import sys
-import time
-from typing import Any
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-_SECONDS = 3  # of CPU for one text. A batch that has used this much begins no further text.
+from cruxd.server.web.rendering import batch
+
 _DEEPEST = 40
+_SHORT_CELL = 24  # characters
 _ADDRESS = re.compile(r"(https?://[^\s<>\"]*[\w/=])")  # without trailing punctuation
 
 
@@ -33,8 +27,10 @@ def render(text: str) -> str | None:
         return None  # Nobody could read it, and the parser drops what lies past its own limit.
     # One long address, referred to many times, makes a small text into a huge page.
     room = 20 * len(text) + 1000
-    for block in blocks:
+    for block, following in pairwise([*blocks, Token("end", "", 0)]):
         _tame_block(block)
+        if block.type in ("td_open", "th_open") and len(following.content) > _SHORT_CELL:
+            block.attrJoin("class", "long")  # The style sheet keeps its column wide enough to read.
         for token in (block, *(block.children or ())):
             room -= sum(len(str(value)) for value in token.attrs.values())
         if block.children:
@@ -77,22 +73,5 @@ def _text(content: str, address: str | None) -> list[Token]:
     return [Token("link_open", "a", 1, attrs={"href": address}), text, Token("link_close", "a", -1)]
 
 
-def _give_up(*_: Any) -> None:
-    raise TimeoutError
-
-
-def _in_time(text: str) -> str | None:
-    try:
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS)
-        html = render(text)
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    except (TimeoutError, RecursionError):
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        return None
-    return html
-
-
 if __name__ == "__main__":
-    signal.signal(signal.SIGPROF, _give_up)
-    texts = json.load(sys.stdin)
-    json.dump([_in_time(text) for text in texts if time.process_time() < _SECONDS], sys.stdout)
+    batch.serve(render)

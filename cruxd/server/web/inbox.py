@@ -1,0 +1,62 @@
+"""Sums up threads for the page: how each one's last run ended, and where its work stands."""
+
+from cruxd.contract.outcome import Outcome
+from cruxd.protocol.runs import notes
+from cruxd.protocol.web.operations import Inbox
+from cruxd.protocol.web.routes import InboxPage, InboxRow
+from cruxd.server.hub import Caller
+from cruxd.server.store import Tx
+from cruxd.server.threads.search import as_keys
+from cruxd.server.web.queries import LATELY_UPDATED, SUM_UP_THREADS, ThreadSum
+from cruxd.system.text import one_line
+
+_MOST = 200
+
+
+async def inbox(tx: Tx, caller: Caller, op: Inbox) -> InboxPage:
+    items = op.items or await tx.all(LATELY_UPDATED, limit=_MOST + 1)
+    threads = await tx.all(SUM_UP_THREADS, items=as_keys(items[:_MOST]))
+    return {"threads": [await _row(tx, thread) for thread in threads], "older": len(items) > _MOST}
+
+
+def cause_of(death: Outcome) -> str:
+    """The agent's own words for a death, which say more than the kind of death does."""
+    last_words = (death.stderr or "").strip().rpartition("\n")[2]
+    if death.cause in ("error", "launch", "auth", "quota") and (said := death.error or last_words):
+        return one_line(said, 200)
+    happened = notes.what_happened(death)
+    return one_line(f"{happened[0].upper()}{happened[1:]}. {death.error or last_words}", 200)
+
+
+def _line(thread: ThreadSum) -> str:
+    if not (last := thread.outcome):
+        return ""
+    if last.ending == "died":
+        return cause_of(last)
+    return (
+        notes.headline(last) if last.ending == "cancelled" else one_line(thread.report or "", 200)
+    )
+
+
+async def _row(tx: Tx, thread: ThreadSum) -> InboxRow:
+    last = thread.outcome
+    return {
+        "item": thread.item,
+        "project": thread.project,
+        "title": thread.title,
+        "state": thread.state,
+        "at": thread.ended_at or thread.updated_at,
+        "open_run": thread.open_run,
+        "run": last.run if last else None,
+        "ending": last.ending if last else None,
+        "line": _line(thread),
+        "cli": last.cli if last else None,
+        "model": None,
+        "diffstat": last.diffstat if last else None,
+        "dirty": bool(last and last.dirty),
+        "cost_usd": thread.cost_usd,
+        "denied": list(last.denied) if last else [],
+        "blocked_hosts": list(last.blocked_hosts) if last else [],
+        "checks": None,
+        "siblings": [],
+    }

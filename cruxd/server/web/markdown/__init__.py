@@ -1,1 +1,0 @@
-"""Turns the Markdown that agents write into HTML that is safe to show."""
