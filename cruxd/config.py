@@ -78,6 +78,12 @@ class Project(Worker):
     live_test: str | None = None
     remote: str = "origin"
     lead_may: list[Literal["merge", "push", "deploy"]] = Field(default_factory=list)
+    _slug: str = ""
+
+    @property
+    def slug(self) -> str:
+        """The name under which `Config.project` gave these settings."""
+        return self._slug
 
 
 class Push(Closed):
@@ -189,7 +195,9 @@ class Config(Closed):
         """`[worker]`, overlaid with whatever the project's own table sets."""
         own = self.projects.get(slug)
         overrides = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
-        return Project.model_construct(**vars(self.worker) | overrides)
+        project = Project.model_construct(**vars(self.worker) | overrides)
+        project._slug = slug
+        return project
 
     def require_lead_may(self, slug: str, act: str) -> None:
         if act not in self.project(slug).lead_may:

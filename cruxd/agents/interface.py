@@ -11,6 +11,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from cruxd.agents.footprint import Footprint
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
@@ -30,6 +31,9 @@ class Request:
     budget_usd: float  # zero means that there is no limit
     inbox: str | None = None  # the folder from which its `Hook` is to pass messages on
     rules: str | None = None  # text for the system prompt, of a task that its `Hook` expands
+    # In cruxd's sandbox, a run that edits is asked for no permission, and needs no other sandbox.
+    sandboxed: bool = False
+    repo: str | None = None  # the user's checkout, if `workdir` is a worktree of it
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,9 @@ class Agent(Protocol):
     # Starting it
 
     def headless(self, request: Request) -> Invocation: ...
+
+    def footprint(self, request: Request, invocation: Invocation) -> Footprint:
+        """What the CLI needs inside a sandbox in order to carry the request out."""
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         """The arguments that give a long-lived session, an exec lead, its model and its access."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 
+from cruxd.agents.footprint import Footprint
 from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
@@ -47,6 +48,10 @@ class Text:
     def headless(self, request: Request) -> Invocation:
         model = {"CRUX_MODEL": request.model} if request.model else {}
         return Invocation([], {**request.env, **model}, None, None)
+
+    def footprint(self, request: Request, invocation: Invocation) -> Footprint:
+        """Nothing is known of it, so the user names its API in `worker.hosts`."""
+        return Footprint()
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         return []

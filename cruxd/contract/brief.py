@@ -1,5 +1,7 @@
 """What a worker is told around its task."""
 
+from collections.abc import Sequence
+
 _RULES = """\
 You are a headless worker on thread #{item}. Nobody is watching this session.
 
@@ -27,3 +29,31 @@ _WORKTREE = "- You are in this thread's own git worktree. Commit your work on it
 
 def rules(item: int, mark: str, *, worktree: bool) -> str:
     return _RULES.format(item=item, mark=mark, worktree=_WORKTREE * worktree).rstrip()
+
+
+_SANDBOX = """\
+- You are in a sandbox, where you may run any command. You can write to your working folder, and to
+  a home and a /tmp of your own{more}. The owner's other files and keys are not there.
+- localhost is your own, so any port is free. Beyond it, through the proxy that is already set,
+  you can reach {hosts}. If you need a host that is blocked, say so in your report:
+  the owner is shown it, and can allow it with one command. Do not look for a way round."""
+_NO_SANDBOX = """\
+- You may edit files here, and run `crux`, `git add`, `git commit` and the test command. Most other
+  commands are denied. Say in your report which ones you needed."""
+
+
+def surroundings(
+    test: str | None,
+    *,
+    sandboxed: bool,
+    hosts: Sequence[str],
+    read: Sequence[str],
+    write: Sequence[str],
+) -> str:
+    """The rules that tell a worker what it can reach, and how its work will be tested."""
+    reachable = ", ".join("any public host" if host == "*" else host for host in hosts)
+    more = "".join(f", and to {path}" for path in write)
+    lines = [_SANDBOX.format(more=more, hosts=reachable or "no host") if sandboxed else _NO_SANDBOX]
+    lines += [f"- You can also read {', '.join(read)}."] if sandboxed and read else []
+    lines += [f"- The project's tests must pass. Run them with `{test}`."] if test else []
+    return "\n".join(lines)

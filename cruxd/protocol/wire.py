@@ -50,6 +50,11 @@ def remote_url(environment: Mapping[str, str] = os.environ) -> str | None:
     return url or None
 
 
+def sandbox_socket() -> str | None:
+    """Inside a sandbox, the socket that leads to the server, wherever that is."""
+    return os.environ.get("CRUX_SOCKET")
+
+
 def headers() -> dict[str, str]:
     """Inside a run, its own token is the only one."""
     token = os.environ.get("CRUX_RUN_TOKEN") or (remote_url() and os.environ.get("CRUX_API_TOKEN"))

@@ -6,8 +6,18 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 
-from cruxd.agents.claude import errors, hooks, login, overlay, permissions, progress, resets
+from cruxd.agents.claude import (
+    errors,
+    footprint,
+    hooks,
+    login,
+    overlay,
+    permissions,
+    progress,
+    resets,
+)
 from cruxd.agents.claude.detector import Detector
+from cruxd.agents.footprint import Footprint
 from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
@@ -41,19 +51,21 @@ class Claude:
             *("--resume" if request.resume else "--session-id", session),
             *(["--model", request.model] if request.model else []),
             *(["--max-budget-usd", f"{request.budget_usd:g}"] if request.budget_usd else []),
-            *permissions.flags(request.settings, request.access),
+            *permissions.flags(request.settings, request.access, sandboxed=request.sandboxed),
         ]
         files = {}
-        if settings := hooks.settings(request.inbox) if request.inbox else {}:
-            files["settings.json"] = overlay.text(
-                settings, request.settings.command, request.workdir
-            )
-            arguments += ["--settings", f"{request.folder}/settings.json"]
+        settings = permissions.own_sandbox(sandboxed=request.sandboxed)
+        settings |= hooks.settings(request.inbox) if request.inbox else {}
+        files["settings.json"] = overlay.text(settings, request.settings.command, request.workdir)
+        arguments += ["--settings", f"{request.folder}/settings.json"]
         if request.rules:
             files["rules.md"] = request.rules
             arguments += ["--append-system-prompt-file", f"{request.folder}/rules.md"]
         config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
         return Invocation(arguments, env, session, config_dir, files)
+
+    def footprint(self, request: Request, invocation: Invocation) -> Footprint:
+        return footprint.of(request, invocation)
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         model = ["--model", settings.model] if settings.model else []

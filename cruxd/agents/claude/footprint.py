@@ -104,7 +104,7 @@ def _api(env: Mapping[str, str]) -> list[str]:
 def _of_this_project(state: Json, request: Request, allow: list[str]) -> Json:
     """claude's `.claude.json`, without other projects and without the MCP servers' secrets."""
     projects = _table(state, "projects")
-    entry = _table(projects, request.workdir) | _table(projects, request.workdir)
+    entry = _table(projects, request.repo or "") | _table(projects, request.workdir)
     servers = _table(state, "mcpServers") | _table(entry, "mcpServers")
     named = {rule.split("__")[1] for rule in allow if str(rule).startswith("mcp__")}
     offered = {

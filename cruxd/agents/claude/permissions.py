@@ -9,9 +9,10 @@ from cruxd.contract.access import Access
 
 # A reader's tools are listed because some that write, such as EnterWorktree, ask no permission.
 _READ_ONLY = ("--tools=Bash,Read,Glob,Grep", "--disallowedTools=Edit,Write,NotebookEdit")
+_FREE_IN_A_SANDBOX = ("Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch")
 
 
-def flags(settings: Settings, access: Access) -> list[str]:
+def flags(settings: Settings, access: Access, *, sandboxed: bool = False) -> list[str]:
     """The user's own mode and rules apply only to a run that edits."""
     # claude checks each part of `a && b` against the rules on its own.
     parts = (part.strip() for command in access.commands for part in command.split("&&"))
@@ -21,12 +22,24 @@ def flags(settings: Settings, access: Access) -> list[str]:
         # These are rules because `--add-dir` makes an interactive claude ask at every start.
         *(f"Read(/{_pattern(path)})" for path in access.files),
         *(f"Read(/{_pattern(path)}/**)" for path in access.folders),
+        *(_FREE_IN_A_SANDBOX if sandboxed and access.edits else ()),
         *(settings.allow if access.edits else ()),
     ]
     allowed = "--allowedTools=" + ",".join(rules)
     if access.edits:
-        return ["--permission-mode", settings.permission_mode, allowed]
+        # EnterWorktree would take the work off the thread's branch.
+        denied = "--disallowedTools=EnterWorktree"
+        return ["--permission-mode", settings.permission_mode, allowed, denied]
     return ["--permission-mode", "dontAsk", allowed, *_READ_ONLY]
+
+
+def own_sandbox(*, sandboxed: bool) -> dict[str, object]:
+    """The settings for claude's own sandbox, which the user may have turned on.
+
+    It would cut a worker off from its dev server and from cruxd's socket. So it gives way to
+    cruxd's sandbox, and without that one it lets `crux` out.
+    """
+    return {"sandbox": {"enabled": False} if sandboxed else {"excludedCommands": ["crux *"]}}
 
 
 def _pattern(path: str) -> str:

@@ -48,7 +48,7 @@ def _call(route: wire.Route[Any], path: str, body: bytes | None, wait: float) ->
             deadline = deadline or time.monotonic() + (_RESTART if in_run else _PATIENCE)
             if time.monotonic() > deadline:
                 raise
-        if url or not _start_daemon():
+        if url or wire.sandbox_socket() or not _start_daemon():
             time.sleep(0.1)
         else:
             deadline += _PATIENCE / 3
@@ -80,7 +80,9 @@ def _once(
         if not url:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(timeout)
-            connection.sock.connect(paths.socket_address(paths.state_dir()))
+            connection.sock.connect(
+                wire.sandbox_socket() or paths.socket_address(paths.state_dir())
+            )
         connection.request(route.method, parts.path + path, body, headers)
         response = connection.getresponse()
         data = response.read()

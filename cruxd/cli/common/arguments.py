@@ -43,6 +43,7 @@ def project_or_here(slug: str | None) -> str:
     """The current folder's project is registered on first use."""
     from cruxd.host.setup import projects
 
+    slug = slug or os.environ.get("CRUX_PROJECT")  # A sandbox cannot see the registry.
     return slug or projects.register(paths.writable_state_dir(), Path.cwd())
 
 

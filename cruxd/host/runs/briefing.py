@@ -4,6 +4,7 @@ import secrets
 from typing import NamedTuple
 
 from cruxd.agents.interface import Agent
+from cruxd.config import Project
 from cruxd.contract import brief, letters
 from cruxd.host.messages import inbox
 from cruxd.host.runs import progress
@@ -26,10 +27,19 @@ def afresh_if_expired(folder: RunFolder, job: Assignment) -> Assignment:
     return job.model_copy(update={"brief": task, "resume": None, "spent": 0})
 
 
-def of_worker(folder: RunFolder, job: Assignment, agent: Agent, *, worktree: bool) -> Briefing:
+def of_worker(
+    folder: RunFolder, job: Assignment, agent: Agent, project: Project, *, worktree: bool
+) -> Briefing:
     assert job.item is not None
     mark = secrets.token_hex(4)
-    rules = brief.rules(job.item, mark, worktree=worktree)
+    surroundings = brief.surroundings(
+        project.test,
+        sandboxed=project.sandbox,
+        hosts=project.hosts,
+        read=project.read,
+        write=project.write,
+    )
+    rules = f"{brief.rules(job.item, mark, worktree=worktree)}\n{surroundings}"
     waiting = {letter.id for letter in job.letters}
     enclosed = inbox.paths(folder, (file for file in job.files if file.message not in waiting))
     rest = [letters.file_list(enclosed)] if enclosed else []

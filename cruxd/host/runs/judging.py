@@ -16,6 +16,7 @@ from cruxd.host.messages.inbox import Hearing
 from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
+from cruxd.host.sandbox import runs as sandbox
 from cruxd.system import files
 from cruxd.system.errors import Refusal
 
@@ -41,8 +42,10 @@ def conclude(
     launched = not (not_launched or spec.agent.refused_to_start(result, stderr))
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
     session_id = (result and result.session_id) or spec.session_id
+    set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
     details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
+    details |= {"set_aside": set_aside, "blocked_hosts": sandbox.blocked_hosts(folder)}
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
     if seconds is None and exit_code is not None:

@@ -1,6 +1,7 @@
 """Turns an assignment into a launch. Commands, paths and permissions are all this host's own."""
 
 import os
+import shlex
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +17,13 @@ from cruxd.host.runs.briefing import Briefing
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.keeper import Launch
 from cruxd.host.runs.stopping import MARKS
+from cruxd.host.sandbox import confining, launching
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment
-from cruxd.system import git, paths
+from cruxd.system import children, git, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import systemd
+from cruxd.system.sandbox import bubblewrap
 
 
 @dataclass(frozen=True)
@@ -89,18 +92,24 @@ def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
     return bool(before and before.workdir != str(repo_of(state, config, job.project)))
 
 
-def _brief(folder: RunFolder, config: Config, job: Assignment, place: Place) -> Briefing:
+def _brief(
+    folder: RunFolder, config: Config, project: Project, job: Assignment, place: Place
+) -> Briefing:
     if job.kind == "lead":
         return Briefing(f"{_lead_brief(folder.state, config, job, place.workdir)}\n\n{job.brief}")
     if job.kind in access.EDITORS and job.item is not None:
         agent, worktree = config.agent(job.cli), place.branch is not None
-        return briefing.of_worker(folder, job, agent, worktree=worktree)
+        return briefing.of_worker(folder, job, agent, project, worktree=worktree)
     return Briefing(job.brief)
 
 
 def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
     """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
     agent, project = config.agent(job.cli), config.with_cli(job.project, job.cli)
+    if project.sandbox and here and bubblewrap.trouble():
+        project = project.model_copy(update={"sandbox": False})  # `supervise` has said so.
+    if project.sandbox:
+        confining.require()
     inherit = environment.of_caller if here else environment.of_daemon
     env = inherit(os.environ, project) | MARKS.variable(job.run)
     env |= {"CRUX_RUN": job.run, "CRUX_RUN_TOKEN": job.token}
@@ -120,26 +129,33 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     folder = RunFolder(state, job.run)
     job = briefing.afresh_if_expired(folder, job)
     # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.
-    text, rules, mark = _brief(folder, config, job, place)
+    text, rules, mark = _brief(folder, config, project, job, place)
     may, mailbox = _access(state, job, project), None
     if mark:
         mailbox = str(inbox.prepare(folder))
         may = replace(may, folders=(*may.folders, os.path.realpath(mailbox)))
-    invocation = agent.headless(
-        Request(
-            settings=project,
-            access=may,
-            env=env,
-            workdir=str(place.workdir),
-            folder=str(folder.path / "agent"),
-            resume=job.resume,
-            model=job.options.model or project.model,
-            budget_usd=job.options.budget_usd or project.budget_usd,
-            inbox=mailbox,
-            rules=rules,
-        )
+    request = Request(
+        settings=project,
+        access=may,
+        env=env,
+        workdir=str(place.workdir),
+        folder=str(folder.path / "agent"),
+        resume=job.resume,
+        model=job.options.model or project.model,
+        budget_usd=job.options.budget_usd or project.budget_usd,
+        inbox=mailbox,
+        rules=rules,
+        sandboxed=project.sandbox,
+        repo=str(repo_of(state, config, job.project)) if place.branch else None,
     )
-    command = [program, *project.command[1:], *invocation.arguments]
+    invocation = agent.headless(request)
+    argv = [program, *project.command[1:], *invocation.arguments]
+    command = children.Command(argv, place.workdir, invocation.env)
+    if project.sandbox:
+        command, wrap = launching.confine(folder, project, agent, request, invocation, command)
+        if project.setup and place.branch:
+            confined = shlex.join(wrap(["sh", "-c", project.setup]))
+            project = project.model_copy(update={"setup": confined})
     setup = project_setup.script(project, place.workdir) if place.branch else None
     scope = None
     if systemd.is_service():
@@ -166,5 +182,5 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         base=place.base,
     )
     return spec, Launch(
-        command, invocation.env, str(place.workdir), text, setup, scope, invocation.files
+        list(command.argv), command.env, str(command.cwd), text, setup, scope, invocation.files
     )

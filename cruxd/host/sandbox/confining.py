@@ -61,7 +61,6 @@ def private_home(state: Path, slug: str) -> Path:
 def confine(
     state: Path,
     project: Project,
-    slug: str,
     command: children.Command,
     shown: Sequence[Mount],
     *,
@@ -90,14 +89,14 @@ def confine(
     cwd = Path(command.cwd).resolve()
     identity = _stored(state, git_identity.configuration(cwd, command.env))
     own = [
-        Mount(private_home(state, slug), home, writable=True),
+        Mount(private_home(state, project.slug), home, writable=True),
         *_outside(granted, _tools(state, command, access.programs)),
         Mount(identity, OWN / "gitconfig"),
         *mounts.reading([state / "bin"]),
     ]
     everything = mounts.in_order([*own, *granted, *access.mounts])
     everything = mounts.in_order([*_covers(state, everything), *everything])
-    _prepare_home(private_home(state, slug), home, everything)
+    _prepare_home(private_home(state, project.slug), home, everything)
 
     orders = Orders(
         hosts=project.hosts,

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.sandbox import confining
+from cruxd.host.sandbox import confining, guards
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.sandbox import destinations, mounts
@@ -31,8 +31,7 @@ _REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
 
 class _Unfinished(BaseModel):
     loans: list[Loan] = []
-    workdir: str
-    forbidden: list[str] = []  # the guarded files that did not exist at the start
+    exposed: dict[str, str]
 
 
 def record_of(folder: RunFolder) -> Path:
@@ -46,19 +45,23 @@ def blocked_hosts(folder: RunFolder) -> tuple[str, ...]:
 def confine(
     folder: RunFolder,
     project: Project,
-    slug: str,
     command: children.Command,
     shown: Sequence[Mount],
     footprint: Footprint,
-    *,
-    in_checkout: bool,
+    guarded: Sequence[Path] = (),
 ) -> children.Command:
-    """`in_checkout` says that the command's folder is the user's own, and no worktree."""
+    """The agent's command, in a sandbox that has its state and a way to cruxd."""
     scratch, workdir = folder.path / "sandbox", Path(command.cwd).resolve()
     finish(folder)  # A launch that was cut short may have left its own.
     (scratch / "door").mkdir(0o700, parents=True)
-    unfinished, login = _Unfinished(workdir=str(workdir)), None
-    own = [Mount(scratch / "door", confining.OWN / "door"), *mounts.reading(footprint.files)]
+    writable = [mount.target for mount in shown if mount.writable]
+    guarded = [*guarded, *(workdir / name for name in footprint.guarded)]
+    unfinished, login = _Unfinished(exposed=guards.exposed(guarded, writable)), None
+    own = [
+        Mount(scratch / "door", confining.OWN / "door"),
+        *mounts.reading(path for path in footprint.files if not mounts.within(path, writable)),
+        *guards.protect(guarded, writable),
+    ]
     for number, state in enumerate(footprint.folders):
         stand_in = scratch / str(number)
         own += _stand_in(state, stand_in)
@@ -67,11 +70,6 @@ def confine(
             loan = Loan.of(state.path, state.conversations, folder.run)
             unfinished.loans.append(loan)
             own.append(Mount(loan.stand_in, state.path / state.conversations.folder, True))
-    if any(mount.writable and mounts.within(workdir, [mount.target]) for mount in shown):
-        folders = footprint.guarded_in_checkout if in_checkout else ()
-        own += _guards(workdir, footprint.guarded, folders)
-        absent = (name for name in footprint.guarded if not os.path.lexists(workdir / name))
-        unfinished.forbidden = list(absent)
     files.write(folder.path / "sandbox.json", unfinished.model_dump_json().encode(), sync=True)
     for loan in unfinished.loans:
         loan.lend()
@@ -84,13 +82,13 @@ def confine(
         programs=[command.argv[0], *arguments, *footprint.programs],
         hosts=_usable([*footprint.hosts, *(f"{host}:443" for host in refreshing)]),
         unneeded=footprint.unneeded,
-        env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": slug},
+        env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": project.slug},
         login=login,
         door=Door(socket=str(scratch / "door/crux.sock"), server=server, revive=revive),
     )
     command = command._replace(env={**command.env, **footprint.env})
     return confining.confine(
-        folder.state, project, slug, command, shown, record=record_of(folder), agent=access
+        folder.state, project, command, shown, record=record_of(folder), agent=access
     )
 
 
@@ -129,42 +127,17 @@ def _login(state: StateFolder, stand_in: Path) -> Login | None:
     )
 
 
-def _guards(workdir: Path, names: Sequence[str], folders: Sequence[str]) -> Iterator[Mount]:
-    """Makes these read-only. A folder above one is mounted too, so that it cannot be renamed."""
-    for name in folders:
-        with suppress(OSError):  # An empty folder is nothing to git.
-            (workdir / name).mkdir()
-    for path in (workdir / name for name in (*names, *folders)):
-        if path.exists() and path.resolve() == path:
-            above = (parent for parent in path.parents if parent.is_relative_to(workdir))
-            yield from mounts.writing(parent for parent in above if parent != workdir)
-            yield Mount(path, path)
-
-
 def finish(folder: RunFolder) -> tuple[str, ...]:
     """Call it once the sandbox has ended. It is safe to repeat.
 
-    Returns the guarded files that the run created, which are now set aside.
+    Returns the new names of the guarded files that the run created.
     """
-    aside: tuple[str, ...] = ()
-    if data := folder.read("sandbox.json"):
-        unfinished = _Unfinished.model_validate_json(data)
+    aside: list[str] = []
+    with suppress(ValidationError):  # There is no record if there was no sandbox.
+        unfinished = _Unfinished.model_validate_json(folder.read("sandbox.json"))
         for loan in unfinished.loans:
             loan.hand_back()
-        workdir = Path(unfinished.workdir)
-        aside = tuple(name for name in unfinished.forbidden if _set_aside(workdir, name))
+        aside = guards.set_aside(unfinished.exposed)
+        (folder.path / "sandbox.json").unlink(missing_ok=True)
     delete(folder.path / "sandbox")
-    return aside
-
-
-def _set_aside(workdir: Path, name: str) -> bool:
-    """Renames a file, or a symbolic link on the way to it, to NAME.proposed."""
-    for step in reversed((Path(name), *Path(name).parents[:-1])):
-        path = workdir / step
-        if os.path.islink(path) or (os.path.lexists(path) and str(step) == name):
-            with suppress(OSError):
-                path.parent.chmod(path.parent.stat().st_mode | 0o700)
-                taken = os.path.lexists(aside := f"{path}.proposed")
-                path.rename(f"{aside}-{os.urandom(4).hex()}" if taken else aside)
-            return True
-    return False
+    return tuple(aside)

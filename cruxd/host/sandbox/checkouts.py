@@ -1,0 +1,60 @@
+"""What a sandbox is shown of the folder that it works in, and of that folder's repository."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from cruxd.system import git
+from cruxd.system.sandbox import mounts
+from cruxd.system.sandbox.mounts import Mount
+
+# Through these, git runs commands or finds other settings. The user's own git obeys them.
+_SETTINGS = ("config", "config.worktree", "commondir", "hooks", "modules", "worktrees", "cruxd")
+_FOLDERS = ("hooks", "modules", "worktrees")
+
+
+def of_worktree(folder: Path) -> list[Mount]:
+    """For a thread's worktree, or a throwaway checkout."""
+    top = git.nearest_checkout(folder)
+    assert top
+    return mounts.writing([top, git.common_dir(top)])
+
+
+def for_reading(folder: Path, home: Path) -> list[Mount]:
+    top = _top(folder, home)
+    return mounts.reading([top, git.common_dir(top)] if top else [folder.resolve()])
+
+
+def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
+    """The user's own checkout, in which a worker may edit and commit.
+
+    Also returns the paths that must not be changed or created, which the caller guards.
+    """
+    if not (top := _top(folder, home)):
+        return mounts.writing([folder.resolve()]), [folder.resolve() / ".git"]
+    private, common = git.git_dir(top), git.common_dir(top)
+    guarded = [where / name for where in {private, common} for name in _SETTINGS]
+    if (top / ".git").is_file():
+        guarded += [top / ".git", private / "gitdir"]
+    for name in _FOLDERS:
+        with suppress(OSError):
+            (common / name).mkdir()
+    # Hooks and settings can also be kept among the files, as husky keeps its hooks.
+    if hooks := git.ask(top, "config", "--type=path", "core.hooksPath"):
+        path = top / hooks
+        guarded.append(path.parent if path.name == "_" else path)
+    guarded += (hook.resolve() for hook in common.glob("hooks/*") if hook.is_symlink())
+    included = git.ask(top, "config", "-z", "--type=path", "--get-regexp", r"^include.*\.path$")
+    guarded += (common / entry.partition("\n")[2] for entry in (included or "").split("\0")[:-1])
+    if (top / ".gitmodules").is_file():
+        named = git.ask(top, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$") or ""
+        guarded += (top / entry.partition("\n")[2] / ".git" for entry in named.split("\0")[:-1])
+    shown = mounts.writing([top, common, private])
+    guarded = [Path(os.path.normpath(path)) for path in guarded]
+    return shown, [path for path in guarded if mounts.within(path, [top, common])]
+
+
+def _top(folder: Path, home: Path) -> Path | None:
+    """A repo of dotfiles that holds all of HOME is not the project's."""
+    top = git.nearest_checkout(folder)
+    return None if top is None or mounts.within(home.resolve(), [top]) else top
