@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from cruxd.system import children
@@ -26,7 +28,7 @@ _UNATTENDED = {
 
 # Seconds that git and its hooks may take. Filling a large worktree can mean a long download.
 _PATIENCE, _CHECKOUT_PATIENCE = 600, 3600
-_CHECKOUTS = ("worktree", "checkout", "reset")
+_CHECKOUTS = ("worktree", "checkout", "read-tree")
 
 # Spelled out, because the user's configuration can hide untracked files and dirty submodules.
 EVERY_CHANGE = ("--untracked-files=normal", "--ignore-submodules=none", "--no-renames")
@@ -35,9 +37,9 @@ EVERY_CHANGE = ("--untracked-files=normal", "--ignore-submodules=none", "--no-re
 class GitFailed(Refusal):
     """Git ran, and exited with a status other than 0."""
 
-    def __init__(self, verb: str, cwd: Path, code: int, said: str) -> None:
+    def __init__(self, verb: str, cwd: Path, code: int, said: str, output: str = "") -> None:
         lines = [line for line in said.splitlines() if not line.startswith("hint:")]
-        self.exit_code = code
+        self.exit_code, self.output = code, output
         self.said = one_line(" ".join(lines), 400) or f"exit status {code}"
         super().__init__(f"git {verb} failed in {cwd}: {self.said}")
 
@@ -48,18 +50,28 @@ def git(
     env: Mapping[str, str] | None = None,
     holding: int | None = None,
     timeout: float | None = None,
+    records: Iterable[str] | None = None,
 ) -> str:
-    """Git's output, less its last newline.
+    """Git's output, less its last newline. `records` are its input, each ended by a NUL.
 
     `holding` is an empty, flocked file. Git gets it as stdin, so that a git which outlives its
     killed caller keeps the lock until it is done, while its hooks and daemons never have it.
     """
     verb = next((arg for arg in args if arg[:1] != "-" and "=" not in arg), "")
     inherited = {k: v for k, v in children.inherited().items() if not _INHERITED.fullmatch(k)}
+    # A relative folder would be looked for in `cwd`, among files that a worker may have written.
+    searched = inherited.get("PATH", os.defpath).split(":")
+    inherited["PATH"] = ":".join(filter(os.path.isabs, searched)) or os.defpath
     command = children.Command(["git", *args], cwd, {**inherited, **_UNATTENDED, **(env or {})})
     timeout = timeout or (_CHECKOUT_PATIENCE if verb in _CHECKOUTS else _PATIENCE)
     try:
-        status, out, err = children.run(command, timeout=timeout, stdin=holding)
+        with ExitStack() as stack:
+            stdin: children.Stream | None = holding
+            if records is not None:
+                stdin = file = stack.enter_context(tempfile.TemporaryFile())
+                file.writelines(os.fsencode(record) + b"\0" for record in records)
+                file.seek(0)
+            status, out, err = children.run(command, timeout=timeout, stdin=stdin)
     except children.Overdue:
         raise Refusal(f"git {verb} in {cwd} had no answer in {timeout:g} s.") from None
     except (OSError, ValueError) as error:
@@ -67,7 +79,7 @@ def git(
             raise Refusal(f"The folder {cwd} is gone. Restore it, and try again.") from error
         raise Refusal(f"Could not run git {verb} in {cwd}: {error}") from error
     if status:
-        raise GitFailed(verb, cwd, status, os.fsdecode(err or out))
+        raise GitFailed(verb, cwd, status, os.fsdecode(err or out), os.fsdecode(out))
     return os.fsdecode(out).removesuffix("\n")
 
 
@@ -91,6 +103,20 @@ def nearest_checkout(path: Path) -> Path | None:
             return None
         folder = os.path.dirname(folder)
     return Path(folder)
+
+
+def owning_checkout(folder: Path) -> Path | None:
+    """The checkout that `folder` is the top of, or in which it holds tracked files.
+
+    A folder that merely lies below one, as all do when HOME is a dotfiles repo, has none.
+    """
+    top = nearest_checkout(folder)
+    if top is None or top == folder.resolve():
+        return top
+    try:
+        return top if git(folder, "ls-tree", "--name-only", "HEAD") else None
+    except GitFailed:
+        return None
 
 
 def git_dir(top: Path) -> Path:
@@ -146,6 +172,27 @@ def branch(path: Path) -> str | None:
     """The branch that is checked out; None if HEAD is detached."""
     ref = ask(path, "symbolic-ref", "--quiet", "HEAD")  # --short goes wrong beside a same-named tag
     return ref and ref.removeprefix("refs/heads/")
+
+
+def remote_branch(path: Path, name: str) -> tuple[str, str] | None:
+    """The remote and its branch, if `name` is like `origin/main` and is no local branch."""
+    if "/" not in name or not name.isprintable() or commit_of(path, f"refs/heads/{name}"):
+        return None
+    for remote in git(path, "remote").split("\n"):
+        if remote and name.startswith(f"{remote}/"):
+            if name == f"{remote}/HEAD":
+                target = ask(path, "symbolic-ref", "--quiet", f"refs/remotes/{name}") or name
+                name = target.removeprefix("refs/remotes/")
+            named = name.removeprefix(f"{remote}/")
+            plain = ask(path, "check-ref-format", f"refs/heads/{named}") is not None
+            return (remote, named) if plain else None
+    return None
+
+
+def is_large(top: Path) -> bool:
+    """Whether a checkout has more than about a thousand files. Starts no process."""
+    index = git_dir(top) / "index"
+    return index.exists() and index.stat().st_size > 100_000
 
 
 def is_dirty(path: Path) -> bool:

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cruxd.host.branches.survey import Survey, diff, survey
-from cruxd.host.branches.worktrees import detached, ensure, remove, setup_marker
+from cruxd.host.branches import removal
+from cruxd.host.branches.survey import Survey, diff, in_place, of_worktree
+from cruxd.host.branches.worktrees import detached, ensure, setup_marker
 from cruxd.system.errors import Refusal
 from tests.support.repos import (
     commit,
@@ -41,7 +42,12 @@ def base(repo, path):
 def run_python(code, *args):
     prelude = "import os, sys; from pathlib import Path\n"
     prelude += "from cruxd.host.branches.worktrees import *\n"
+    prelude += "from cruxd.host.branches.removal import remove\n"
     return subprocess.run([sys.executable, "-c", prelude + code, *args]).returncode
+
+
+def remove(*args, **options):
+    return removal.remove(*args, **options).kept
 
 
 def worktree_count(repo):
@@ -85,7 +91,7 @@ def test_a_kill_in_the_middle_of_the_checkout_is_made_good(repo, path):
     base = commit(repo, {".gitattributes": "z filter=kill\n"})
     git(repo, "config", "filter.kill.smudge", "kill -9 $CALLER 0")  # 0 is git's own group
     assert run_python(KILLED_ENSURE, repo, path) == -signal.SIGKILL
-    assert (path / "a").exists() and not (path / "z").exists()
+    assert (path / ".git").exists() and not (path / "z").exists()
     git(repo, "config", "--unset", "filter.kill.smudge")
     assert ensure(repo, path, BRANCH, None, ours=False) == base
     assert git(path, "status", "--short") == ""
@@ -99,7 +105,7 @@ def test_a_git_that_outlives_its_caller_keeps_the_lock(repo, path, tmp_path):
     assert run_python(KILLED_ENSURE, repo, path) == -signal.SIGKILL
     git(repo, "config", "--unset", "filter.kill.smudge")
     try:
-        with (repo / ".git/cruxd/worktrees.lock").open() as lock, pytest.raises(BlockingIOError):
+        with (repo / ".git/cruxd/crux%2F7.lock").open() as lock, pytest.raises(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     finally:
         go.write_text("")
@@ -199,7 +205,9 @@ def test_a_snapshot_has_all_the_work_and_disturbs_nothing(repo, path, base):
     index = setup_marker(path).with_name("index")
     write(repo / ".git", {f"{REF}.lock": "", index.with_suffix(".lock"): ""})
     before = index.read_bytes(), git(path, "--no-optional-locks", "status", "-suall")
-    assert survey(path / "dir", base, REF) == Survey(BRANCH, at, True, "4 files, +3 -2", REF)
+    assert of_worktree(path, base, REF) == Survey(
+        BRANCH, at, True, "4 files, +3 -2", REF, ("nested/ (a repository of its own)",)
+    )
     assert git(repo, "diff", "--name-only", "-z", at, REF) == "a\0dir/né w\0z\0"
     assert (index.read_bytes(), git(path, "--no-optional-locks", "status", "-suall")) == before
 
@@ -209,31 +217,30 @@ def test_a_snapshot_works_in_the_middle_of_a_merge(repo, path, base):
     commit(path, {"a": "ours\n"})
     with pytest.raises(AssertionError, match="CONFLICT"):
         git(path, "merge", "main")
-    assert survey(path, base, REF).snapshot == REF
+    assert of_worktree(path, base, REF).snapshot == REF
     assert "<<<<<<<" in git(repo, "show", f"{REF}:a")
     assert git(path, "status", "--short") == "UU a"
 
 
-def test_a_snapshot_works_before_the_first_commit(tmp_path):
+def test_work_in_place_is_counted_before_the_first_commit(tmp_path):
     new = empty_repo(tmp_path / "new")
-    assert survey(new, None, REF) == Survey("main", None, False, "", None)
+    assert in_place(new, 0) == Survey("main", None, False, "", None)
     write(new, {"a": "a\n"})
-    assert survey(new, None, REF) == Survey("main", None, True, "1 file, +1 -0", REF)
-    assert git(new, "show", f"{REF}:a") == "a"
+    assert in_place(new, 0) == Survey("main", None, True, "1 file, +1 -0", None)
 
 
 def test_a_survey_survives_a_base_that_is_gone(path, base):
     write(path, {"new": ""})
-    assert survey(path, "f" * 40, REF) == Survey(BRANCH, base, True, "", REF)
+    assert of_worktree(path, "f" * 40, REF) == Survey(BRANCH, base, True, "", REF)
 
 
 def test_a_survey_costs_one_process_if_untouched_and_none_outside(
     path, base, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
-    assert survey(tmp_path, None, REF) is None
-    assert survey(path / "gone", None, REF) is None
-    assert survey(path, base, REF) == Survey(BRANCH, base, False, "", None)
+    assert in_place(tmp_path, 0) is None
+    assert in_place(path / "gone", 0) is None
+    assert of_worktree(path, base, REF) == Survey(BRANCH, base, False, "", None)
     assert trace.read_text().count("built-in") == 1
 
 
@@ -257,7 +264,7 @@ def test_a_diff_is_the_threads_own_work_even_after_merge_and_gc(repo, path, base
     commit(repo, {"theirs": "t\n"})
     git(path, catch_up, "main")
     assert changed(repo, path, base) == ["mine"]
-    assert survey(path, base, None).diffstat == "1 file, +1 -0"
+    assert of_worktree(path, base, REF).diffstat == "1 file, +1 -0"
     git(repo, "merge", "--no-ff", BRANCH)
     assert remove(repo, path, BRANCH) is None
     assert changed(repo, path, base) == ["mine"]
@@ -299,18 +306,20 @@ def test_gc_keeps_a_worktree_that_has_work(repo, path, base, script, reason):
 def test_gc_keeps_a_worktree_whose_repository_is_gone(repo, path, base):
     shutil.rmtree(repo)
     assert "is gone" in remove(repo, path, BRANCH)
-    assert survey(path, base, REF) is None
+    with pytest.raises(Refusal, match="no longer a worktree"):
+        of_worktree(path, base, REF)
     assert (path / "a").exists()
 
 
 def test_gc_removes_a_merged_worktree_and_keeps_its_refs(repo, path, base):
     write(path, {"b": "", "run.log": ""})
-    survey(path, base, REF)
+    of_worktree(path, base, REF)
     commit(path, {"b": ""})
     git(repo, "merge", BRANCH)
     refs = git(repo, "show-ref")
-    assert remove(repo, path, BRANCH, dry_run=True) is None and path.exists()
-    assert remove(repo, path, BRANCH) is None
+    assert "run.log" in remove(repo, path, BRANCH)
+    assert remove(repo, path, BRANCH, with_ignored=True, dry_run=True) is None and path.exists()
+    assert remove(repo, path, BRANCH, with_ignored=True) is None
     assert remove(repo, path, BRANCH) is None
     assert (os.listdir(path.parent), worktree_count(repo), git(repo, "show-ref")) == ([], 1, refs)
 
@@ -344,4 +353,4 @@ def test_a_throwaway_that_cannot_be_made_is_refused_and_leaves_nothing(repo, tmp
     write(tmp_path, {"file": ""})
     with pytest.raises(Refusal, match="git worktree"), detached(repo, "main", tmp_path / "file"):
         pass
-    assert os.listdir(repo / ".git/cruxd") == ["worktrees.lock"]
+    assert sorted(os.listdir(repo / ".git/cruxd")) == ["throwaways.lock", "worktrees.lock"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.host.branches import worktrees
+from cruxd.host.branches import removal, worktrees
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.setup import projects
@@ -59,7 +59,7 @@ def collect(
         elif not repo:
             kept = f"this host has no project {path.parent.name}"
         else:
-            kept = worktrees.remove(repo, path, worktrees.branch_of(item), dry_run=dry_run)
+            kept = removal.remove(repo, path, worktrees.branch_of(item), dry_run=dry_run).kept
         swept.worktrees.append(Worktree(item, str(path), kept))
 
     for folder, thread in runs.items():

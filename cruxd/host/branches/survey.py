@@ -1,29 +1,22 @@
-"""Reads and snapshots what a thread has done in a checkout, touching neither index nor files."""
+"""Finds out what a run has done in its checkout, and saves a worktree's uncommitted work."""
 
 import os
 import re
-import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cruxd.host.branches.repository import IDENTITY, NO_HOOKS, Repository
+from cruxd.host.branches import changes, homecoming
+from cruxd.host.branches.checkout import Checkout, Part
+from cruxd.host.branches.repository import IDENTITY, SNAPSHOT, Repository
 from cruxd.system.errors import Refusal
-from cruxd.system.git import (
-    EVERY_CHANGE,
-    GitFailed,
-    ask,
-    commit_of,
-    common_dir,
-    git,
-    git_dir,
-    head,
-    nearest_checkout,
-)
+from cruxd.system.git import GitFailed, commit_of, common_dir, git, git_dir, owning_checkout
 
 # Plumbing, so that no colour, prefix or external tool of the user's changes the output.
 _COMPARE = ("-c", "core.quotePath=false", "diff-tree", "-r", "--find-renames")
+_CLOCK_TICK = 0.02  # seconds by which a file's time may lag the clock
 
 
 @dataclass(frozen=True)
@@ -32,52 +25,86 @@ class Survey:
     head: str | None
     dirty: bool
     diffstat: str  # "3 files, +10 -2", or "" if nothing changed
-    snapshot: str | None  # the ref that holds the uncommitted work
+    snapshot: str | None  # the ref that holds the work which the thread's branch lacks
+    left_out: tuple[str, ...] = ()  # uncommitted work that the snapshot lacks, and why
+    git_trouble: str | None = None
 
 
-def survey(path: Path, base: str | None, snapshot_ref: str | None) -> Survey | None:
-    """The state of the checkout that holds `path`. An untouched one costs a single process."""
-    top = nearest_checkout(path)
+def of_worktree(top: Path, base: str | None, ref: str) -> Survey:
+    """Brings a thread's commits home, and saves whatever else it has done under `ref`."""
+    if not re.fullmatch(r"refs(/[\w-]+(\.[\w-]+)*)+", ref):
+        raise Refusal(f"{ref!r} is not a name for a snapshot.", "invalid")
+    # Git would fall back on a repository further up, such as a dotfiles HOME.
+    if not ((top / ".git").is_file() and (git_dir(top) / "commondir").exists()):
+        raise Refusal(f"{top} is no longer a worktree: its .git was removed or replaced.")
+    with (checkout := Checkout(top)).locked():
+        trouble = None
+        try:
+            homecoming.bring_home(checkout)
+        except Refusal as refusal:  # the files can be saved all the same
+            trouble = f"The worker's commits could not be read from its repository. {refusal}"
+        part, found = checkout.main, changes.of(top)
+        work, saved, left_out = found.head, None, tuple[str, ...]()
+        if found.paths:
+            stored = changes.store(top, found)
+            work, left_out = stored.tree, stored.left_out
+            if not found.head or work != part.git("rev-parse", f"{found.head}^{{tree}}"):
+                parents = ("-p", found.head) if found.head else ()
+                saved = part.git("commit-tree", "-m", SNAPSHOT, *parents, work, env=IDENTITY)
+        if found.head and _is_astray(checkout, found):
+            saved = saved or found.head
+            trouble = trouble or (
+                f"The worktree is at {found.head[:12]}, with commits that {checkout.branch} lacks. "
+                f"They are in {ref}."
+            )
+        if saved:
+            # The ref is one run's alone, so a lock on it was left by a try that was killed.
+            with suppress(OSError):
+                (checkout.common / f"{ref}.lock").unlink()
+            part.git("update-ref", "--create-reflog", ref, saved, env=IDENTITY)
+    start = found.head if base in (None, found.head) else commit_of(top, base or "")
+    if start and found.head and start != found.head and checkout.branch:
+        start = own_start(Repository(top), checkout.branch, start, found.head)
+    diffstat = _diffstat(part, start, work) if start and work else ""
+    dirty = bool(found.paths)
+    return Survey(found.branch, found.head, dirty, diffstat, saved and ref, left_out, trouble)
+
+
+def _is_astray(checkout: Checkout, found: changes.Changes) -> bool:
+    """Whether HEAD is detached, at commits that no branch of the user's repository has."""
+    unreached = ("rev-list", "-1", "HEAD", "--not", "--branches", "--remotes", "--tags")
+    return found.branch is None and bool(checkout.main.git(*unreached))
+
+
+def in_place(folder: Path, since: float) -> Survey | None:
+    """What has changed in the user's own checkout since a run began. Nothing is stored there."""
+    top = owning_checkout(folder)
     if top is None or not (git_dir(top) / "HEAD").exists():
         return None
-    status = git(top, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", *EVERY_CHANGE)
-    facts = dict(re.findall(r"^# branch\.(\w+) (.*)", status, re.MULTILINE))
-    tip = None if facts["oid"] == "(initial)" else facts["oid"]
-    branch = None if facts["head"] == "(detached)" else facts["head"]
-    dirty = any(not line.startswith("#") for line in status.split("\n"))
-
-    work, snapshot, diffstat = tip, None, ""
-    if dirty:
-        work = _working_tree(top)
-        if snapshot_ref:
-            snapshot = _snapshot(top, work, tip, snapshot_ref)
-    start = tip if base in (None, tip) else commit_of(top, base or "")
-    if start and tip and branch:
-        start = _start(Repository(top), branch, start, tip)
-    if tip is None and dirty:
-        start = start or git(top, "hash-object", "-t", "tree", os.devnull)
-    if start and work and start != work:
-        diffstat = _diffstat(git(top, *_COMPARE, "--numstat", start, work, "--"))
-    return Survey(branch, tip, dirty, diffstat, snapshot)
+    found = changes.listed(part := changes.part_at(top))
+    found = replace(
+        found,
+        tracked=[name for name in found.tracked if _touched(top / name, since)],
+        untracked=[name for name in found.untracked if _touched(top / name, since)],
+    )
+    if not found.paths:
+        return Survey(found.branch, found.head, False, "", None)
+    with tempfile.TemporaryDirectory(prefix="cruxd-objects-") as scratch:
+        (Path(scratch) / "info").mkdir()
+        Path(scratch, "info/alternates").write_bytes(os.fsencode(common_dir(top) / "objects"))
+        env = {"GIT_OBJECT_DIRECTORY": scratch}
+        start = found.head or part.git("hash-object", "-t", "tree", os.devnull)
+        diffstat = _diffstat(part, start, changes.store(top, found, env, filters=False).tree, env)
+    return Survey(found.branch, found.head, True, diffstat, None)
 
 
-def diff(repo: Path, path: Path, branch: str, base: str | None, *, stat: bool) -> str:
-    """The thread's own work: from its worktree if that is still there, else from its branch."""
-    home = Repository(repo)
-    live = home.owns(path)
-    tip = (head(path) if live else None) or home.existing_tip(branch)
-    if base is None:
-        origin = home.origin(branch)
-        base = origin.base if origin else ask(home.top, "merge-base", "HEAD", tip) or tip
-    start = commit_of(home.top, base)
-    if start is None:
-        raise Refusal(f"The thread's base {base!r} is not in {repo}. Try `git log -p {branch}`.")
-    start, work = _start(home, branch, start, tip), _working_tree(path) if live else tip
-    text = git(home.top, *_COMPARE, "--stat" if stat else "--patch", start, work, "--")
-    return text and os.fsencode(text).decode(errors="replace") + "\n"
+def _touched(path: Path, since: float) -> bool:
+    """A deleted file has no time of its own, so that of its folder stands in."""
+    there = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    return there.lstat().st_ctime >= since - _CLOCK_TICK
 
 
-def _start(home: Repository, branch: str, base: str, tip: str) -> str:
+def own_start(home: Repository, branch: str, base: str, tip: str) -> str:
     """What to compare the work with: the base, plus what the thread took in from its trunk."""
     origin = home.origin(branch)
     if base == tip or origin is None or origin.trunk in (None, branch):
@@ -97,38 +124,34 @@ def _start(home: Repository, branch: str, base: str, tip: str) -> str:
         return newest
 
 
-def _working_tree(top: Path) -> str:
-    """Stores the files as they are, less the ignored ones, through a copy of the index."""
-    with tempfile.TemporaryDirectory(prefix="cruxd-index-") as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        with suppress(FileNotFoundError):
-            # With its mtime, by which git knows which of the cached file times it may trust.
-            shutil.copy2(git_dir(top) / "index", env["GIT_INDEX_FILE"])
-        settings = (*NO_HOOKS, "-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
-        try:
-            git(top, *settings, "add", "--all", "--ignore-errors", env=env)
-        except GitFailed as failure:
-            # 1: all was added but for an unreadable file, or a nested repository with no commit.
-            if failure.exit_code != 1:
-                raise
-        return git(top, *settings, "write-tree", env=env)
-
-
-def _snapshot(top: Path, tree: str, parent: str | None, ref: str) -> str:
-    if not re.fullmatch(r"refs(/[\w-]+(\.[\w-]+)*)+", ref):
-        raise Refusal(f"{ref!r} is not a name for a snapshot.", "invalid")
-    parents = ("-p", parent) if parent else ()
-    commit = git(top, "commit-tree", "-m", "Uncommitted work", *parents, tree, env=IDENTITY)
-    # The ref is one run's alone, so a lock on it was left by an earlier try that was killed.
-    with suppress(OSError):
-        (common_dir(top) / f"{ref}.lock").unlink()
-    git(top, *NO_HOOKS, "update-ref", "--create-reflog", ref, commit, env=IDENTITY)
-    return ref
-
-
-def _diffstat(numstat: str) -> str:
+def _diffstat(part: Part, start: str, work: str, env: Mapping[str, str] | None = None) -> str:
+    if start == work:
+        return ""
+    # A large file counts as binary, so that git does not load it to count its lines.
+    small = ("-c", f"core.bigFileThreshold={changes.MOST_IN_A_FILE}")
+    numstat = part.git(*small, *_COMPARE, "--numstat", start, work, "--", env=env)
     rows = re.findall(r"^(?:(\d+)\t(\d+)|-\t-)\t", numstat, re.MULTILINE)
     if not rows:
         return ""
     added, removed = (sum(int(n or 0) for n in column) for column in zip(*rows, strict=True))
     return f"{len(rows)} file{'s' * (len(rows) != 1)}, +{added} -{removed}"
+
+
+def survey(path: Path, base: str | None, ref: str | None) -> Survey | None:
+    return of_worktree(path, base, ref) if ref else in_place(path, 0)
+
+
+def diff(repo: Path, path: Path, branch: str, base: str | None, *, stat: bool) -> str:
+    """The thread's own work: from its worktree if that is still there, else from its branch."""
+    home = Repository(repo)
+    live = home.owns(path)
+    tip = (commit_of(path, "HEAD") if live else None) or home.existing_tip(branch)
+    if base is None:
+        origin = home.origin(branch)
+        base = origin.base if origin else git(home.top, "merge-base", "HEAD", tip)
+    start = commit_of(home.top, base)
+    if start is None:
+        raise Refusal(f"The thread's base {base!r} is not in {repo}. Try `git log -p {branch}`.")
+    start, work = own_start(home, branch, start, tip), changes.working_tree(path) if live else tip
+    text = git(home.top, *_COMPARE, "--stat" if stat else "--patch", start, work, "--")
+    return text and os.fsencode(text).decode(errors="replace") + "\n"

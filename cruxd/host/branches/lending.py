@@ -1,0 +1,72 @@
+"""Makes a repository that uses another's objects without copying them.
+
+Borrowing by `alternates` alone would break when the lender's `git gc` drops an object that only
+the borrower still needs. So the lender's object files are also hard-linked, which costs no space
+until the lender repacks. Where links are impossible, the alternates still serve.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cruxd.host.branches import settings
+
+_FOLDER = re.compile(r"[0-9a-f]{2}|pack")
+_FILE = re.compile(r"[0-9a-f]{38,62}|.+\.(pack|idx|promisor)")
+
+
+def stores(objects: Path) -> list[Path]:
+    """An object folder, followed by all those that it borrows from."""
+    found = [objects.resolve()]
+    for store in found:
+        with suppress(OSError):
+            for line in os.fsdecode((store / "info/alternates").read_bytes()).splitlines():
+                if (other := (store / line).resolve()).is_dir() and other not in found:
+                    found.append(other)
+    return found
+
+
+def link_objects(lenders: Iterable[Path], target: Path) -> None:
+    """Links the object files that `target` lacks."""
+    target.mkdir(parents=True, exist_ok=True)
+    for store in lenders:
+        for name in filter(_FOLDER.fullmatch, os.listdir(store)):
+            source, copy = f"{store}/{name}", f"{target}/{name}"
+            with suppress(OSError):  # a `git gc` may be removing the folder just now
+                os.makedirs(copy, exist_ok=True)
+                for file in filter(_FILE.fullmatch, {*os.listdir(source)} - {*os.listdir(copy)}):
+                    with suppress(FileNotFoundError):
+                        os.link(f"{source}/{file}", f"{copy}/{file}")
+
+
+def create(
+    gitdir: Path,
+    *,
+    like: Path,
+    head: str,
+    refs: dict[str, str],
+    borrowing: Iterable[Path],
+    config: settings.Settings,
+) -> None:
+    """Writes a new git folder. `like` is the one whose history it shares, however shallow."""
+    for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info"):
+        (gitdir / name).mkdir(parents=True, exist_ok=True)
+    long_ids = any(len(commit) == 64 for commit in (head, *refs.values()) if "/" not in commit)
+    basics = [("core.repositoryformatversion", str(int(long_ids))), ("core.bare", "false")]
+    basics += [("extensions.objectformat", "sha256")] * long_ids
+    (gitdir / "config").write_bytes(settings.as_file([*basics, *config]))
+    contents = {
+        "objects/info/alternates": map(str, borrowing),
+        "packed-refs": (f"{commit} {ref}" for ref, commit in refs.items()),
+        "HEAD": [f"ref: {head}" if "/" in head else head],
+    }
+    for name, lines in contents.items():
+        (gitdir / name).write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
+    for name in ("shallow", "info/attributes"):
+        with suppress(FileNotFoundError):
+            shutil.copyfile(like / name, gitdir / name)
+    if (like / "git-crypt").is_dir():
+        (gitdir / "git-crypt").symlink_to(like / "git-crypt")
