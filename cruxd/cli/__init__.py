@@ -10,6 +10,7 @@ import sys
 import click
 
 from cruxd import __version__
+from cruxd.cli.common import repeats
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import clean
 
@@ -18,7 +19,9 @@ SECTIONS = {
     "Runs": {
         "runs.supervise": ["supervise"],
         "runs.spawn": ["spawn"],
-        "runs.commands": ["wait", "cancel", "ps"],
+        "runs.commands": ["wait", "cancel"],
+        "messages.commands": ["say"],
+        "runs.ps": ["ps"],
         "runs.logs": ["logs"],
     },
     "Threads": {
@@ -68,6 +71,14 @@ class _Commands(click.Group):
             return None
         defined = vars(importlib.import_module(f"cruxd.cli.{_MODULES[cmd_name]}")).values()
         return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            repeats.refuse(command, rest, ctx)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, part in SECTIONS.items():

@@ -11,7 +11,7 @@ from cruxd.protocol.hosts import operations as hosts
 from cruxd.protocol.hosts import polling
 from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.messages import operations as messages
-from cruxd.protocol.runs import digest, live, logs
+from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
@@ -19,7 +19,7 @@ from cruxd.protocol.web import operations as web
 FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "threads": (threads,),
     "messages": (messages,),
-    "runs": (runs, live, logs, digest),
+    "runs": (runs, batches, live, logs, digest),
     "branches": (merging, diffs),
     "hosts": (hosts, polling),
     "leads": (leads,),

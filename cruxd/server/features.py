@@ -10,7 +10,7 @@ from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
 from cruxd.server.leads import handlers as leads
 from cruxd.server.messages import handlers as messages
-from cruxd.server.runs import digest, logs
+from cruxd.server.runs import batches, digest, logs
 from cruxd.server.runs import handlers as runs
 from cruxd.server.threads import handlers as threads
 from cruxd.server.threads import needs, tail
@@ -23,6 +23,7 @@ HANDLERS = by_operation(
         *tail.HANDLERS,
         *messages.HANDLERS,
         *runs.HANDLERS,
+        *batches.HANDLERS,
         *digest.HANDLERS,
         *logs.HANDLERS,
         *hosts.HANDLERS,

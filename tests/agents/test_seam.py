@@ -51,6 +51,9 @@ class Other:
     def refused_to_start(self, result, stderr):
         return False
 
+    def lost_conversation(self, said):
+        return False
+
     def reset_time(self, error, now, local):
         return None
 

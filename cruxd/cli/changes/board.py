@@ -1,6 +1,7 @@
 """`board`, `grant` and `agent`."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,26 @@ def _grant(grant: routes.GrantReply) -> str:
     return f"{grant['lead']} leads {grant['project']}, with {' and '.join(grant['scope'])}, {term}."
 
 
+def board_of(only: Sequence[str]) -> routes.Board:
+    """The boards of the named projects as one, or the board of all projects."""
+    for slug in only:
+        warn_if_unknown(slug)
+    boards = [api.ask(routes.SWARM_STATUS, project=slug) for slug in arguments.each_or_all(only)]
+    for board in boards[1:]:
+        boards[0]["changes"] += board["changes"]
+        boards[0]["claims"] += board["claims"]
+        boards[0]["roster"] += board["roster"]
+        boards[0]["decisions"] += board["decisions"]
+        boards[0]["grants"] += board["grants"]
+    return boards[0]
+
+
 @click.command()
-@arguments.only_project
+@arguments.only_projects
 @arguments.as_json
-def board(project: str | None, as_json: bool) -> None:
+def board(only: Sequence[str], as_json: bool) -> None:
     """Show the changes, their gates, the agents and the grants."""
-    warn_if_unknown(project)
-    found = api.ask(routes.SWARM_STATUS, project=project)
+    found = board_of(only)
     stopped = (f"The loop of {c['agent']} is stopped." for c in found["claims"] if not c["looping"])
     asked = [(f"#{d['item']}", d["actor"], d["question"]) for d in found["decisions"]]
     parts = (
@@ -106,11 +120,11 @@ def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
 
 
 @agent.command("list")
-@arguments.only_project
+@arguments.only_projects
 @arguments.as_json
-def list_agents(project: str | None, as_json: bool) -> None:
+def list_agents(only: Sequence[str], as_json: bool) -> None:
     """List the agents."""
-    roster = api.ask(routes.SWARM_STATUS, project=project)["roster"]
+    roster = board_of(only)["roster"]
     output.emit(as_json, roster, _roster(roster))
 
 

@@ -1,9 +1,11 @@
 """`change` and `complete`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from cruxd.cli.changes.board import board_of
 from cruxd.cli.common import api, arguments, output, waiting
 from cruxd.cli.threads.commands import warn_if_unknown
 from cruxd.protocol.changes import routes
@@ -67,11 +69,11 @@ def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> 
 
 
 @change.command("list")
-@arguments.only_project
+@arguments.only_projects
 @arguments.as_json
-def list_changes(project: str | None, as_json: bool) -> None:
+def list_changes(only: Sequence[str], as_json: bool) -> None:
     """List the open changes."""
-    found = api.ask(routes.SWARM_STATUS, project=project)["changes"]
+    found = board_of(only)["changes"]
     output.emit(as_json, found, change_table(found))
 
 

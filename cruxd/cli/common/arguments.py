@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -29,7 +30,19 @@ item = click.argument("item", type=ITEM)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 actor = click.option("--actor", metavar="WHO", help="The byline. Inside a run, it is the run's.")
 project = click.option("--project", metavar="SLUG", help="By default, that of the current folder.")
-only_project = click.option("--project", metavar="SLUG", help="Only this project.")
+only_projects = click.option(
+    "--project",
+    "only",
+    metavar="SLUG",
+    multiple=True,
+    help="Only this project; it may be repeated.",
+)
+each_project = click.option(
+    "--project",
+    metavar="SLUG",
+    multiple=True,
+    help="By default, that of the current folder. If it is repeated, each gets a thread.",
+)
 title = click.option("--title", help="Two or three words, for the thread's row.")
 status = click.option("--status", help="The status line: what is happening now.")
 reopen = click.option("--reopen", is_flag=True, help="Reopen the thread if it is closed.")
@@ -45,6 +58,11 @@ def project_or_here(slug: str | None) -> str:
 
     slug = slug or os.environ.get("CRUX_PROJECT")  # A sandbox cannot see the registry.
     return slug or projects.register(paths.writable_state_dir(), Path.cwd())
+
+
+def each_or_all(slugs: Sequence[str]) -> Sequence[str | None]:
+    """The projects that a filter names, once each. None stands for all of them."""
+    return [*dict.fromkeys(slugs)] or [None]
 
 
 def text_or_stdin(text: str) -> str:

@@ -42,6 +42,11 @@ def emit(as_json: bool, value: object, text: str) -> None:
     out(json.dumps(value) if as_json else text)
 
 
+def terminal_width() -> int:
+    """Zero if the output does not go to a terminal."""
+    return os.get_terminal_size().columns if sys.stdout.isatty() else 0
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> str:
     """Columns as wide as their cells. On a terminal, each line is cut to fit."""
     if not rows:
@@ -49,7 +54,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -
     cells = [["-" if c is None else one_line(str(c), 200) for c in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    width = os.get_terminal_size().columns if sys.stdout.isatty() else 0
+    width = terminal_width()
     return "\n".join(line[: width or None] for line in lines)
 
 

@@ -27,41 +27,41 @@ def swarm() -> None:
 
 
 @swarm.command()
-@arguments.only_project
+@arguments.only_projects
 @_dry_run
 @arguments.as_json
-def up(project: str | None, dry_run: bool, as_json: bool) -> int:
+def up(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     """Start a lead for each project that has none."""
-    return _up(project, dry_run, as_json)
+    return _up(only, dry_run, as_json)
 
 
 @swarm.command()
-@arguments.only_project
+@arguments.only_projects
 @_dry_run
 @arguments.as_json
-def down(project: str | None, dry_run: bool, as_json: bool) -> int:
+def down(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     """Stop the leads that this host started. Workers go on."""
     _only_the_owner()
-    named = project is not None
-    steps = _each(project, lambda swarm, slug: swarm.down(slug, named=named, dry_run=dry_run))
+    named = bool(only)
+    steps = _each(only, lambda swarm, slug: swarm.down(slug, named=named, dry_run=dry_run))
     return _report(steps, dry_run, as_json)
 
 
 @swarm.command()
-@arguments.only_project
+@arguments.only_projects
 @arguments.as_json
-def status(project: str | None, as_json: bool) -> None:
+def status(only: Sequence[str], as_json: bool) -> None:
     """Show the state of each project's lead."""
-    _status(project, as_json)
+    _status(only, as_json)
 
 
 @click.command()
-@arguments.only_project
+@arguments.only_projects
 @click.option("--fix", is_flag=True, help="Start the leads that are missing or down.")
 @arguments.as_json
-def leads(project: str | None, fix: bool, as_json: bool) -> int:
+def leads(only: Sequence[str], fix: bool, as_json: bool) -> int:
     """Show which projects have a lead."""
-    return _up(project, False, as_json) if fix else _status(project, as_json)
+    return _up(only, False, as_json) if fix else _status(only, as_json)
 
 
 def _only_the_owner() -> None:
@@ -71,7 +71,7 @@ def _only_the_owner() -> None:
         )
 
 
-def _up(project: str | None, dry_run: bool, as_json: bool) -> int:
+def _up(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     _only_the_owner()
     if (
         remote_url()
@@ -81,16 +81,16 @@ def _up(project: str | None, dry_run: bool, as_json: bool) -> int:
     ):
         output.say("Warning: this host's daemon exits when idle. `cruxd service install` keeps it.")
     return _report(
-        _each(project, lambda swarm, slug: swarm.up(slug, dry_run=dry_run)), dry_run, as_json
+        _each(only, lambda swarm, slug: swarm.up(slug, dry_run=dry_run)), dry_run, as_json
     )
 
 
-def _each(project: str | None, step: "Callable[[Swarm, str], Step]") -> "list[Step]":
+def _each(only: Sequence[str], step: "Callable[[Swarm, str], Step]") -> "list[Step]":
     from cruxd.config import load_config
     from cruxd.host.leads.swarm import surveyed
 
     with surveyed(paths.writable_state_dir(), load_config(), api.ask) as swarm:
-        return [step(swarm, slug) for slug in (swarm.slugs if project is None else [project])]
+        return [step(swarm, slug) for slug in dict.fromkeys(only) or swarm.slugs]
 
 
 def _report(steps: "list[Step]", dry_run: bool, as_json: bool) -> int:
@@ -102,10 +102,11 @@ def _report(steps: "list[Step]", dry_run: bool, as_json: bool) -> int:
     return 2 if any(step.action == "refuse" for step in steps) else 0
 
 
-def _status(project: str | None, as_json: bool) -> int:
-    steps = _each(project, lambda swarm, slug: swarm.status(slug))
-    if steps and steps[0].reason == "unknown":
-        raise Refusal(f"{project}: {steps[0].detail}", "not_found")
+def _status(only: Sequence[str], as_json: bool) -> int:
+    steps = _each(only, lambda swarm, slug: swarm.status(slug))
+    for step in steps:
+        if step.reason == "unknown":
+            raise Refusal(f"{step.project}: {step.detail}", "not_found")
     states = [{"project": s.project, "state": s.reason, "detail": s.detail} for s in steps]
     text = _table(("PROJECT", "LEAD"), [(s.project, s.reason) for s in steps], steps)
     output.emit(as_json, states, text)

@@ -3,6 +3,7 @@
 import inspect
 import json
 from contextlib import suppress
+from typing import Any
 
 from anyio.to_thread import run_sync
 from mcp import types
@@ -11,10 +12,13 @@ from mcp.server.stdio import stdio_server
 
 from cruxd import __version__
 from cruxd.cli.common import api, arguments
+from cruxd.cli.messages import attaching
+from cruxd.cli.messages import commands as messages
 from cruxd.cli.threads.commands import send_answer
 from cruxd.protocol.accounts.routes import WHO_AM_I
 from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.catalog import operations
+from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.threads.operations import Answer
 from cruxd.system.errors import Refusal, Unreachable
 
@@ -44,13 +48,27 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
         types.Tool(
             name=name,
             description=inspect.getdoc(operation),
-            input_schema=operation.model_json_schema(),
+            input_schema=_schema(operation),
             annotations=types.ToolAnnotations(read_only_hint=not operation.writes()),
         )
         for name, operation in TOOLS.items()
         if role in operation.roles
     ]
     return types.ListToolsResult(tools=tools)
+
+
+def _schema(operation: type[Operation]) -> dict[str, Any]:
+    """A client on this machine attaches files by their paths, and this process uploads them."""
+    schema = operation.model_json_schema()
+    if attach := schema["properties"].get("attach"):
+        attach |= {"items": {"type": "string"}, "description": "Paths of files for the worker."}
+    return schema
+
+
+def _files(given: object) -> list[str]:
+    if not (isinstance(given, list) and all(isinstance(path, str) for path in given)):
+        raise Refusal("attach must be a list of paths.", "invalid")
+    return given
 
 
 def _role() -> str:
@@ -66,16 +84,24 @@ async def _call_tool(_context: object, call: types.CallToolRequestParams) -> typ
     try:
         if call.name not in TOOLS:
             raise Refusal(f"There is no such tool. There are: {', '.join(TOOLS)}.")
-        op = parse(TOOLS[call.name], call.arguments or {})
-        reply = await run_sync(_perform, op, abandon_on_cancel=True)
+        fields = dict(call.arguments or {})
+        files = (
+            _files(fields.pop("attach", [])) if "attach" in TOOLS[call.name].model_fields else []
+        )
+        op = parse(TOOLS[call.name], fields)
+        reply = await run_sync(_perform, op, files, abandon_on_cancel=True)
         text, failed = json.dumps(reply, ensure_ascii=False), False
     except (Refusal, Unreachable, OSError) as error:
         text, failed = str(error), True
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 
-def _perform(op: Operation) -> object:
+def _perform(op: Operation, files: list[str]) -> object:
     fields = op.model_dump(mode="json", exclude_unset=True)
     if isinstance(op, Answer):
         return send_answer(**fields)
+    if isinstance(op, Say):
+        return messages.send(**fields, attach=files)
+    if files:
+        fields["attach"] = attaching.upload(attaching.checked(files))
     return api.ask(op.route, **fields)

@@ -1,16 +1,14 @@
-"""`wait`, `cancel` and `ps`."""
+"""`wait` and `cancel`."""
 
 import click
 
 from cruxd.cli.common import api, arguments, output, waiting
-from cruxd.cli.runs import undelivered
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import (
     Awaited,
 )
 from cruxd.system import paths
 from cruxd.system.errors import Refusal, Unreachable
-from cruxd.system.text import span
 
 
 def await_outcome(item: int, run: str | None = None) -> Awaited:
@@ -82,24 +80,3 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
     if run := anyio.run(cancel_here, paths.state_dir(), item, why):
         revive_daemon()  # The daemon must judge the run if its supervisor is gone.
     return run
-
-
-@click.command()
-@arguments.as_json
-def ps(as_json: bool) -> None:
-    """List the open runs, and why each queued one waits."""
-    undelivered.warn()
-    runs = api.ask(routes.PS)
-    if as_json:
-        return output.emit(True, runs, "")
-    rows = [
-        (
-            f"#{run['item']}" if run["item"] else run["actor"],
-            *(run["run"], run["state"], run["pid"], run["host"], run["project"]),
-            span(run["seconds"]),
-            f"waiting: {run['why']}" if run["why"] else run["title"],
-        )
-        for run in runs
-    ]
-    header = ("THREAD", "RUN", "STATE", "PID", "HOST", "PROJECT", "FOR", "WHAT")
-    return output.out(output.table(header, rows, "No open runs."))

@@ -1,8 +1,7 @@
 """`spawn`: queue one run, or a folder of them."""
 
-import re
 import zlib
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -20,48 +19,59 @@ from cruxd.system.toml import read_toml
 
 @click.command()
 @starting.options
+@arguments.each_project
 @click.option(
-    "--after", type=arguments.ITEM, help="Wait until this thread has reported; build on it."
+    "--after",
+    type=arguments.ITEM,
+    multiple=True,
+    help="Wait until this thread has reported, and build on it. It may be repeated.",
 )
 @click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
+@click.option("--again", is_flag=True, help="With --from, also queue the files that are under way.")
 @click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
-def spawn(after: int | None, folder: str | None, in_place: bool, **given: Any) -> None:
+def spawn(folder: str | None, again: bool, in_place: bool, **given: Any) -> None:
     """Queue a worker for the daemon, and return.
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
-    tasks = _briefs_in(paths.typed(folder), given) if folder else [{}]
-    request = starting.request(given | tasks[0], in_place=in_place)
+    if folder:
+        if given["item"] is not None or given["new"] or given["brief"]:
+            raise click.UsageError(
+                "--from makes its own threads; leave out ITEM, --new and --brief."
+            )
+        from cruxd.cli.runs import folders
+
+        tasks = folders.tasks_in(paths.typed(folder), given, in_place=in_place)
+    elif again:
+        raise click.UsageError("--again goes with --from.")
+    else:
+        tasks = _one_for_each_project(given, in_place)
     if not arguments.in_run():
-        _check_setup(request["project"])
-    queued = []
-    for task in tasks:
-        queued.append(run := api.ask(routes.SPAWN, after=after, **request | task))
-        if not given["as_json"]:
-            output.out(f"#{run['item']} queued as run {run['run']}.")
-    if given["as_json"]:
-        output.emit(True, queued if folder else queued[0], "")
-
-
-def _briefs_in(folder: Path, given: dict[str, Any]) -> list[dict[str, Any]]:
-    """Reads them all first, so that one bad file does not leave half of them queued."""
-    if given["item"] is not None or given["new"] or given["brief"]:
-        raise click.UsageError("--from makes its own threads; leave out ITEM, --new and --brief.")
-    found = [path for path in sorted(folder.glob("[!.]*"), key=_by_number) if path.is_file()]
-    briefs = [path for path in found if path.suffix.lower() in (".md", ".markdown", ".txt")]
-    if not briefs:
-        raise Refusal(f"{folder} is not a folder with .md or .txt files in it.")
-    if others := [path.name for path in found if path not in briefs]:
-        output.say(f"Left out, as they are not .md or .txt: {', '.join(others)}")
-    return [
-        {"new": arguments.read_file(str(path)), "title": given["title"] or path.stem}
-        for path in briefs
+        _check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
+    if not (folder or tasks[1:]):
+        run = api.ask(routes.SPAWN, **tasks[0]["spawn"])
+        return output.emit(given["as_json"], run, _queued(run))
+    batch = api.ask(routes.SPAWN_MANY, tasks=tasks, again=again, actor=given["actor"])
+    lines = [f"{_queued(run)} ({run['name']})" for run in batch["queued"]]
+    skips = [
+        f"Skipped {t['name']}: it is unchanged, and #{t['item']} is open." for t in batch["skipped"]
     ]
+    skips += ["--again queues them all."] * bool(skips)
+    if given["as_json"] and skips:
+        output.say("\n".join(skips))
+    return output.emit(given["as_json"], batch["queued"], "\n".join([*lines, *skips]))
 
 
-def _by_number(path: Path) -> str:
-    """So that 9-x.md comes before 10-y.md."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.name)
+def _queued(run: routes.Queued) -> str:
+    return f"#{run['item']} queued as run {run['run']}."
+
+
+def _one_for_each_project(given: dict[str, Any], in_place: bool) -> list[dict[str, Any]]:
+    slugs = arguments.each_or_all(given["project"])
+    if slugs[1:] and given["new"] == "-":  # Standard input can be read only once.
+        given = given | {"new": arguments.read_file("-")}
+    requests = [starting.request(given | {"project": slug}, in_place=in_place) for slug in slugs]
+    return [{"name": r["project"], "spawn": r | {"after": given["after"]}} for r in requests]
 
 
 def _checked_config() -> dict[str, Any]:
@@ -76,9 +86,18 @@ def _checked_config() -> dict[str, Any]:
     return config
 
 
-def _check_setup(project: str) -> None:
+def _check_setup(slugs: Iterable[str]) -> None:
     """Refuses a broken configuration, and warns of what would spoil a night's work."""
     config = _checked_config()
+    for project in slugs:
+        _check_project(project, config)
+    if not (config.get("push", {}).get("urls") or remote_url()):
+        output.say(
+            "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
+        )
+
+
+def _check_project(project: str, config: dict[str, Any]) -> None:
     if repo := projects.known(paths.state_dir()).get(project):
         if not (repo.is_dir() or remote_url()):
             raise Refusal(
@@ -89,7 +108,3 @@ def _check_setup(project: str) -> None:
             output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
     elif not remote_url():
         output.say(f"Warning: the run waits until {project} has a folder. Run `cruxd init` in it.")
-    if not (config.get("push", {}).get("urls") or remote_url()):
-        output.say(
-            "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
-        )

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from cruxd.cli.common import api, arguments, output
+from cruxd.cli.messages import attaching
 from cruxd.host.setup import projects
 from cruxd.protocol.threads import routes
 from cruxd.system import git, paths
@@ -18,7 +19,6 @@ _OPTIONS = (
     click.argument("item", type=arguments.ITEM, required=False),
     click.option("--new", metavar="TASK", help="Start a new thread for this task; - reads stdin."),
     click.option("--brief", metavar="FILE", help="The task; - reads stdin. Default: the thread's."),
-    arguments.project,
     arguments.title,
     arguments.status,
     arguments.actor,
@@ -28,6 +28,7 @@ _OPTIONS = (
     click.option("--cli", metavar="NAME", help="The agent CLI, such as claude or codex."),
     click.option("--model", help="Passed to the agent CLI."),
     click.option("--budget", type=float, metavar="USD", help="The most that this run may spend."),
+    attaching.option,
     arguments.as_json,
 )
 
@@ -43,6 +44,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     item, new, brief = given["item"], given["new"], given["brief"]
     if (item is None) == (new is None):
         raise click.UsageError('Name a thread, or start one with --new "task".')
+    files = attaching.checked(given["attach"])
     fields = {key: given[key] for key in ("item", "title", "status", "actor", "reopen", "resume")}
     fields["brief"] = None if brief is None else arguments.read_file(brief)
     fields["new"] = None if new is None else arguments.text_or_stdin(new)
@@ -62,6 +64,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
         "timeout": given["timeout"],
         "base": _base(fields["project"]) if fresh_worktree else None,
     }
+    fields["attach"] = attaching.upload(files)
     return fields
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cruxd.cli.common import api, output
+from cruxd.cli.common import api, arguments, output
 from cruxd.cli.common.ondemand import ensure_daemon, revive_daemon
 from cruxd.cli.runs import starting
 from cruxd.cli.runs.commands import await_outcome
@@ -21,6 +21,7 @@ from cruxd.system.errors import Refusal, Unreachable
 
 @click.command()
 @starting.options
+@arguments.project
 @click.option("--worktree", is_flag=True, help="Work in the thread's own worktree, not right here.")
 def supervise(worktree: bool, **given: Any) -> int:
     """Run a worker here and now, and print its outcome.

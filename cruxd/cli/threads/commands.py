@@ -1,6 +1,7 @@
 """The thread verbs."""
 
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -11,6 +12,8 @@ from cruxd.protocol.threads.needs import choose_need
 from cruxd.system import paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
+
+T = TypeVar("T")
 
 _STATES = ("open", "all", "died", *get_args(routes.State))
 _KINDS = get_args(routes.NeedKind)
@@ -36,20 +39,33 @@ def warn_if_unknown(project: str | None) -> None:
 
 @click.command()
 @click.argument("text")
-@arguments.project
+@arguments.each_project
 @arguments.title
 @arguments.actor
 @arguments.as_json
-def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
+def push(text: str, project: Sequence[str], as_json: bool, **fields: Any) -> None:
     """Start a new thread. TEXT may be -, for stdin."""
-    warn_if_unknown(project)
-    text, project = arguments.text_or_stdin(text), arguments.project_or_here(project)
-    thread = api.ask(routes.NEW_THREAD, text=text, project=project, **fields)
-    output.emit(as_json, thread, f"#{thread['id']} pushed to {project}.")
+    text, threads = arguments.text_or_stdin(text), []
+    for slug in arguments.each_or_all(project):
+        warn_if_unknown(slug)
+        slug = arguments.project_or_here(slug)
+        threads.append(api.ask(routes.NEW_THREAD, text=text, project=slug, **fields))
+    lines = (f"#{thread['id']} pushed to {thread['project']}." for thread in threads)
+    output.emit(as_json, threads if threads[1:] else threads[0], "\n".join(lines))
+
+
+def of_projects(only: Sequence[str], ask: Callable[[str | None], list[T]]) -> list[T]:
+    """The rows of each project that a repeated --project names, or those of all projects."""
+    rows: list[T] = []
+    for slug in arguments.each_or_all(only):
+        if not (found := ask(slug)):
+            warn_if_unknown(slug)
+        rows += (row for row in found if not (arguments.in_run() and row in rows))
+    return rows
 
 
 @click.command("list")
-@arguments.only_project
+@arguments.only_projects
 @click.option("--state", type=click.Choice(_STATES), default="open", show_default=True)
 @click.option("--search", metavar="WORDS", help="A number, or words of its title, status or posts.")
 @click.option(
@@ -57,10 +73,11 @@ def push(text: str, project: str | None, as_json: bool, **fields: Any) -> None:
 )
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @arguments.as_json
-def list_threads(as_json: bool, **query: Any) -> None:
+def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
-    if not (threads := api.ask(routes.LIST, **query)):
-        warn_if_unknown(query["project"])
+    threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
+    if only[1:]:
+        threads = sorted(threads, key=lambda thread: -thread["id"])[: query["limit"]]
         searched_open = query["search"] and query["state"] == "open"
         if searched_open and api.ask(routes.LIST, **query | {"state": "all", "limit": 1}):
             output.say("Only closed threads match. Add --state all to list them.")
@@ -90,8 +107,11 @@ def show(item: int, as_json: bool) -> None:
     facts = (f"#{item}", thread["title"], thread["project"], thread["state"], thread["status"])
     output.markdown(" · ".join(filter(None, facts)), thread["text"], "magenta")
     for post in thread["activities"]:
-        heading = f"{post['type']} · {post['actor']} · {output.ago(post['at'])}"
-        output.markdown(heading, post["text"], output.COLOURS.get(post["type"], "cyan"))
+        run = post["run"] and post["type"] == "spawned" and f"run {post['run']}"
+        about = (post["type"], post["actor"], output.ago(post["at"]), post["message"], run)
+        heading = " · ".join(part for part in about if isinstance(part, str))
+        attached = "".join(f"\n\nAttached: {file['name']}" for file in post["attachments"])
+        output.markdown(heading, post["text"] + attached, output.COLOURS.get(post["type"], "cyan"))
     return None
 
 
@@ -118,7 +138,10 @@ def accept(item: int, as_json: bool, **fields: Any) -> None:
 def activity(
     text: str, item: int | None, project: str | None, as_json: bool, **fields: Any
 ) -> None:
-    """Post on a thread. It alerts nobody. TEXT may be -, for stdin."""
+    """Post on a thread. It alerts nobody. TEXT may be -, for stdin.
+
+    A worker hears what a person posts, but no run starts for it. `cruxd say` starts one.
+    """
     project = arguments.project_or_here(project) if item is None else None
     warn_if_unknown(project)
     text = arguments.text_or_stdin(text)
@@ -142,12 +165,12 @@ def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
 
 
 @click.command()
-@arguments.only_project
+@arguments.only_projects
 @arguments.as_json
-def needs(project: str | None, as_json: bool) -> None:
+def needs(only: Sequence[str], as_json: bool) -> None:
     """List what is waiting for your answer."""
-    if not (found := api.ask(routes.NEEDS, project=project)):
-        warn_if_unknown(project)
+    found = of_projects(only, lambda slug: api.ask(routes.NEEDS, project=slug))
+    found.sort(key=lambda need: need["need"])
     rows = [
         (f"#{n['item']}", n["need"], n["kind"], n["actor"], output.ago(n["at"]), n["question"])
         for n in found

@@ -4,6 +4,7 @@ import json
 import select
 import sys
 import time
+from collections.abc import Sequence
 
 import click
 
@@ -18,7 +19,13 @@ _LONGEST_POLL = 60  # A tail that is killed still counts as present until its po
 
 
 @click.command()
-@arguments.project
+@click.option(
+    "--project",
+    "only",
+    metavar="SLUG",
+    multiple=True,
+    help="By default, that of the current folder; it may be repeated.",
+)
 @click.option("--topics", default="items,activities,decisions", show_default=True)
 @click.option(
     "--interval",
@@ -29,21 +36,22 @@ _LONGEST_POLL = 60  # A tail that is killed still counts as present until its po
 @click.option("--actor", metavar="WHO", help="Show as present, and hide your own events.")
 @click.option("--once", is_flag=True, help="Exit after the first events, or after one interval.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
-def tail(project: str | None, topics: str, interval: float, actor: str | None, once: bool) -> None:
+def tail(only: Sequence[str], topics: str, interval: float, actor: str | None, once: bool) -> None:
     """Print one JSON line for each event, as soon as it commits.
 
     A restart may repeat an event, and never drops one. The first tail starts at the oldest
     thread that is still open.
     """
-    warn_if_unknown(project)
-    state, project = paths.writable_state_dir(), arguments.project_or_here(project)
+    for slug in only:
+        warn_if_unknown(slug)
+    state, slugs = paths.writable_state_dir(), sorted({*only} or {arguments.project_or_here(None)})
     topics = ",".join(sorted({topic.strip() for topic in topics.split(",")}))
     cursors = JsonStore(state / "cursors.json")
-    key = " ".join((remote_url() or "local", project, actor or "-", topics))
+    key = " ".join((remote_url() or "local", ",".join(slugs), actor or "-", topics))
     saved = cursors.read().get(key)
     cursor = saved if isinstance(saved, int) else None
     query = {
-        "project": project,
+        "project": None if slugs[1:] else slugs[0],
         "topics": topics,
         "actor": actor,
         "host": identity.folder_id(state),
@@ -58,13 +66,14 @@ def tail(project: str | None, topics: str, interval: float, actor: str | None, o
         return _reader_has_gone() or (once and time.monotonic() >= deadline)
 
     for reply in waiting.replies(routes.TAIL, request, give_up=should_stop):
-        for event in reply["events"]:
+        events = [event for event in reply["events"] if not slugs[1:] or event["project"] in slugs]
+        for event in events:
             output.out(json.dumps(event))
         if reply["cursor"] != cursor:  # Saving only after the flush means no event is dropped.
             with cursors.edit() as entries:
                 entries[key] = reply["cursor"]
         # A request with no cursor only fetches one, so it does not count as having looked.
-        if (once and reply["events"]) or (cursor is not None and should_stop()):
+        if (once and events) or (cursor is not None and should_stop()):
             return
         cursor = reply["cursor"]
 

@@ -31,6 +31,9 @@ class Options(Value):
     base: Word | None = Field(
         default=None, description="The commit that a new worktree starts from."
     )
+    also: tuple[Word, ...] | None = Field(
+        default=None, description="More commits that a new worktree is to hold."
+    )
 
 
 class Start(Signed):
@@ -55,7 +58,14 @@ class Spawn(Start):
     """Queue a worker on a thread. Its report arrives on that thread."""
 
     route, roles, tool = routes.SPAWN, LEADS, "spawn"
-    after: Number | None = Field(default=None, description="Wait for this thread to report, first.")
+    after: Number | tuple[Number, ...] | None = Field(
+        default=None, description="Wait for this thread, or for all of these, to report first."
+    )
+
+    @property
+    def waits_for(self) -> tuple[int, ...]:
+        given = (self.after,) if isinstance(self.after, int) else self.after
+        return tuple(dict.fromkeys(given or ()))
 
 
 class Ps(Operation):

@@ -15,6 +15,26 @@ class Queued(TypedDict):
     project: str
 
 
+class QueuedTask(Queued):
+    """A task of a batch, and the run that was queued for it."""
+
+    name: str
+
+
+class SkippedTask(TypedDict):
+    """A task of a batch, and the open thread that came from it before."""
+
+    name: str
+    item: int
+
+
+class Batch(TypedDict):
+    """What became of each task."""
+
+    queued: list[QueuedTask]
+    skipped: list[SkippedTask]
+
+
 class ListedRun(TypedDict):
     """An open run. `why` says what a queued one waits for, and `seconds` gives its age.
 
@@ -132,6 +152,7 @@ class LogPage(TypedDict):
 DIGEST = Route[DigestPage]("GET /api/digest")
 PUSH_DIGEST = Route[DigestPage]("POST /api/digest")
 SPAWN = Route[Queued]("POST /api/runs")
+SPAWN_MANY = Route[Batch]("POST /api/batches")
 PS = Route[list[ListedRun]]("GET /api/runs")
 AWAIT = Route[Awaited]("GET /api/items/{item}/outcome")
 CANCEL_RUN = Route[Cancelling]("POST /api/items/{item}/cancel")

@@ -1,5 +1,8 @@
 """Opening runs, listing them, waiting for them and stopping them."""
 
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+
 from cruxd.contract.outcome import Cancel
 from cruxd.protocol.hosts.polling import Supervise
 from cruxd.protocol.hosts.routes import (
@@ -53,7 +56,7 @@ async def _open(
     op: Start,
     thread: Thread,
     *,
-    after: int | None = None,
+    after: Sequence[int] = (),
     foreground: str | None = None,
 ) -> Run:
     actor = caller.name
@@ -99,23 +102,21 @@ async def _open(
 
 async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Queued:
     thread = await _thread_for(tx, caller, op)
-    if op.after is not None:
-        await _refuse_cycle(tx, thread.id, op.after)
-    run = await _open(tx, caller, op, thread, after=op.after)
-    if op.after is not None:
-        before = await threads.load(tx, op.after, caller)
-        await queue.carry_on(tx, before)  # That thread may have reported already.
+    if op.waits_for and (op.item is not None or thread.id in op.waits_for):
+        await _refuse_cycle(tx, thread.id, op.waits_for)
+    run = await _open(tx, caller, op, thread, after=op.waits_for)
+    for item in op.waits_for:  # Those threads may have reported already.
+        await queue.carry_on(tx, await threads.load(tx, item, caller))
     return {"item": thread.id, "run": run.id, "project": thread.project}
 
 
-async def _refuse_cycle(tx: Tx, item: int, after: int) -> None:
-    waits = {run.item: run.after_item for run in await tx.all(WAITING_RUNS)}
-    chain = [item, after]
-    while chain[-1] != item and waits.get(chain[-1]):
-        chain.append(waits[chain[-1]])
-    if chain[-1] == item:
-        cycle = " after ".join(f"#{link}" for link in chain)
-        raise Refusal(f"That would be a cycle, in which nothing could start: {cycle}.")
+async def _refuse_cycle(tx: Tx, item: int, after: Sequence[int]) -> None:
+    waits = {run.item: run.after_all for run in await tx.all(WAITING_RUNS)}
+    try:
+        TopologicalSorter({item: after} | waits | {item: after}).prepare()
+    except CycleError as error:
+        cycle = " after ".join(f"#{link}" for link in reversed(error.args[1]))
+        raise Refusal(f"That would be a cycle, in which nothing could start: {cycle}.") from None
 
 
 async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:

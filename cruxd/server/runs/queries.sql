@@ -1,11 +1,12 @@
 -- name: add_run
 INSERT INTO runs (
     id, account, project, item, kind, actor, state, priority, unattended, foreground, after_item,
+    after_all,
     resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief,
     origin, crashes, not_before, cli, movable
 ) VALUES (
     :id, :account, :project, :item, :kind, :actor, 'queued', :priority, :unattended, :foreground,
-    :after_item, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
+    :after_item, :after_all, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
     :brief, :origin, :crashes, :not_before, :cli, :movable
 ) RETURNING *;
 
@@ -48,7 +49,7 @@ ORDER BY seq;
 
 -- name: waiting_runs
 -- The `+ 0` keeps SQLite off the indexes that hold all of an account's runs.
-SELECT item, after_item FROM runs WHERE after_item IS NOT NULL AND account + 0 = :account;
+SELECT item, after_all FROM runs WHERE after_item IS NOT NULL AND account + 0 = :account;
 
 -- name: held_runs
 SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;
@@ -130,10 +131,14 @@ WHERE id = :id AND state <> 'ended';
 UPDATE runs SET held = FALSE, cost_usd = :cost_usd WHERE id = :id;
 
 -- name: runs_waiting_for
-SELECT id, project, options FROM runs WHERE after_item = :item;
+SELECT id, project, options, brief, after_all FROM runs WHERE after_item = :item;
+
+-- name: wait_for
+UPDATE runs SET after_item = :item WHERE id = :id;
 
 -- name: release_run
-UPDATE runs SET after_item = NULL, options = :options, pinned = coalesce(pinned, :host)
+UPDATE runs SET after_item = NULL, options = :options, pinned = coalesce(pinned, :host),
+    brief = :brief
 WHERE id = :id;
 
 -- name: run_heard
@@ -184,3 +189,11 @@ UPDATE runs SET live = :live WHERE id = :id AND account = :account AND state <> 
 
 -- name: forget_conversations
 UPDATE runs SET session_id = NULL WHERE item = :item AND kind = 'worker';
+
+-- name: add_task_file
+INSERT INTO task_files (item, account, fingerprint) VALUES (:item, :account, :fingerprint);
+
+-- name: open_thread_of_task
+SELECT item FROM task_files WHERE account = :account AND fingerprint = :fingerprint
+    AND (SELECT state FROM items WHERE id = item) NOT IN ('done', 'dropped')
+ORDER BY item DESC LIMIT 1;

@@ -1,5 +1,7 @@
 """Puts runs on the queue: new ones, conversations that go on, and runs that waited for another."""
 
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cruxd.contract.outcome import Kind, Outcome
@@ -12,9 +14,11 @@ from cruxd.server.runs.queries import (
     LATEST_RUN,
     RELEASE_RUN,
     RUNS_WAITING_FOR,
+    WAIT_FOR,
 )
-from cruxd.server.runs.rows import Run
+from cruxd.server.runs.rows import Dependant, Run
 from cruxd.server.store import Tx
+from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 
 # A thread's status line is one of these, unless whoever asked for the run gave another.
@@ -48,7 +52,7 @@ async def enqueue(
     resume: Run | None = None,
     sequel: Sequel = _NO_SEQUEL,
     host: str | None = None,
-    after: int | None = None,
+    after: Sequence[int] = (),
     inbox_to: int | None = None,
     foreground: str | None = None,
 ) -> Run:
@@ -75,7 +79,8 @@ async def enqueue(
         priority=LEAD_FIRST if kind == "lead" else RESUMED_NEXT if resumed else IN_TURN,
         unattended=unattended,
         foreground=bool(foreground),
-        after_item=after,
+        after_item=after[0] if after else None,
+        after_all=json.dumps(after) if after else None,
         resume_run=resume and resume.id,
         resumes=sequel.resumes,
         crashes=sequel.crashes,
@@ -152,14 +157,46 @@ async def carry_on(tx: Tx, thread: Thread) -> None:
         await _release_dependants(tx, thread)
 
 
-async def _release_dependants(tx: Tx, thread: Thread) -> None:
+async def _result_of(tx: Tx, thread: Thread) -> Run | None:
+    """The run that others can build on, once the thread has reported and needs nothing."""
+    if thread.run or thread.open_needs or thread.state == "dropped":
+        return None
     last = await tx.first(LATEST_RUN, item=thread.id, id=None)
-    if not last or last.ending != "reported" or thread.state == "dropped":
+    return last if last and last.ending == "reported" else None
+
+
+async def _release_dependants(tx: Tx, thread: Thread) -> None:
+    if not (own := await _result_of(tx, thread)):
         return
-    result = outcome_of(last)
     for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
-        options, host = run.options, None
-        if run.project == last.project and (base := result.snapshot or result.head):
-            options, host = options.model_copy(update={"base": base}), last.host
-        await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host)
-        announce(tx, await tx.one(GET_RUN, id=run.id))
+        results = []
+        for item in run.after_all:
+            last = own if item == thread.id else await _result_of(tx, await threads.load(tx, item))
+            if not last:
+                await tx.run(WAIT_FOR, id=run.id, item=item)
+                break
+            results.append(last)
+        else:
+            await _release(tx, run, results)
+
+
+async def _release(tx: Tx, run: Dependant, results: Sequence[Run]) -> None:
+    """The run starts from the first result in its own project, and is to hold the others too."""
+    work = {
+        commit: last
+        for last in results
+        if last.project == run.project and last.outcome
+        if (commit := last.outcome.snapshot or last.outcome.head)
+    }
+    options, host, brief = run.options, None, run.brief
+    if work:
+        base, *also = work
+        options = options.model_copy(update={"base": base, "also": tuple(also) or None})
+        host = work[base].host
+        for commit in also:
+            brief += (
+                f"\n\nThis task also builds on thread #{work[commit].item}. Before you start, run "
+                f"`git merge {commit}`, unless your branch holds that already."
+            )
+    await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host, brief=brief)
+    announce(tx, await tx.one(GET_RUN, id=run.id))

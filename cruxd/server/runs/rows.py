@@ -106,19 +106,21 @@ class Placement:
 
 @dataclass
 class Dependency:
-    """The run on thread `item` waits for thread `after_item` to report."""
+    """The run on thread `item` waits for other threads to report."""
 
     item: int
-    after_item: int
+    after_all: tuple[int, ...]
 
 
 @dataclass
 class Dependant:
-    """A run that waits for another thread to report."""
+    """A run that waits for other threads to report."""
 
     id: str
     project: str
     options: Options
+    brief: str
+    after_all: tuple[int, ...]
 
 
 @dataclass

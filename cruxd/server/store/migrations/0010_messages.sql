@@ -62,3 +62,7 @@ CREATE TABLE takeovers (
 );
 
 ALTER TABLE runs ADD COLUMN live TEXT;   -- JSON: what its host last said that it was doing
+
+-- A run can wait for several threads. `after_item` is the first of them that has yet to report.
+ALTER TABLE runs ADD COLUMN after_all TEXT;
+UPDATE runs SET after_all = '[' || after_item || ']' WHERE after_item IS NOT NULL;

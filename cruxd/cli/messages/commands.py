@@ -1,0 +1,52 @@
+"""`say`: tell a thread's worker something."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from cruxd.cli.common import api, arguments, output
+from cruxd.cli.messages import attaching
+from cruxd.protocol.messages import routes
+from cruxd.protocol.threads.routes import SHOW
+
+_WHAT_HAPPENS: dict[routes.Delivery, str] = {
+    "running": "its worker is running, and hears this at its next tool call.",
+    "after_turn": "its worker is running, and hears this when its turn ends. --now is sooner.",
+    "interrupting": "its turn is being stopped, and it resumes with this.",
+    "queued": "its run is queued, and this has joined its brief.",
+    "answered": "this answers its open need.",
+    "acknowledged": "its secret need is acknowledged. That takes no text, so yours was not sent.",
+    "resumed": "it was at rest, and resumes with this.",
+    "started": "it has no conversation to resume, so a new one gets the task and this.",
+    "waiting": "this waits for its next worker.",
+}
+
+
+@click.command()
+@arguments.item
+@click.argument("text")
+@click.option("--now", is_flag=True, help="Stop a running turn, and resume with the text.")
+@attaching.option
+@arguments.reopen
+@arguments.actor
+@arguments.as_json
+def say(item: int, text: str, as_json: bool, **fields: Any) -> None:
+    """Tell a thread's worker something, whatever it is doing.
+
+    The text answers the thread's one open need. Failing that, a running worker hears it at its
+    next tool call, a queued run gets it in its brief, and a thread at rest resumes with it. TEXT
+    may be -, for stdin.
+    """
+    said = send(item, arguments.text_or_stdin(text), **fields)
+    output.emit(as_json, said, f"#{item}: {_WHAT_HAPPENS[said['delivery']]}")
+
+
+def send(item: int, text: str, attach: Sequence[str] = (), **fields: Any) -> routes.Said:
+    """The text for a secret need may be the secret itself, so it never leaves this process."""
+    files = attaching.checked(attach)
+    needs = api.ask(SHOW, item=item, limit=1)["needs"]
+    if [need["kind"] for need in needs] == ["secret"]:
+        text, files = "acknowledged", []
+        fields["need"] = needs[0]["need"]
+    return api.ask(routes.SAY, item=item, text=text, attach=attaching.upload(files), **fields)
