@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -47,15 +46,12 @@ def write_stream(path, size):
 
 
 async def _cruxd(stream):
-    from cruxd.host.runs.folder import RunFolder, Spec
-    from cruxd.host.runs.supervisor import Output
+    from cruxd.agents.registry import named
+    from cruxd.host.runs.output import Output
 
-    folder = RunFolder(Path(tempfile.mkdtemp(dir=stream.parent)), "0" * 12)
-    folder.path.mkdir(parents=True)
-    (folder.path / "stdout").symlink_to(stream)
-    output = Output(folder, Spec.now(folder.run, None))
-    start = time.perf_counter()
-    await output.catch_up()
+    with Output(stream, named("claude")) as output:
+        start = time.perf_counter()
+        await output.finish()
     assert output.reader.result().usable
     return time.perf_counter() - start
 

@@ -53,6 +53,12 @@ class Variables(NamedTuple):
     of_session: tuple[str, ...]  # prefixes of those that it sets for the commands that it runs
     of_settings: tuple[str, ...]  # those that say where its settings and its login are
     credentials: tuple[str, ...]  # those that decide who pays
+    providers: tuple[str, ...] = ()  # those that send its requests to a cloud or a gateway
+    with_provider: tuple[str, ...] = ()  # prefixes of those that such a provider needs as well
+    with_credentials: tuple[str, ...] = ()  # those that say where a credential is to be sent
+    files: tuple[
+        str, ...
+    ] = ()  # a repo's JSON files whose `env` sets any of these, the last winning
 
 
 class Finding(NamedTuple):

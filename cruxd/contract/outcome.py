@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from cruxd.contract.names import Cause as Cause
 from cruxd.contract.names import Ending as Ending
 from cruxd.contract.names import Kind as Kind
 from cruxd.contract.result import Window
+from cruxd.system.text import legible
 
 Stop = Literal["tombstone", "linger", "deadline"]
 
@@ -37,6 +38,8 @@ class Outcome(BaseModel):
     cause: Cause | None = None
     push: bool = False
     resumes_in: float | None = None  # seconds until cruxd resumes a run that died, if it will
+    project_trouble: bool = False  # its project's `setup` or repo kept it from starting
+    closed: bool = False  # the thread is closed
     blocked: bool = False  # the thread has an open need
 
     report: str | None = None  # the worker's own words
@@ -44,6 +47,7 @@ class Outcome(BaseModel):
     report_path: str | None = None  # the whole report, if this one was shortened
     error: str | None = None
     stderr: str | None = None
+    cut_off: bool = False  # its agent CLI stopped a background task that was still running
     denied: tuple[str, ...] = ()
     blocked_hosts: tuple[str, ...] = ()  # each as `worker.hosts` would name it
     set_aside: tuple[
@@ -75,3 +79,11 @@ class Outcome(BaseModel):
     diffstat: str | None = None
     dirty: bool = False
     snapshot: str | None = None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _storable(cls, value: object) -> object:
+        """A file's name need not be UTF-8, and an outcome that holds one must still be saved."""
+        if isinstance(value, tuple | list):
+            return tuple(legible(each) if isinstance(each, str) else each for each in value)
+        return legible(value) if isinstance(value, str) else value

@@ -16,10 +16,12 @@ from anyio.to_thread import run_sync
 from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import answering, jobs
+from cruxd.host.branches import worktrees
 from cruxd.host.link import Link
 from cruxd.host.messages import inbox
 from cruxd.host.runs import keeper, live, overdue, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
+from cruxd.host.runs.launch import worktree_path
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
@@ -34,7 +36,7 @@ log = structlog.get_logger()
 _POLL = 30
 _FULL = "the disk of its host is full; `cruxd gc` may free some"
 _FULL_PAUSE = 5  # seconds
-_NOT_LAUNCHED = "Its supervisor was killed before the launch, or its run folder was deleted."
+_NOT_LAUNCHED = "Its supervisor was stopped before the launch."
 
 
 def host_name(config: Config) -> str:
@@ -126,9 +128,12 @@ class Host:
         if self._config.trouble:
             log.error("config_broken", error=self._config.trouble)
         checkouts = {slug: git.nearest_checkout(repo) for slug, repo in repos.items()}
+        plain = [s for s, top in checkouts.items() if not top and config.project(s).take_turns]
+        checkouts |= {slug: repos[slug].resolve() for slug in plain}
         return Offer(
             name=host_name(config),
             projects={slug: legible(str(top)) if top else None for slug, top in checkouts.items()},
+            plain=tuple(plain),
             limits=config.limits,
             clis=config.cli_names(),
             orders={slug: (p.cli, *p.fallback) for slug in repos for p in [config.project(slug)]},
@@ -257,9 +262,19 @@ class Host:
         if missing:
             if missing.cancel:
                 await self._place_tombstone(missing)
+            if missing.started and not folder.spec():
+                return await supervisor.forgotten(folder, self._recall(missing))
             spec = folder.spec() or Spec.now(missing.run, missing.item)
             return await supervisor.never_launched(folder, spec, _NOT_LAUNCHED)
         return await supervisor.give_back(folder)
+
+    def _recall(self, held: Held) -> Spec:
+        """What can still be known of a run whose folder is gone, so that its work is surveyed."""
+        spec = Spec.now(held.run, held.item, project=held.project, session_id=held.session_id)
+        if held.item and (tree := worktree_path(self._state, held.project, held.item)).is_dir():
+            place = {"workdir": str(tree), "branch": worktrees.branch_of(held.item)}
+            return spec.model_copy(update=place)
+        return spec
 
     def _tell_started(self, spec: Spec, pids: Pids) -> None:
         self._unlaunched.pop(spec.run, None)
@@ -291,5 +306,5 @@ class Host:
         return task
 
     async def _deliver(self, reply: Reply) -> None:
-        await self._link.insist(reply)
+        await self._link.answer(reply)
         await run_sync(jobs.Job(self._state, reply.errand).forget)

@@ -39,4 +39,6 @@ def span(seconds: float) -> str:
 
 def legible(name: str) -> str:
     """Writes the bytes of a file name that are not UTF-8 as `\\xe9`, so that it can be stored."""
+    if name.isascii():
+        return name
     return _SURROGATES.sub(lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", name)

@@ -118,7 +118,8 @@ async def test_after_a_thread_that_has_reported_starts_at_once_unless_it_was_dro
     bases = {job.project: job.options.base for job in await host.take()}
     assert bases == {"web": "refs/crux/1/ab", "api": None}
     await office.do(Done(item=first, drop=True))
-    await spawn(office, after=first)
+    with pytest.raises(Refusal, match="will not report"):
+        await spawn(office, after=first)
     assert await host.take() == ()
 
 

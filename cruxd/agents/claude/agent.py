@@ -39,6 +39,16 @@ class Claude:
         ),
         of_settings=("CLAUDE_CONFIG_DIR",),
         credentials=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        providers=(
+            *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+            *("CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_BASE_URL"),
+        ),
+        with_provider=(
+            *("ANTHROPIC_", "CLAUDE_CODE_SKIP_", "AWS_", "CLOUD_ML_REGION", "VERTEX_REGION_"),
+            "GOOGLE_APPLICATION_CREDENTIALS",
+        ),
+        with_credentials=("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"),
+        files=(".claude/settings.json", ".claude/settings.local.json"),
     )
 
     def headless(self, request: Request) -> Invocation:

@@ -17,6 +17,7 @@ from cruxd.protocol.hosts.routes import SUPERVISE, Supervised
 from cruxd.protocol.wire import remote_url
 from cruxd.system import git, identity, paths
 from cruxd.system.errors import Refusal, Unreachable
+from cruxd.system.text import legible
 
 
 @click.command()
@@ -43,8 +44,10 @@ def supervise(worktree: bool, **given: Any) -> int:
     request = starting.request(given, in_place=not worktree) | {
         "host": identity.folder_id(state),
         "host_name": host_name(config),
-        "checkout": checkout and str(checkout),
     }
+    if not checkout and config.project(str(request["project"])).take_turns:
+        checkout = Path.cwd()
+    request["checkout"] = checkout and legible(str(checkout))
     request["project_cli"] = cli = config.project(str(request["project"])).cli
     config.agent(given["cli"] or cli)  # This refuses a name that is unknown.
     if remote_url() and not identity.holder(state, "daemon"):

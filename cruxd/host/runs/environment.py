@@ -42,6 +42,10 @@ def of_daemon(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
         for name in environ
         if name in _BASICS or name.startswith(_BASIC_PREFIXES) or name in worker.pass_env
     }
+    for names in (agent.variables for agent in AGENTS.values()):
+        # Without its address, a gateway's token would be sent to the vendor.
+        if any(name in kept and name not in worker.env for name in names.credentials):
+            kept |= {name: environ[name] for name in names.with_credentials if name in environ}
     if (venv := environ.get("VIRTUAL_ENV")) and "VIRTUAL_ENV" not in kept:
         folders = kept.get("PATH", os.defpath).split(":")
         kept["PATH"] = ":".join(folder for folder in folders if Path(folder) != Path(venv, "bin"))
@@ -49,8 +53,12 @@ def of_daemon(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
 
 
 def withheld(agent: Agent, environ: Mapping[str, str], given: Mapping[str, str]) -> tuple[str, ...]:
-    """The agent's credentials that are in `environ` and were not given to the worker."""
-    return tuple(n for n in agent.variables.credentials if n in environ and n not in given)
+    """The variables in `environ` that decide who pays, and that the worker was not given."""
+    names = agent.variables
+    found = [name for name in (*names.providers, *names.credentials) if environ.get(name)]
+    if set(found) & set(names.providers):
+        found += sorted(name for name in environ if name.startswith(names.with_provider))
+    return tuple(name for name in dict.fromkeys(found) if name not in given)
 
 
 def install_crux(state: Path) -> Path:

@@ -22,6 +22,8 @@ from cruxd.system.errors import Refusal
 
 log = structlog.get_logger()
 
+_CUT_OFF = re.compile(r"background tasks? (is |are )?still running", re.IGNORECASE)
+
 
 def conclude(
     folder: RunFolder,
@@ -48,6 +50,9 @@ def conclude(
     details |= {"set_aside": set_aside, "blocked_hosts": sandbox.blocked_hosts(folder)}
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
+    details["cut_off"] = bool(_CUT_OFF.search(stderr))
+    if not (result or details["transcript"]) and _keeps_transcripts(spec):
+        session_id = None  # It ended before its conversation began, so there is none to resume.
     if seconds is None and exit_code is not None:
         seconds = max(0, exited_at - spec.at)
 
@@ -73,6 +78,8 @@ def conclude(
             or (tombstone.cancel if tombstone and fresh else None),
             "error": not_launched if cause else None,
             "stderr": stderr if cause and stderr else None,
+            # The keeper exits with 126 if it cannot enter the folder, or if `setup` fails.
+            "project_trouble": cause == "launch" and (spec.project_trouble or exit_code == 126),
             "withheld": spec.withheld,
             "exit_code": exit_code,
             "seconds": seconds,
@@ -85,6 +92,11 @@ def conclude(
         return folder.save_outcome(Outcome.model_validate(fields | details))
 
     return tombstones.settle(spec.item, spec.run, save)
+
+
+def _keeps_transcripts(spec: Spec) -> bool:
+    """A wrapper may keep its conversations elsewhere, and then a missing one proves nothing."""
+    return bool(spec.transcripts and any(Path(spec.transcripts).glob("*/*/*.jsonl")))
 
 
 def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) -> dict[str, Any]:

@@ -33,6 +33,10 @@ class Place:
     base: str | None = None
 
 
+class NoPlace(Refusal):
+    """The project's folder is gone, or no worktree could be made of it."""
+
+
 def worktree_path(state: Path, project: str, item: int) -> Path:
     return state / "worktrees" / project / str(item)
 
@@ -125,7 +129,10 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
             f"{program} is not on the worker's PATH. Install {agent.product}, or set "
             f"{command_key(job.cli)} in {paths.config_file()}."
         )
-    place = _place(state, config, job, here)
+    try:
+        place = _place(state, config, job, here)
+    except Refusal as refusal:
+        raise NoPlace(str(refusal)) from None
     folder = RunFolder(state, job.run)
     job = briefing.afresh_if_expired(folder, job)
     # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.

@@ -29,7 +29,8 @@ _HEAD = 4 << 10  # the start of the file, which tells whether it has been writte
 _TURN = 0.05  # seconds of reading, after which the supervisor looks at its deadline again
 
 # The events with which agent CLIs end a turn, or say their last words, each hold one of these.
-_SIGNS = (b'"result', b".completed", b".failed", b"step_finish")
+_SIGNS = (b'"result"', b".completed", b".failed", b"step_finish")
+_KEY = b'"result"'  # A long line with this key is a long report, and is read whole.
 _RARE = 4  # A sign that is more frequent than this in one leap is part of the flood.
 
 
@@ -56,6 +57,7 @@ class Output:
         self._offset = self._wanted = 0  # Nothing before `_wanted` is passed over.
         self._head = self._last = b""
         self._slow = False
+        self._keys = 0  # How often the line that is being read has named a result.
 
     async def catch_up(self) -> None:
         """Reads for a short while, so that no amount of output can put off a deadline."""
@@ -88,7 +90,7 @@ class Output:
         began = time.monotonic()
         self._earn((began - self.grew_at) * _EARNED_PER_SECOND)
         while self._offset < size and time.monotonic() - began < _TURN:
-            flooded = self._allowance < 0 and self._slow
+            flooded = self._allowance < 0 and self._slow and not 0 < self._keys <= _RARE
             if flooded and self._wanted <= self._offset < size - _TAIL:
                 self._leap(os.pread(fd, min(_LEAP, size - _TAIL - self._offset), self._offset))
             length = min(_PROBE if flooded else _SLICE, size - self._offset)
@@ -108,6 +110,8 @@ class Output:
         if self._offset == len(self._head) < _HEAD:
             self._head += chunk[:_HEAD]
         self._offset += len(chunk)
+        _, newline, line = (self._last[1 - len(_KEY) :] + chunk).rpartition(b"\n")
+        self._keys = line.count(_KEY) + (0 if newline else self._keys)
         self._last = chunk[-_HEAD:]
 
     def _earn(self, seconds: float) -> None:

@@ -110,7 +110,8 @@ class Supervisor:
                 folder, bare, timeout, partial(launch.plan, self.state, config, assignment, here)
             )
         except Refusal as refusal:
-            return await self.never_launched(folder, bare, str(refusal))
+            spec = bare.model_copy(update={"project_trouble": isinstance(refusal, launch.NoPlace)})
+            return await self.never_launched(folder, spec, str(refusal))
         except Exception as fault:  # It would only happen again, so a retry would never end.
             if isinstance(fault, OSError) and disk.is_full(fault):
                 raise

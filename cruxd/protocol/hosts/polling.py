@@ -16,6 +16,9 @@ class Offer(Value):
 
     name: Line
     projects: dict[Slug, str | None] = Field(description="Each with its git checkout, if any.")
+    plain: tuple[Slug, ...] = Field(
+        default=(), description="Those whose checkout is a plain folder, in which runs take turns."
+    )
     limits: Limits
     trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
     clis: tuple[Slug, ...] = Field(default=(UNNAMED_CLI,), description="The agent CLIs it knows.")
@@ -62,6 +65,9 @@ class Held(Value):
     run: Id
     item: Number | None
     cancel: Cancel | None
+    project: Slug
+    started: bool  # The host has said that its worker was alive.
+    session_id: Word | None
 
 
 class Work(Value):

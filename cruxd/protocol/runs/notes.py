@@ -19,14 +19,18 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
     "error": ("it ended on an error", "Once that is fixed, {again}."),
     "empty": ("its last message was blank", "To ask what it did, {again}."),
     "exit": ("it reported, but then failed or was killed", "Check its work, or {again}."),
-    "timeout": ("it was stopped at its deadline", "Raise `worker.timeout`, or {again}."),
+    "timeout": (
+        "it was stopped at its deadline",
+        "To go on, {again}. `--timeout` gives it longer.",
+    ),
     "launch": ("it could not be started", "`cruxd doctor` checks the set-up. Then {afresh}."),
-    "lost": ("its machine restarted, or it was killed with its keeper", "To go on, {again}."),
+    "lost": ("its machine restarted, or its keeper or its folder was lost", "To go on, {again}."),
     "auth": ("{cli} is not logged in", "{log_in} on its host, then {again}."),
     "quota": ("the usage limit was reached", "Once the limit resets, {again}."),
     "limit": ("it used up its budget or its turns", "Raise `--budget`, and {again}."),
     "oom": ("it ran out of memory", "Raise `worker.memory_max`, and {again}."),
 }
+_TOO_LONG = re.compile(r"prompt is too long|context.(window|length)", re.IGNORECASE)
 
 
 def headline(outcome: Outcome) -> str:
@@ -47,8 +51,15 @@ def resume_command(outcome: Outcome) -> str | None:
     agent = AGENTS.get(outcome.cli)
     if not (agent and outcome.session_id):
         return None
-    folder = f"cd {shlex.quote(outcome.workdir)} && " if outcome.workdir else ""
+    folder = f"cd {_for_shell(outcome.workdir)} && " if outcome.workdir else ""
     return folder + shlex.join(agent.resume_command(outcome.session_id))
+
+
+def _for_shell(path: str) -> str:
+    """Quotes a path. One that is not UTF-8 has been escaped, and `$'…'` gives its bytes back."""
+    if not re.search(r"\\x[89a-f][0-9a-f]", path):
+        return shlex.quote(path)
+    return "$'" + re.sub(r"'|\\(?!x[89a-f][0-9a-f])", r"\\\g<0>", path) + "'"
 
 
 def note(outcome: Outcome) -> str:
@@ -69,6 +80,12 @@ def body(outcome: Outcome) -> str:
         parts.append(f"A cancel by {actor} did not decide this ending. Its reason: {why}")
     if outcome.afresh:
         parts.append("The old conversation had expired, so a new one was told what had been said.")
+    if outcome.cut_off:
+        parts.append(
+            "**A background task was cut off.** It was still running when the agent gave up "
+            "waiting, so whatever it was to do or to check is unfinished."
+        )
+    parts.append(_withheld(outcome))
     if outcome.denied:
         calls = ", ".join(_code(call) for call in outcome.denied[:20])
         parts.append(f"**Denied tools:** {calls}. Workers get more through `worker.allow`.")
@@ -105,9 +122,6 @@ def _opening(outcome: Outcome) -> list[str]:
         return [headline(outcome)]
     happened, advice = _death(outcome, outcome.cause)
     parts = [f"**Died ({outcome.cause}): {happened}.** {advice}"]
-    if outcome.withheld and outcome.cause in ("auth", "quota"):
-        names = ", ".join(outcome.withheld)
-        parts.append(f"The worker was not given {names}. To use it, name it in `worker.pass_env`.")
     if outcome.error:
         parts.append(_block(outcome.error))
     if outcome.stderr:
@@ -115,6 +129,19 @@ def _opening(outcome: Outcome) -> list[str]:
     if outcome.report:
         parts.append("What it had said:")
     return parts
+
+
+def _withheld(outcome: Outcome) -> str:
+    """A missing key matters only if the login failed. A missing provider changes who is billed."""
+    agent, names = AGENTS.get(outcome.cli), ", ".join(outcome.withheld)
+    if agent and set(outcome.withheld) & set(agent.variables.providers):
+        return (
+            f"**The worker was not given {names}**, so it went to its vendor with its own login. "
+            "To use that provider, name all of these in `worker.pass_env`."
+        )
+    if names and outcome.cause in ("auth", "quota"):
+        return f"The worker was not given {names}. To use it, name it in `worker.pass_env`."
+    return ""
 
 
 def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
@@ -126,15 +153,19 @@ def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
         and agent.lost_conversation(outcome.stderr or outcome.error or "")
     ):
         return "its conversation has expired", "The thread's next run begins a new one."
-    afresh = f"run `cruxd spawn {outcome.item}`" if outcome.item else "try again"
-    resumable = outcome.item and outcome.session_id
+    spawn = f"cruxd spawn {outcome.item}{' --reopen' * outcome.closed}"
+    afresh = f"run `{spawn}`" if outcome.item else "try again"
+    # A conversation that has outgrown its model would fail in the same way again.
+    resumable = outcome.item and outcome.session_id and not _TOO_LONG.search(outcome.error or "")
     words = {
         "cli": agent.name if agent else "its agent CLI",
         "log_in": f"Run `{agent.login_command}`" if agent else "Log in",
         "afresh": afresh,
-        "again": f"run `cruxd spawn {outcome.item} --resume`" if resumable else afresh,
+        "again": f"run `{spawn} --resume`" if resumable else afresh,
     }
     happened, advice = _DEATHS[cause]
+    if outcome.project_trouble:
+        advice = "Its project's `setup` or repo is at fault. Once that is fixed, {afresh}."
     if outcome.resumes_in is not None:
         when = f"in {span(outcome.resumes_in)}" if outcome.resumes_in else "once the limit resets"
         advice = f"It will be resumed {when}. `cruxd cancel {outcome.item}` prevents that."

@@ -29,6 +29,7 @@ _REASONS = {
     "quota": "the usage limit was reached on {cli}",
     "auth": "{cli} is not logged in",
     "streak": "runs keep failing on {cli}",
+    "project": "runs in {cli} keep failing to start",  # Here the name is a project's.
 }
 _SAME_RESET = 60  # Two readings of one window may round its end differently.
 
@@ -173,7 +174,8 @@ def ended(gate: CliGate, limits: Limits, outcome: Outcome, now: float) -> CliGat
     backoff = steps[min(trials, len(steps) - 1)]
     # A reset time that has been wrong once is not believed over the backoff again.
     until = reset if reset and not trials else max(reset or 0, now + backoff)
-    return gate.changed(incident=cause, until=until, trials=trials, trial=None, answered=False)
+    incident = "project" if outcome.project_trouble else cause
+    return gate.changed(incident=incident, until=until, trials=trials, trial=None, answered=False)
 
 
 def announcement(gate: CliGate, cli: str, fallback: str | None, now: float) -> str:

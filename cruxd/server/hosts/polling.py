@@ -80,7 +80,14 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Dumped | Pending[Du
 
 
 def _held(run: HeldRun) -> Held:
-    return Held(run=run.id, item=run.item, cancel=run.cancel)
+    return Held(
+        run=run.id,
+        item=run.item,
+        cancel=run.cancel,
+        project=run.project,
+        started=run.pid is not None,
+        session_id=run.session_id,
+    )
 
 
 async def _register(tx: Tx, op: TakeWork, known: Host | None) -> Host:
@@ -90,7 +97,8 @@ async def _register(tx: Tx, op: TakeWork, known: Host | None) -> Host:
         await tx.run(WITHDRAW_OFFERS, host=op.host)
         for project, checkout in offer.projects.items():
             await tx.run(ADD_PROJECT, slug=project)
-            await tx.run(ADD_OFFER, host=op.host, project=project, checkout=checkout)
+            plain = project in offer.plain
+            await tx.run(ADD_OFFER, host=op.host, project=project, checkout=checkout, plain=plain)
     row = await tx.one(HOST_SEEN, id=op.host, name=offer.name, offer=offer.model_dump_json())
     return Host.of(row, tx.now)
 

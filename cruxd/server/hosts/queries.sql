@@ -20,7 +20,8 @@ DELETE FROM hosts WHERE account = :account AND id = :id;
 DELETE FROM offers WHERE account = :account AND host = :host;
 
 -- name: add_offer
-INSERT INTO offers (account, host, project, checkout) VALUES (:account, :host, :project, :checkout);
+INSERT INTO offers (account, host, project, checkout, plain)
+VALUES (:account, :host, :project, :checkout, :plain);
 
 -- name: load_by_host
 SELECT host, count(*) AS runs, count(*) FILTER (WHERE kind <> 'lead') AS workers FROM runs

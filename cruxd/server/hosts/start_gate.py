@@ -1,13 +1,15 @@
 """A host's start gate, as pure functions: may a run start now, and with which agent CLI?
 
 The owner's pause and the pace of starts hold the whole host. Each CLI also has a gate of its own,
-in `cli_gate`, so that one's usage limit or lost login holds no other.
+in `cli_gate`, so that one's usage limit or lost login holds no other. Each project has one
+too, of the same kind, which only its own trouble closes: a broken `setup`, or a repo that has gone.
 """
 
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.server.hosts import cli_gate
 from cruxd.server.hosts.cli_gate import CliGate, Hold
@@ -21,6 +23,7 @@ class StartGate(BaseModel):
     starts: tuple[float, ...] = ()  # The start times of the last hour, or else the latest one.
     capped_on: float = 0  # the last day on which the owner was told of the spending cap
     clis: dict[str, CliGate] = Field(default_factory=dict)
+    projects: dict[str, CliGate] = Field(default_factory=dict)  # only those that have had trouble
 
     def changed(self, **fields: object) -> "StartGate":
         return self.model_copy(update=fields)
@@ -34,7 +37,8 @@ class StartGate(BaseModel):
     @property
     def closed(self) -> bool:
         """Whether the owner or an incident has closed any part of it."""
-        return self.paused or self.drained or any(gate.incident for gate in self.clis.values())
+        parts = (*self.clis.values(), *self.projects.values())
+        return self.paused or self.drained or any(gate.incident for gate in parts)
 
 
 def at(gate: StartGate, now: float) -> StartGate:
@@ -43,6 +47,7 @@ def at(gate: StartGate, now: float) -> StartGate:
     return gate.changed(
         starts=tuple([t for t in past if now - t < 3600] or past[-1:]),
         clis={cli: cli_gate.at(own, now) for cli, own in gate.clis.items()},
+        projects={slug: cli_gate.at(own, now) for slug, own in gate.projects.items()},
     )
 
 
@@ -76,7 +81,7 @@ def choose(gate: StartGate, clis: Sequence[str], limits: Limits, now: float) -> 
 
 def released(gate: StartGate, limits: Limits | None) -> StartGate:
     clis = {cli: cli_gate.released(own, limits) for cli, own in gate.clis.items()}
-    return gate.changed(paused=False, clis=clis)
+    return gate.changed(paused=False, clis=clis, projects={})
 
 
 def started(gate: StartGate, limits: Limits, run: str, cli: str, now: float) -> StartGate:
@@ -85,4 +90,34 @@ def started(gate: StartGate, limits: Limits, run: str, cli: str, now: float) -> 
 
 
 def withdrawn(gate: StartGate, run: str) -> StartGate:
-    return gate.changed(clis={cli: cli_gate.withdrawn(own, run) for cli, own in gate.clis.items()})
+    return gate.changed(
+        clis={cli: cli_gate.withdrawn(own, run) for cli, own in gate.clis.items()},
+        projects={slug: cli_gate.withdrawn(own, run) for slug, own in gate.projects.items()},
+    )
+
+
+def project_hold(gate: StartGate, project: str, limits: Limits, now: float) -> Hold | None:
+    own = gate.projects.get(project)
+    return cli_gate.hold(own, project, limits, now) if own else None
+
+
+def tried(gate: StartGate, project: str, run: str, now: float) -> StartGate:
+    """The gate once a run of the project has started, which is on trial if the project is held."""
+    if not (own := gate.projects.get(project)):
+        return gate
+    return gate.changed(projects=gate.projects | {project: cli_gate.started(own, run, now)})
+
+
+def project_ended(
+    gate: StartGate, project: str, limits: Limits, outcome: Outcome, now: float
+) -> StartGate:
+    """Any worker that got as far as its agent shows that its project is in order."""
+    own = gate.projects.get(project) or CliGate()
+    if outcome.project_trouble:  # However long its `setup` took to fail, it counts.
+        own = cli_gate.ended(own, limits, outcome.model_copy(update={"seconds": 0}), now)
+    elif outcome.ending == "cancelled" or (own.incident and own.trial != outcome.run):
+        own = cli_gate.withdrawn(own, outcome.run)
+    else:
+        own = CliGate()
+    others = {slug: other for slug, other in gate.projects.items() if slug != project}
+    return gate.changed(projects=others | ({project: own} if own != CliGate() else {}))

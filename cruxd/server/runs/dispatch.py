@@ -52,9 +52,11 @@ async def fill(
         if (meant_for := routing.candidates(run, offer)[0]) != cli:
             held = cli_gate.hold(host.gate.of(meant_for), meant_for, limits, tx.now)
             run = await routing.hand_over(tx, run, meant_for, cli, held and held.reason)
-        checkout = head.would_use if run.in_place and run.kind != "lead" else None
+        checkout = head.would_use if routing.needs_checkout(run, offer) else None
         handed.append(await hand_out(tx, run, host.id, checkout, cli))
         host.gate = start_gate.started(host.gate, limits, run.id, cli, tx.now)
+        if run.id == head.id:  # A probe runs no `setup`, so it proves nothing about its project.
+            host.gate = start_gate.tried(host.gate, run.project, run.id, tx.now)
         busy += run.kind != "lead"
     return handed, None
 

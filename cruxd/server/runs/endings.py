@@ -1,13 +1,14 @@
 """Ends a run on the server: one transaction for its note, its push and all that follows from it."""
 
 from cruxd.contract.outcome import Cancel, Outcome
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.runs import notes
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
 from cruxd.server.runs import expiry, queue, recovery, routing
-from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, LET_GO_OF_RUN
+from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, GET_RUN, LET_GO_OF_RUN, STRANDED_RUNS
 from cruxd.server.runs.rows import (
     Placement,
     Run,
@@ -46,6 +47,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
             "cli": run.cli or outcome.cli,
             "cancel": cancel,
             "blocked": bool(thread and thread.open_needs),
+            "closed": bool(thread and thread.closed),
             "push": outcome.ending == "died" and run.kind == "worker" and not expired,
             "host": host and host.name,
         }
@@ -86,6 +88,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     await sending.wake_up(tx, thread)
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
+    await strand_dependants(tx, thread)
     await reactions.record_ending(tx, run)
 
 
@@ -95,6 +98,10 @@ async def _tell_gate(
     """Whether the ending is part of an incident, whose one push stands in for its own."""
     if not (offer := host.offer):
         return False
+    if run.item and run.kind != "review" and not run.foreground:
+        held = await _tell_project_gate(tx, host, offer.limits, run.project, outcome, thread)
+        if outcome.project_trouble:
+            return held
     cli, before = outcome.cli, host.gate.of(outcome.cli)
     gate = cli_gate.measured(before, outcome.windows, tx.now)
     if not run.foreground:
@@ -107,6 +114,37 @@ async def _tell_gate(
         line = cli_gate.announcement(gate, cli, other if isinstance(other, str) else None, tx.now)
         await threads.alert(tx, thread or "cruxd", f"On {host.name}: {line}")
     return bool(gate.incident) and not run.foreground and cli_gate.counts_against(outcome)
+
+
+async def _tell_project_gate(
+    tx: Tx, host: hosts.Host, limits: Limits, project: str, outcome: Outcome, thread: Thread | None
+) -> bool:
+    """Whether the project is held."""
+    before = host.gate
+    host.gate = start_gate.project_ended(before, project, limits, outcome, tx.now)
+    if outcome.project_trouble:  # The run has told nothing about its CLI.
+        host.gate = start_gate.withdrawn(host.gate, outcome.run)
+    if host.gate != before:
+        await hosts.save(tx, host)
+    own, earlier = host.gate.projects.get(project), before.projects.get(project)
+    if own and own.incident and not (earlier and earlier.incident):
+        line = cli_gate.announcement(own, project, None, tx.now)
+        await threads.alert(tx, thread or "cruxd", f"On {host.name}: {line}")
+    return bool(own and own.incident)
+
+
+async def strand_dependants(tx: Tx, thread: Thread) -> None:
+    """Ends the runs that are left waiting for a closed thread, and asks the owner about each."""
+    for run in await tx.all(STRANDED_RUNS) if thread.dependants else ():
+        if (await tx.one(GET_RUN, id=run.id)).state == "ended":
+            continue  # The ending of an earlier one has seen to it.
+        why = f"#{run.after_item} is closed, so it will not report"
+        await end_cancelled(tx, run, Cancel(actor="supervisor", note=why))
+        assert run.item
+        stranded = await threads.load(tx, run.item)
+        question = f"This was to start after another thread, but {why}. Answer to start it anyway."
+        await threads.raise_need(tx, stranded, "decide", question, "supervisor", run.id)
+        await threads.save(tx, stranded)
 
 
 async def _tell_thread(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> None:
@@ -124,7 +162,7 @@ async def _tell_thread(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> No
         waiting = "; waiting on an answer" if thread.open_needs else ""
         thread.status = one_line(notes.headline(outcome), 170) + waiting
     if outcome.worktree:
-        keep_worktree(thread, run, outcome.workdir, outcome.branch, outcome.base)
+        keep_worktree(thread, run, outcome.workdir, outcome.branch, outcome.base or thread.base)
 
 
 def keep_worktree(

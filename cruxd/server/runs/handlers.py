@@ -106,7 +106,13 @@ async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Queued:
         await _refuse_cycle(tx, thread.id, op.waits_for)
     run = await _open(tx, caller, op, thread, after=op.waits_for)
     for item in op.waits_for:  # Those threads may have reported already.
-        await queue.carry_on(tx, await threads.load(tx, item, caller))
+        before = await threads.load(tx, item, caller)
+        if before.closed and not (before.run or await queue.result_of(tx, before)):
+            raise Refusal(
+                f"#{item} is {before.state}, so it will not report, and nothing was queued.\n"
+                f"Leave out --after {item}, or first run `cruxd spawn {item} --reopen`."
+            )
+        await queue.carry_on(tx, before)
     return {"item": thread.id, "run": run.id, "project": thread.project}
 
 
@@ -141,7 +147,7 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
     if user and user.item != run.item:
         raise Refusal(
             f"The worker of #{user.item} is using {checkout}, and two runs never share a "
-            "checkout.\nPass --worktree, or wait for it."
+            "checkout.\nWait for it or, in a git repo, pass --worktree."
         )
     seen = await tx.one(HOST_SEEN, id=op.host, name=op.host_name, offer=None)
     cli = run.cli or op.project_cli

@@ -52,7 +52,8 @@ ORDER BY seq;
 SELECT item, after_all FROM runs WHERE after_item IS NOT NULL AND account + 0 = :account;
 
 -- name: held_runs
-SELECT id, item, kind, state, cancel FROM runs WHERE account = :account AND host = :host AND held;
+SELECT id, item, project, kind, state, cancel, pid, session_id FROM runs
+WHERE account = :account AND host = :host AND held;
 
 -- name: run_in_checkout
 SELECT item, project, host FROM runs
@@ -72,7 +73,8 @@ JOIN runs head ON head.seq = (
         AND NOT unattended -- if capped
         AND slug || ' ' || coalesce(queued.cli, '') || CASE WHEN movable THEN '+' ELSE '' END -- if lanes
             NOT IN (SELECT key FROM json_each(:lanes)) -- if lanes
-        AND (kind = 'lead' OR NOT in_place OR NOT EXISTS (
+        AND (kind = 'lead' OR NOT (in_place OR (kind <> 'review' AND offers.plain IS TRUE))
+            OR NOT EXISTS (
             SELECT 1 FROM runs WHERE account = :account AND host = :host AND held
                 AND checkout = coalesce(queued.checkout, offers.checkout)
         ))
@@ -132,6 +134,12 @@ UPDATE runs SET held = FALSE, cost_usd = :cost_usd WHERE id = :id;
 
 -- name: runs_waiting_for
 SELECT id, project, options, brief, after_all FROM runs WHERE after_item = :item;
+
+-- name: stranded_runs
+-- The runs that wait for a thread that has closed, and has no run left that could report.
+SELECT * FROM runs waiting WHERE after_item IS NOT NULL AND account + 0 = :account
+    AND (SELECT state FROM items WHERE id = waiting.after_item) IN ('done', 'dropped')
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE item = waiting.after_item AND state <> 'ended');
 
 -- name: wait_for
 UPDATE runs SET after_item = :item WHERE id = :id;

@@ -157,7 +157,7 @@ async def carry_on(tx: Tx, thread: Thread) -> None:
         await _release_dependants(tx, thread)
 
 
-async def _result_of(tx: Tx, thread: Thread) -> Run | None:
+async def result_of(tx: Tx, thread: Thread) -> Run | None:
     """The run that others can build on, once the thread has reported and needs nothing."""
     if thread.run or thread.open_needs or thread.state == "dropped":
         return None
@@ -166,12 +166,12 @@ async def _result_of(tx: Tx, thread: Thread) -> Run | None:
 
 
 async def _release_dependants(tx: Tx, thread: Thread) -> None:
-    if not (own := await _result_of(tx, thread)):
+    if not (own := await result_of(tx, thread)):
         return
     for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
         results = []
         for item in run.after_all:
-            last = own if item == thread.id else await _result_of(tx, await threads.load(tx, item))
+            last = own if item == thread.id else await result_of(tx, await threads.load(tx, item))
             if not last:
                 await tx.run(WAIT_FOR, id=run.id, item=item)
                 break

@@ -26,7 +26,15 @@ def choose(run: Run | OpenRun, host: Host, offer: Offer, now: float) -> str | Ho
     clis = candidates(run, offer)
     if clis[0] not in offer.clis:
         return Hold(f"the host {host.name} has no CLI named {clis[0]}; add [clis.{clis[0]}] there")
+    if held := start_gate.project_hold(host.gate, run.project, offer.limits, now):
+        return held
     return start_gate.choose(host.gate, clis, offer.limits, now)
+
+
+def needs_checkout(run: Run | OpenRun, offer: Offer) -> bool:
+    """Whether the run works in its project's own folder. `next_run` decides it the same way."""
+    in_plain_folder = run.kind != "review" and run.project in offer.plain
+    return run.kind != "lead" and (run.in_place or in_plain_folder)
 
 
 def lane(run: Run) -> str:

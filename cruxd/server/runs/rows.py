@@ -90,9 +90,12 @@ class HeldRun:
 
     id: str
     item: int | None
+    project: str
     kind: Kind
     state: RunState
     cancel: Cancel | None
+    pid: int | None
+    session_id: str | None
 
 
 @dataclass

@@ -47,7 +47,8 @@ class WaitReasons:
             return "limits.unattended_usd_per_day is spent until tomorrow"
         if run.kind != "lead" and 0 < offer.limits.max_workers <= self._load[host.id]:
             return f"all {offer.limits.max_workers} worker slots are in use"
-        checkout = run.in_place and (run.checkout or offer.projects.get(project))
+        shares = routing.needs_checkout(run, offer)
+        checkout = shares and (run.checkout or offer.projects.get(project))
         if checkout and (host.id, checkout) in self._users:
             return f"#{self._users[host.id, checkout]} is working in the same checkout"
         return "about to start"

@@ -29,6 +29,7 @@ async def close(
     else:
         thread.open_needs = 0
         await queue.carry_on(tx, thread)
+        await endings.strand_dependants(tx, thread)
     if thread.change:
         await threads.set_live(tx, thread)
         change = await changes.load(tx, thread.id)

@@ -8,3 +8,6 @@ ALTER TABLE runs ADD COLUMN crashes INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN not_before DOUBLE PRECISION;
 CREATE INDEX runs_pausing ON runs (account, not_before)
     WHERE state = 'queued' AND not_before IS NOT NULL;
+
+-- The project's folder is no git repo, so every worker works in that one folder.
+ALTER TABLE offers ADD COLUMN plain BOOLEAN NOT NULL DEFAULT FALSE;
