@@ -13,12 +13,14 @@ from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.messages import operations as messages
 from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.takeovers import operations as takeovers
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
 
 FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "threads": (threads,),
     "messages": (messages,),
+    "takeovers": (takeovers,),
     "runs": (runs, batches, live, logs, digest),
     "branches": (merging, diffs),
     "hosts": (hosts, polling),

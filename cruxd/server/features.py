@@ -12,6 +12,7 @@ from cruxd.server.leads import handlers as leads
 from cruxd.server.messages import handlers as messages
 from cruxd.server.runs import batches, digest, logs
 from cruxd.server.runs import handlers as runs
+from cruxd.server.takeovers import handlers as takeovers
 from cruxd.server.threads import handlers as threads
 from cruxd.server.threads import needs, tail
 from cruxd.server.web import handlers as web
@@ -22,13 +23,14 @@ HANDLERS = by_operation(
         *needs.HANDLERS,
         *tail.HANDLERS,
         *messages.HANDLERS,
+        *takeovers.HANDLERS,
         *runs.HANDLERS,
         *batches.HANDLERS,
         *digest.HANDLERS,
         *logs.HANDLERS,
         *hosts.HANDLERS,
         *polling.HANDLERS,
-        errands.reply_handler([*merging.FOLLOW_UPS, *evidence.FOLLOW_UPS]),
+        errands.reply_handler([*merging.FOLLOW_UPS, *evidence.FOLLOW_UPS, *takeovers.FOLLOW_UPS]),
         *diffs.HANDLERS,
         *merging.HANDLERS,
         *leads.HANDLERS,

@@ -36,6 +36,7 @@ from cruxd.server.runs.queries import (
 from cruxd.server.runs.rows import OpenRun, Run
 from cruxd.server.runs.wait_reasons import WaitReasons
 from cruxd.server.store import Tx
+from cruxd.server.takeovers.queries import END_TAKEOVER, TAKEOVER_ERRAND
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
@@ -132,6 +133,8 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
         thread = await _thread_for(tx, caller, op)
         if thread.run and not thread.closed:
             return {"item": thread.id, "run": thread.run, "assignment": None}
+        if await tx.first(TAKEOVER_ERRAND, item=thread.id):
+            raise Refusal(f"#{thread.id} has been taken over. Leave that session first.")
         run = await _open(tx, caller, op, thread, foreground=op.run)
     if run.item is None:
         raise Refusal(f"The run {run.id} has no thread, so it cannot be supervised.", "invalid")
@@ -246,6 +249,8 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Cancelling:
             f"#{op.item} has no open run to cancel. `crux show {op.item}` shows its last."
         )
     run = await tx.one(GET_RUN, id=thread.run)
+    if op.abandon and (errand := await tx.first(TAKEOVER_ERRAND, item=op.item)):
+        await tx.run(END_TAKEOVER, item=op.item, errand=errand)  # Its host will never answer.
     await endings.stop(tx, run, Cancel(actor=caller.name, note=op.note), abandon=op.abandon)
     return {"item": op.item, "run": run.id}
 

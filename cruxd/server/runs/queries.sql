@@ -38,7 +38,7 @@ ORDER BY not_before LIMIT 1;
 -- name: open_runs
 SELECT runs.id, runs.item, runs.project, kind, actor, runs.state, pid, runs.host, pinned, in_place,
     not_before, checkout, after_item, unattended, flagged, cancel, runs.created_at, started_at, heard_at,
-    live, runs.options,
+    live, runs.options, (SELECT actor FROM takeovers WHERE item = runs.item) AS taken_by,
     (SELECT count(*) FROM messages WHERE item = runs.item AND state = 'waiting') AS unheard,
     coalesce(items.title, items.line) AS title, items.status, items.state AS thread_state,
     runs.cli, movable
@@ -68,6 +68,7 @@ JOIN runs head ON head.seq = (
     SELECT seq FROM runs queued
     WHERE queued.account = :account AND queued.project = slug AND state = 'queued'
         AND after_item IS NULL AND coalesce(not_before, 0) <= :now
+        AND NOT EXISTS (SELECT 1 FROM takeovers WHERE item = queued.item)
         AND (pinned = :host OR (pinned IS NULL AND offers.project IS NOT NULL))
         AND priority = 0 -- if leads_only
         AND NOT unattended -- if capped

@@ -82,6 +82,7 @@ class OpenRun:
     options: Options
     live: Live | None
     unheard: int
+    taken_by: str | None
 
 
 @dataclass

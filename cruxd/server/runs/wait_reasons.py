@@ -25,6 +25,8 @@ class WaitReasons:
 
     def of(self, run: OpenRun) -> str:
         """What holds a queued run, on the first host that could take it."""
+        if run.taken_by:
+            return f"{run.taken_by} has taken the thread over"
         if run.after_item:
             return f"after #{run.after_item}, which must report with no open need"
         if run.not_before and run.not_before > self._now:

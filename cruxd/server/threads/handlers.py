@@ -45,7 +45,7 @@ from cruxd.system.errors import Refusal
 # Only cruxd posts these types. A caller's post with one of them could pass for a run's ending.
 _RESERVED = {
     *get_args(Ending),
-    *("pushed", "accepted", "spawned", "silent", "need", "answer", "message"),
+    *("pushed", "accepted", "spawned", "silent", "need", "answer", "message", "takeover"),
     *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim"),
 }
 

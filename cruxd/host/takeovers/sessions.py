@@ -1,0 +1,110 @@
+"""Opens a thread's conversation for a person, and clears up when they have left.
+
+A worker wrote the files that the agent CLI is about to load, so the person's session runs in the
+same sandbox as the worker did.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from cruxd.agents.interface import Request
+from cruxd.config import Config, command_key
+from cruxd.contract import access
+from cruxd.host.branches.repository import delete
+from cruxd.host.branches.survey import survey
+from cruxd.host.runs import environment, launch, progress
+from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.sandbox import launching, runs
+from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
+from cruxd.protocol.takeovers.routes import Conversation
+from cruxd.system import children, files
+from cruxd.system.errors import Refusal
+from cruxd.system.linux import watch
+from cruxd.system.linux.processes import Process
+
+
+class _Folder(RunFolder):
+    """This is laid out as a run's folder is, but kept where no supervisor looks."""
+
+    def __init__(self, state: Path, id: str) -> None:
+        super().__init__(state, id)
+        self.path = self.final_path = state / "takeovers" / id
+
+
+def command(
+    state: Path, config: Config, item: int, id: str, talk: Conversation
+) -> children.Command:
+    """The command that the caller is to become."""
+    agent, project = config.agent(talk["cli"]), config.with_cli(talk["project"], talk["cli"])
+    workdir, program = Path(talk["workdir"]), os.path.expanduser(project.command[0])
+    env = environment.of_caller(os.environ, project)
+    if not workdir.is_dir():
+        raise Refusal(f"{workdir} is gone. `cruxd say {item} TEXT` makes it again, and resumes.")
+    if not shutil.which(program, path=env.get("PATH")):
+        raise Refusal(f"{program} cannot be run. Set {command_key(talk['cli'])}.")
+    folder = _Folder(state, id)
+    (folder.path / "agent").mkdir(0o700, parents=True)
+    request = Request(
+        settings=project,
+        access=access.of_editor("worker", project.test),
+        env=env,
+        workdir=str(workdir),
+        folder=str(folder.path / "agent"),
+        resume=talk["session_id"],
+        model=None,
+        budget_usd=0,
+        sandboxed=project.sandbox,
+        repo=str(launch.repo_of(state, config, talk["project"])) if talk["worktree"] else None,
+    )
+    invocation = agent.headless(request)  # Its variables and files hold for a person's session too.
+    for name, text in invocation.files.items():
+        files.write(folder.path / "agent" / name, text.encode())
+    folder.begin(
+        Spec.now(
+            talk["run"],
+            item,
+            cli=agent.name,
+            session_id=talk["session_id"],
+            transcripts=invocation.transcripts,
+            workdir=str(workdir),
+            base=talk["base"] if talk["worktree"] else None,
+        )
+    )
+    argv = [program, *project.command[1:], *agent.resume_command(talk["session_id"])[1:]]
+    plain = children.Command(argv, workdir, invocation.env)
+    if not project.sandbox:
+        return plain
+    return launching.confine(folder, project, agent, request, invocation, plain)[0]
+
+
+async def await_return(state: Path, config: Config, details: AwaitReturn) -> Returned:
+    await watch.exited(Process(*details.process))
+    return await run_sync(_clear_up, _Folder(state, details.id))
+
+
+def _clear_up(folder: RunFolder) -> Returned:
+    if not (spec := folder.spec()):
+        delete(folder.path)
+        return Returned()
+    runs.finish(folder)
+    found = None
+    if spec.base and spec.workdir:  # This also brings the person's commits out of the sandbox.
+        found = survey(Path(spec.workdir), spec.base, f"refs/crux/{spec.item}/{folder.run}")
+    left = Returned(
+        run=spec.run, total_cost_usd=_total_cost(spec), diffstat=found.diffstat if found else None
+    )
+    delete(folder.path)
+    return left
+
+
+def _total_cost(spec: Spec) -> float | None:
+    if not (hook := spec.agent.hook):
+        return None
+    path, tail, total = progress.transcript(spec), progress.Tail(), None
+    tail.skip_to_last(4 << 20, path)  # An agent CLI writes its total as it exits.
+    for line in tail.lines(path, over=True):
+        total = hook.total_cost(line) or total
+    return total
