@@ -23,6 +23,7 @@ SECTIONS = {
         "messages.commands": ["say"],
         "runs.ps": ["ps"],
         "runs.logs": ["logs"],
+        "sandbox.commands": ["allow"],
         "takeovers.commands": ["takeover"],
     },
     "Threads": {

@@ -11,6 +11,7 @@ from cruxd.host.branches.diffs import diff_branch
 from cruxd.host.branches.merging import merge_branch
 from cruxd.host.changes.evidence import look_at_change, try_gate
 from cruxd.host.runs.logs import logs
+from cruxd.host.sandbox.allowances import allow_always
 from cruxd.host.takeovers.sessions import await_return
 from cruxd.protocol.hosts.errands import Details
 from cruxd.protocol.hosts.polling import Errand
@@ -19,7 +20,15 @@ from cruxd.system.errors import Refusal
 Task = Callable[[Path, Config, Any], Awaitable[object]]
 
 # After a crash a task runs again, unless answering.py gives it a reply for an interruption.
-_TASKS: list[Task] = [logs, await_return, diff_branch, merge_branch, look_at_change, try_gate]
+_TASKS: list[Task] = [
+    logs,
+    await_return,
+    diff_branch,
+    merge_branch,
+    look_at_change,
+    try_gate,
+    allow_always,
+]
 
 # Each task serves the errands whose details have the type of its `details` parameter.
 _BY_DETAILS: dict[type[Details[object]], Task] = {

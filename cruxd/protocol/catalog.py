@@ -13,6 +13,7 @@ from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.messages import operations as messages
 from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.sandbox import operations as sandbox
 from cruxd.protocol.takeovers import operations as takeovers
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
@@ -22,6 +23,7 @@ FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "messages": (messages,),
     "takeovers": (takeovers,),
     "runs": (runs, batches, live, logs, digest),
+    "sandbox": (sandbox,),
     "branches": (merging, diffs),
     "hosts": (hosts, polling),
     "leads": (leads,),

@@ -12,6 +12,7 @@ from cruxd.server.leads import handlers as leads
 from cruxd.server.messages import handlers as messages
 from cruxd.server.runs import batches, digest, logs
 from cruxd.server.runs import handlers as runs
+from cruxd.server.sandbox import handlers as sandbox
 from cruxd.server.takeovers import handlers as takeovers
 from cruxd.server.threads import handlers as threads
 from cruxd.server.threads import needs, tail
@@ -26,6 +27,7 @@ HANDLERS = by_operation(
         *takeovers.HANDLERS,
         *runs.HANDLERS,
         *batches.HANDLERS,
+        *sandbox.HANDLERS,
         *digest.HANDLERS,
         *logs.HANDLERS,
         *hosts.HANDLERS,

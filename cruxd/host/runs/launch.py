@@ -17,7 +17,7 @@ from cruxd.host.runs.briefing import Briefing
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.keeper import Launch
 from cruxd.host.runs.stopping import MARKS
-from cruxd.host.sandbox import confining, launching
+from cruxd.host.sandbox import allowances, confining, launching
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, git, paths
@@ -110,6 +110,9 @@ def _brief(
 def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
     """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
     agent, project = config.agent(job.cli), config.with_cli(job.project, job.cli)
+    if job.item is not None and job.allowance:
+        allowances.remember(state, job.item, job.allowance)
+        project = allowances.for_thread(state, project, job.item)
     if project.sandbox and here and bubblewrap.trouble():
         project = project.model_copy(update={"sandbox": False})  # `supervise` has said so.
     if project.sandbox:

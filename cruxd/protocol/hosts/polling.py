@@ -9,6 +9,7 @@ from cruxd.protocol.hosts import routes
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.messages.mail import Enclosure, Mail
 from cruxd.protocol.runs.operations import Options, Start
+from cruxd.protocol.sandbox.operations import Allowance
 
 
 class Offer(Value):
@@ -43,6 +44,7 @@ class Assignment(Value):
     cli: Slug = UNNAMED_CLI
     in_place: bool
     has_worktree: bool = False
+    allowance: Allowance | None = None  # what the owner has granted its thread
     resume: Word | None = None  # the session to continue
     resume_run: Id | None = None  # that session's last run, whose folder says where it ran
     spent: float = 0  # what that conversation has cost so far

@@ -13,6 +13,8 @@ from cruxd.contract.outcome import Cause, Outcome
 from cruxd.protocol.runs.routes import Awaited
 from cruxd.system.text import one_line, span
 
+LISTED = 20  # A note names this many hosts, and tools. `allow` grants none that it does not name.
+
 # For each cause: what happened, and what to do next.
 _DEATHS: dict[Cause, tuple[str, str]] = {
     "silent": ("it ended without a result", "Check its last output, then {again}."),
@@ -86,10 +88,29 @@ def body(outcome: Outcome) -> str:
             "waiting, so whatever it was to do or to check is unfinished."
         )
     parts.append(_withheld(outcome))
-    if outcome.denied:
-        calls = ", ".join(_code(call) for call in outcome.denied[:20])
-        parts.append(f"**Denied tools:** {calls}. Workers get more through `worker.allow`.")
-    return "\n\n".join(part for part in parts if part)
+    return "\n\n".join(part for part in (*parts, *_refusals(outcome)) if part)
+
+
+def _refusals(outcome: Outcome) -> list[str]:
+    """What the run was kept from doing, and how the owner can let it."""
+    lists = {"Blocked hosts": outcome.blocked_hosts, "Denied tools": outcome.denied}
+    parts = [f"**{title}:** {_listed(names)}." for title, names in lists.items() if names]
+    if parts and outcome.item:
+        parts.append(
+            f"`cruxd allow {outcome.item}` grants these and resumes. `--always` adds them to the "
+            "project's `worker.hosts` and `worker.allow`."
+        )
+    if outcome.set_aside:
+        parts.append(
+            f"**Set aside:** {_listed(outcome.set_aside)}. The worker made these, and your own "
+            "tools would have obeyed them. Read each before you rename it back."
+        )
+    return parts
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(map(_code, names[:LISTED])) + more
 
 
 def footer(outcome: Outcome) -> str:

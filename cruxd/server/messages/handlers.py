@@ -28,7 +28,7 @@ async def say(tx: Tx, caller: Caller, op: Say) -> Said:
     if op.need not in (None, asked.id if asked else 0):
         raise Refusal(f"The needs of #{op.item} have changed, so nothing was sent. Look again.")
     if op.now:
-        await _interrupt(tx, thread, caller)
+        await interrupt(tx, thread, caller)
     delivery: Delivery
     if asked:
         message, _ = await needs.settle(tx, thread, caller, asked, op.text, files=op.attach)
@@ -50,7 +50,7 @@ async def _need_to_answer(tx: Tx, thread: Thread, caller: Caller) -> NeedRow | N
     return asked if needs.may_answer(caller, asked) else None
 
 
-async def _interrupt(tx: Tx, thread: Thread, caller: Caller) -> None:
+async def interrupt(tx: Tx, thread: Thread, caller: Caller) -> None:
     """Asks the host to stop a worker's turn. The message that follows will then resume it."""
     run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
     if run and run.state != "queued" and run.kind in EDITORS:

@@ -11,6 +11,7 @@ from cruxd.server.messages import attachments, inbox, recap
 from cruxd.server.runs import routing, unasked
 from cruxd.server.runs.queries import GET_RUN, HAND_OUT_RUN, NEXT_PAUSE_ENDS, NEXT_RUN, UP_FOR_GRABS
 from cruxd.server.runs.rows import Run
+from cruxd.server.sandbox.queries import allowance_of
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 
@@ -119,6 +120,7 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None, cli: str) 
         resume_run=run.resume_run,
         spent=spent or 0,
         afresh=await recap.brief(tx, thread) if thread and may_have_expired else None,
+        allowance=await allowance_of(tx, thread.id) if thread else None,
         letters=await inbox.for_brief(tx, run) if thread and thread.unheard else (),
         files=await attachments.enclosures(tx, thread.id) if thread else (),
     )

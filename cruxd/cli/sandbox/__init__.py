@@ -1,0 +1,1 @@
+"""Letting a thread, or its project, reach what its sandbox has blocked."""
