@@ -66,6 +66,7 @@ def run(tmp_path, monkeypatch):
 
     async def run(script):
         project, clis = {"repo": str(tmp_path)}, {"other": {"command": ["sh", "-c", script]}}
+        project |= {"sandbox": False}
         config = Config.model_validate({"projects": {"web": project}, "clis": clis})
         task = {"kind": "worker", "item": 7, "project": "web", "brief": "Fix it.", "token": "t"}
         assignment = Assignment(run=RUN, options=Options(), cli="other", in_place=True, **task)

@@ -9,6 +9,7 @@ import click
 from cruxd import __version__
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import starting
+from cruxd.cli.sandbox import availability
 from cruxd.host.setup import projects
 from cruxd.protocol.runs import routes
 from cruxd.protocol.wire import remote_url
@@ -104,6 +105,8 @@ def _check_project(project: str, config: dict[str, Any]) -> None:
                 f"The folder of {project}, {repo}, is gone.\n"
                 f"Restore it, or run `cruxd init --project {project}` in its new home."
             )
+        if not remote_url():
+            availability.require(config, project)
         if not config.get("projects", {}).get(project, {}).get("test"):
             output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
     elif not remote_url():

@@ -19,6 +19,8 @@ from cruxd.system import git, identity, paths
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import legible
 
+_NARROW = "this run has no sandbox. It may run only crux, git add, git commit and the tests."
+
 
 @click.command()
 @starting.options
@@ -35,8 +37,10 @@ def supervise(worktree: bool, **given: Any) -> int:
     from cruxd import logs
     from cruxd.config import load_config
     from cruxd.host.runs import foreground
+    from cruxd.host.sandbox import confining
     from cruxd.host.work import host_name
     from cruxd.protocol.runs import notes
+    from cruxd.system.sandbox import bubblewrap
 
     logs.configure(logging.ERROR, readable=True)
     state, config = paths.writable_state_dir(), load_config()
@@ -55,6 +59,11 @@ def supervise(worktree: bool, **given: Any) -> int:
     repo = projects.known(state, config.repos()).get(str(request["project"])) if worktree else None
     if repo and not git.nearest_checkout(repo):
         raise Refusal(f"{repo} is not a git repo, so it has no worktrees. Leave out --worktree.")
+    if config.project(str(request["project"])).sandbox:
+        if trouble := bubblewrap.trouble():
+            output.say(f"Warning: {_NARROW}\n{trouble}")
+        elif not worktree and request["item"] is None:
+            confining.refuse_if_all_of_home(Path.cwd(), Path.home())
     ensure_daemon()
     if not identity.holder(state, "daemon"):
         output.say("Warning: only a server runs here. If this is killed, nothing adopts the run.")

@@ -36,6 +36,7 @@ def try_project(
     taken = bool(used) and (yes or (asking and click.confirm(question, default=True, err=True)))
     if taken:
         allowances.save(project, Allowance(hosts=tuple(used)))
+        output.say(f"Workers may now reach {', '.join(used)}.")
     elif used and not asking:
         output.say(f"Proposed hosts: {', '.join(used)} (--yes takes them)")
     return {

@@ -50,14 +50,19 @@ def demo() -> None:
 
 def _isolate(home: Path) -> None:
     from cruxd.agents import registry  # This loads pydantic, which `cruxd --help` must not.
+    from cruxd.system.sandbox import bubblewrap
 
     for name in [name for name in os.environ if name.startswith("CRUX_")]:
         del os.environ[name]
     os.environ.update(XDG_CONFIG_HOME=str(home), XDG_STATE_HOME=str(home))
+    os.environ.update(dict.fromkeys(registry.DEFAULT.variables.of_settings, str(home / "agent")))
+    if trouble := bubblewrap.trouble():
+        output.say(f"The demo runs with no sandbox, and `spawn` would be refused.\n{trouble}\n")
     (home / "crux").mkdir(0o700)
     command = ["sh", "-c", _AGENT, "scripted-agent", registry.DEFAULT.example_output(_REPORT)]
     (home / "crux" / "config.toml").write_text(
-        f'[worker]\ncommand = {json.dumps(command)}\n[limits]\nstart_spacing = "0s"\n'
+        f"[worker]\nsandbox = {json.dumps(not trouble)}\n"
+        f'command = {json.dumps(command)}\n[limits]\nstart_spacing = "0s"\n'
         f'[host]\nname = "demo"\n[projects.demo]\nrepo = {json.dumps(str(home))}\n'
     )
 

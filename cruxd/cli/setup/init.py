@@ -28,9 +28,16 @@ _QUESTIONS = {
 @click.option("--push", metavar="URL", help="An Apprise URL, or ntfy for a new, secret topic.")
 @click.option("--test-push/--no-test-push", default=True, help="Try the target first (default).")
 @click.option("--yes", "-y", is_flag=True, help="Take the proposed commands, and ask nothing.")
+@click.option("--trial/--no-trial", default=True, help="Try the commands in the sandbox (default).")
 @arguments.as_json
 def init(
-    project: str | None, push: str | None, test_push: bool, yes: bool, as_json: bool, **given: str
+    project: str | None,
+    push: str | None,
+    test_push: bool,
+    yes: bool,
+    trial: bool,
+    as_json: bool,
+    **given: str,
 ) -> None:
     """Set up the project in this folder, and pushes to your phone.
 
@@ -63,6 +70,12 @@ def init(
     pushes = {"push": {"urls": [url]}} if url else {}
     update_toml(paths.config_file(), {"projects": {slug: {**moved, **commands}}, **pushes})
 
+    tried = {}
+    if trial:
+        from cruxd.cli.sandbox.trial import try_project
+
+        tried = try_project(state, slug, repo, asking=asking, yes=yes)
+
     subscribe = url.replace("ntfys:", "https:") if url and url.startswith(_NTFY) else None
     targets = len({*config.push.urls, *([url] if url else [])})
     facts = {"project": slug, "repo": str(repo), **commands, "push_targets": targets}
@@ -72,7 +85,7 @@ def init(
     if not git.nearest_checkout(repo):
         lines.append("This is not a git repo, so workers will edit the folder itself.")
     lines.append(f'Saved in {paths.config_file()}. Next: cruxd spawn --new "a task"')
-    output.emit(as_json, facts | {"subscribe": subscribe}, "\n".join(lines))
+    output.emit(as_json, facts | tried | {"subscribe": subscribe}, "\n".join(lines))
 
 
 def _identify(state: Path, slug: str | None) -> tuple[str, Path]:

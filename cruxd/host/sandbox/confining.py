@@ -54,6 +54,14 @@ def require() -> None:
         raise Refusal(trouble)
 
 
+def refuse_if_all_of_home(folder: Path, home: Path) -> None:
+    if mounts.within(home.resolve(), [folder]):
+        raise Refusal(
+            f"A worker in {folder} could reach all of your home folder, keys included.\n"
+            "Work in a project's own folder, or set `sandbox = false` for this project."
+        )
+
+
 def private_home(state: Path, slug: str) -> Path:
     return state / "sandbox" / "homes" / slug
 
@@ -76,11 +84,8 @@ def confine(
         return command
     require()
     home, access = bubblewrap.home_of(command.env), agent or AgentAccess()
-    if wide := [mount.target for mount in shown if mounts.within(home.resolve(), [mount.target])]:
-        raise Refusal(
-            f"A worker in {wide[0]} could reach all of your home folder, keys included.\n"
-            "Work in a project's own folder, or set `sandbox = false` for this project."
-        )
+    for mount in shown:
+        refuse_if_all_of_home(mount.target, home)
     granted = [
         *mounts.reading(map(Path, project.read)),
         *mounts.writing(map(Path, project.write)),
