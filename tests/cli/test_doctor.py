@@ -1,8 +1,12 @@
 """`doctor`, on the real claude."""
 
 import json
+import shutil
+import subprocess
 
-from tests.support.repos import make_repo
+import pytest
+
+from tests.support.repos import git, make_repo, write
 
 
 def doctor(world, status=0, **options):
@@ -58,3 +62,34 @@ def test_it_names_what_is_missing_with_the_fix(world):
     world.configure(push={"url": []})
     shown = world.crux("doctor", status=2).stdout
     assert shown.startswith("FAIL  config") and "push.urls" in shown
+
+
+def test_it_knows_when_a_repo_or_a_withheld_provider_changes_who_pays(world, mock):
+    world.config["worker"]["env"] = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    login = {"accessToken": "dummy", "expiresAt": 4102444800000, "subscriptionType": "max"}
+    login["scopes"] = ["user:inference", "user:profile"]
+    write(world.home, {".claude/.credentials.json": json.dumps({"claudeAiOauth": login})})
+    settings = json.dumps({"env": {"ANTHROPIC_API_KEY": "sk-ant-dummy"}})
+    write(make_repo(world.cwd), {".claude/settings.local.json": settings})
+    world.configure(projects={"web": {"repo": world.cwd}})
+    world.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}
+    checks = doctor(world)
+    assert "subscription" in checks["login"] and "sk-ant-dummy" not in str(checks)
+    assert "bills the API" in checks["web: login"] and "settings.local.json" in checks["web: login"]
+    assert checks["keys"].startswith("warn")
+    assert "CLAUDE_CODE_USE_BEDROCK, AWS_REGION" in checks["keys"]
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="there is no ssh-keygen to sign with")
+def test_it_tries_whether_commits_can_be_signed(world):
+    world.configure(projects={"web": {"repo": make_repo(world.cwd)}})
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", world.home / "key"], check=True)
+    for key, value in (("commit.gpgsign", "true"), ("gpg.format", "ssh")):
+        git(world.cwd, "config", key, value)
+    objects = git(world.cwd, "count-objects")
+    for key, verdict in (("key", "ok: commits as"), ("gone", "warn: git cannot sign")):
+        git(world.cwd, "config", "user.signingkey", world.home / key)
+        checks = world.json("doctor", status=None)["checks"]
+        [found] = (check for check in checks if check["name"] == "web: git")
+        assert f"{found['status']}: {found['detail']}".startswith(verdict)
+    assert git(world.cwd, "count-objects") == objects

@@ -14,6 +14,7 @@ import pytest
 
 from cruxd.system import identity
 from cruxd.system.linux.processes import Process
+from tests.support.repos import make_repo
 from tests.support.world import until
 
 assert os.environ["HOME"] == "/run/home", "these must never meet your own user manager"
@@ -116,6 +117,8 @@ def test_stop_restart_and_on_demand_start_go_through_the_unit(world, tmp_path):
     assert main_pid() == world.daemon().pid
     checks = {check["name"]: check for check in world.json("doctor", status=None)["checks"]}
     assert checks["daemon"]["status"] == "ok"
+    command = checks["journal"]["detail"].split("`")[1].removesuffix(" -f")
+    assert "daemon_ready" in run(*command.split())
     assert checks["lingering"]["status"] == ("ok" if LINGERS else "warn")
 
 
@@ -139,10 +142,25 @@ def test_a_scope_is_capped_and_holds_a_child_that_cleared_its_environment(world)
     item = world.spawn(hide, "hang()")
     scope = f"cruxd-run-{world.running(item)['run']}.scope"
     assert systemctl("show", scope, "--value", "-p", "MemoryMax") == f"{300 << 20}\n"
+    assert systemctl("show", scope, "--value", "-p", "OOMPolicy") == "continue\n"
     child = Process.find(int(until(lambda: world.marked("child"))))
     world.crux("cancel", item, "--note", "enough")
     assert world.wait(item)["ending"] == "cancelled"
     assert not child.alive()
+
+
+def test_a_projects_tests_run_in_a_capped_scope_of_their_own(world):
+    scope = "$(basename $(sed -n 's/^0:://p' /proc/self/cgroup))"
+    test = f"systemctl --user show -p Id,MemoryMax,OOMPolicy {scope} >${{HOME}}/scope"
+    world.configure(projects={"web": {"repo": make_repo(world.cwd), "test": test}})
+    world.configure(worker={"memory_max": "300M"})
+    world.crux("service", "install")
+    item = world.spawn("sh('touch a; git add a; git commit -m a')", "report()")
+    world.wait(item)
+    world.crux("merge", item)
+    shown = world.marked("scope")
+    assert "Id=cruxd-job-" in shown and "OOMPolicy=continue" in shown
+    assert f"MemoryMax={300 << 20}" in shown
 
 
 def test_the_server_alone_and_a_host_of_it_are_two_services(world):

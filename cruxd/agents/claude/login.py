@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from cruxd.agents.interface import Finding
 
@@ -19,6 +20,14 @@ def check(said: str, env: Mapping[str, str]) -> Finding:
             return Finding("fail", "a worker would not be logged in", fix)
         case {"apiProvider": str(provider)} if provider != "firstParty":
             return Finding("ok", f"bills {provider}")
+        case {"loggedIn": True} if gateway := env.get("ANTHROPIC_BASE_URL"):
+            payer = _payer(status, env).detail
+            return Finding("ok", f"{payer}, through the gateway at {urlsplit(gateway).hostname}")
+    return _payer(status, env)
+
+
+def _payer(status: object, env: Mapping[str, str]) -> Finding:
+    match status:
         case {"apiKeySource": str(source)}:
             return Finding("ok", f"bills the API, with the key from {source}")
         case {"authMethod": "claude.ai", "subscriptionType": str(plan)}:

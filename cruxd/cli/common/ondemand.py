@@ -1,5 +1,6 @@
 """Starts the daemon when a command needs it, as tmux does, and stops it."""
 
+import json
 import os
 import select
 import signal
@@ -15,6 +16,7 @@ from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked
 from cruxd.system.linux import systemd, units
 
+_DEPLOY_PATIENCE = 20  # seconds for which a stop waits for a deploy to finish
 _LOG_LIMIT = 10 << 20
 _EXPLAINED = {2: Refusal, 5: Unreachable}  # the exits after which its log's last words say why
 # A worker's `crux need` may be what starts the daemon, which is no part of that run.
@@ -86,10 +88,22 @@ def _detach(log: Path) -> tuple[int, children.Child]:
         return file.tell(), children.start(daemon, stdout=file, stderr=file)
 
 
+def _is_deploying(state: Path) -> bool:
+    """Whether a job is under way that a stop would cut short, and that is never repeated."""
+    for record in state.glob("jobs/*/job.json"):
+        with suppress(OSError, ValueError, KeyError):
+            if json.loads(record.read_bytes())["if_interrupted"]:
+                return not record.with_name("reply.json").exists()
+    return False
+
+
 def stop_daemon() -> bool:
     """False if none was running. Workers go on."""
     state = paths.state_dir()
     process = identity.holder(state, "daemon")
+    give_up = time.monotonic() + _DEPLOY_PATIENCE
+    while process and process.alive() and _is_deploying(state) and time.monotonic() < give_up:
+        time.sleep(0.1)
     if units.DAEMON.serves(state):
         units.DAEMON.ask("stop")  # or systemd would only start it again
     if process and (pidfd := process.open()) is not None:

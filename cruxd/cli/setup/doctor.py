@@ -111,6 +111,8 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         yield Check("daemon", "warn", detail, "Run `cruxd service install`.")
     else:
         yield Check("daemon", "ok", f"pid {daemon.pid}, under systemd")
+    if managed:
+        yield _journal()
     if managed and units.lingers():
         yield Check("lingering", "ok", "it starts at boot, and outlasts your logout")
     elif managed:
@@ -118,6 +120,13 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
         yield Check("lingering", "warn", "it and its workers stop when you log out", fix)
     if any(worker.memory_max for worker in (config.worker, *config.projects.values())):
         yield _memory_max(cgroups.folder(group) if managed else None)
+
+
+def _journal() -> Check:
+    if command := units.journal_command(units.DAEMON):
+        return Check("journal", "ok", f"`{command} -f` follows the daemon's log")
+    fix = "Run `sudo journalctl -t cruxd`, or have the journal kept: `sudo mkdir /var/log/journal`."
+    return Check("journal", "warn", "your user cannot read the daemon's log", fix)
 
 
 def _daemons_token(token: str) -> Iterator[Check]:

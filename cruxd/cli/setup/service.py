@@ -59,9 +59,9 @@ def install(server: bool, listen: str | None) -> None:
         unit.ask("stop")
         raise Refusal(
             f"{unit.file.name} is installed, but did not start.\n"
-            "`journalctl --user -t cruxd -p err -n 5` says why. Then run this again."
+            f"`{_journal(unit)} -p err -n 5` says why. Then run this again."
         )
-    output.say(f"{unit.file.name} is running. `journalctl --user -u {unit.name} -f` follows it.")
+    output.say(f"{unit.file.name} is running. `{_journal(unit)} -f` follows it.")
     if not units.lingers():
         output.say(
             "Warning: it and its workers stop when you log out, and it will not start at boot.\n"
@@ -115,3 +115,7 @@ def _refuse_second_server(state: Path, server: bool) -> None:
             f"`cruxd server` is already the server of {state}.\n"
             "Set CRUX_API_URL and CRUX_API_TOKEN, to install the daemon as a host of it."
         )
+
+
+def _journal(unit: units.Unit) -> str:
+    return units.journal_command(unit) or "sudo journalctl -t cruxd"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -11,12 +12,12 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cruxd.config import Project
-from cruxd.host.runs import environment, stopping
+from cruxd.host.runs import environment, scopes, stopping
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.sandbox import checkouts, confining
 from cruxd.protocol.base import new_id
 from cruxd.system import children, files
-from cruxd.system.linux import watch
+from cruxd.system.linux import systemd, watch
 from cruxd.system.linux.processes import Process
 from cruxd.system.text import span
 
@@ -49,6 +50,8 @@ async def failure_of(
         record = record or Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
         prepare = partial(_steps, state, project, name, command, record)
         steps = await run_sync(prepare, children.Command([], worktree, env))
+        if (scope := await run_sync(scopes.properties, project)) is not None:
+            steps = [_in_scope(step, scope) for step in steps]
         tether, held = os.pipe()
         try:
             for step in steps:
@@ -77,6 +80,13 @@ def _steps(
         return [step(project.setup, command, confined=True)]
     setup = [step(project.setup, "", confined=True)] if project.setup else []
     return [*setup, step(None, command, confined=False)]
+
+
+def _in_scope(step: children.Command, properties: list[str]) -> children.Command:
+    """The command travels in a variable, because a new systemd-run expands any `${…}` it sees."""
+    unwrap = ["/bin/sh", "-c", 'eval "unset CRUX_STEP; exec $CRUX_STEP"']
+    argv = systemd.in_scope(f"cruxd-job-{new_id()}", properties, unwrap)
+    return step._replace(argv=argv, env={**step.env, "CRUX_STEP": shlex.join(step.argv)})
 
 
 async def _run(

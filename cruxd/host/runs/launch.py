@@ -12,7 +12,7 @@ from cruxd.contract import access
 from cruxd.host.branches import project_setup, worktrees
 from cruxd.host.leads import briefs
 from cruxd.host.messages import inbox
-from cruxd.host.runs import briefing, environment
+from cruxd.host.runs import briefing, environment, scopes
 from cruxd.host.runs.briefing import Briefing
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.keeper import Launch
@@ -22,7 +22,6 @@ from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, git, paths
 from cruxd.system.errors import Refusal
-from cruxd.system.linux import systemd
 from cruxd.system.sandbox import bubblewrap
 
 
@@ -167,9 +166,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
             confined = shlex.join(wrap(["sh", "-c", project.setup]))
             project = project.model_copy(update={"setup": confined})
     setup = project_setup.script(project, place.workdir) if place.branch else None
-    scope = None
-    if systemd.is_service():
-        scope = [f"MemoryMax={project.memory_max}", "MemorySwapMax=0"] if project.memory_max else []
+    scope = scopes.properties(project)
 
     spec = Spec.now(
         job.run,

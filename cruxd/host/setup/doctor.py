@@ -1,15 +1,17 @@
 """Finds out what a worker of this host would really get, by trying it in a worker's environment."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cruxd.agents.interface import Agent
 from cruxd.config import Config, Project, command_key
 from cruxd.host.runs import environment
-from cruxd.host.setup import projects
+from cruxd.host.setup import projects, signing
 from cruxd.system import children, paths
 from cruxd.system.text import one_line
 
@@ -27,13 +29,15 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
 
     def checks(project: Project, folder: Path) -> list[Check]:
         agent, env = config.agent(project.cli), environment.of_daemon(daemon_env, project)
-        if (key := repr((project.command, env))) not in agents:
-            agents[key] = [*_agent(agent, project, env, state)]
+        # Only a repo with settings of its own can change who pays, and each trial takes a second.
+        files = [folder / name for name in agent.variables.files if (folder / name).is_file()]
+        if (key := repr((project.command, env, files))) not in agents:
+            agents[key] = [*_agent(agent, project, env, folder if files else state, files)]
         return [
             *agents[key],
             *_variables(agent, project, env, daemon_env),
             _permissions(agent, project, env),
-            _git_identity(env, folder),
+            _git_identity(project, env, folder),
         ]
 
     usual = checks(config.with_cli(""), Path("/"))
@@ -56,7 +60,9 @@ def _try(command: list[str], env: Mapping[str, str], folder: Path) -> tuple[bool
     return done.status == 0, (done.stdout or done.stderr).decode(errors="replace")
 
 
-def _agent(agent: Agent, project: Project, env: Mapping[str, str], folder: Path) -> Iterator[Check]:
+def _agent(
+    agent: Agent, project: Project, env: Mapping[str, str], folder: Path, files: list[Path]
+) -> Iterator[Check]:
     name, *arguments = project.command
     fix = f"Install {agent.product}, or set {command_key(agent.name)} in {paths.config_file()}."
     if not (path := shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))):
@@ -68,18 +74,45 @@ def _agent(agent: Agent, project: Project, env: Mapping[str, str], folder: Path)
         return
     yield Check("binary", "ok", f"{path}, {one_line(said, 60)}")
 
+    payer, source = _set_by_repo(agent, files)
+    env = {**env, **payer}
+
     def ask(question: list[str]) -> str:
         return _try([path, *arguments, *question], env, folder)[1]
 
-    yield Check("login", *agent.check_login(ask, env))
+    login = Check("login", *agent.check_login(ask, env))
+    if source:
+        login = login._replace(detail=f"{login.detail}, as {source} sets {', '.join(payer)}")
+    yield login
+
+
+def _set_by_repo(agent: Agent, files: list[Path]) -> tuple[dict[str, str], Path | None]:
+    """The variables that decide who pays and that a repo's settings set, and the last such file.
+
+    A CLI applies these to a run, and leaves them out when it is only asked about its login.
+    """
+    wanted = (*agent.variables.credentials, *agent.variables.providers)
+    found, source = {}, None
+    for path in files:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # The CLI ignores such a file too.
+            env = json.loads(path.read_bytes())["env"]
+            if own := {name: str(env[name]) for name in wanted if env.get(name)}:
+                found.update(own)
+                source = path
+    return found, source
 
 
 def _variables(
     agent: Agent, project: Project, env: Mapping[str, str], daemon_env: Mapping[str, str]
 ) -> Iterator[Check]:
     if withheld := environment.withheld(agent, {**os.environ, **daemon_env}, env):
-        fix = "To have a key pay for runs, name it in worker.pass_env."
-        yield Check("keys", "note", f"withheld from spawned workers: {', '.join(withheld)}", fix)
+        detail = f"withheld from spawned workers: {', '.join(withheld)}"
+        if set(withheld) & set(agent.variables.providers):
+            fix = "Workers bypass that provider. To use it, name all of these in worker.pass_env."
+            yield Check("keys", "warn", detail, fix)
+        else:
+            fix = "To have a key pay for runs, name it in worker.pass_env."
+            yield Check("keys", "note", detail, fix)
     if missing := [name for name in project.pass_env if name not in env]:
         fix = "Where they are set, run `cruxd daemon --restart`, or `cruxd service install` again."
         yield Check("pass_env", "warn", f"the daemon has no {', '.join(missing)} to pass on", fix)
@@ -90,9 +123,21 @@ def _permissions(agent: Agent, project: Project, env: Mapping[str, str]) -> Chec
     return Check("permissions", *found)
 
 
-def _git_identity(env: Mapping[str, str], folder: Path) -> Check:
+def _git_identity(project: Project, env: Mapping[str, str], folder: Path) -> Check:
     passed, said = _try(["git", "var", "GIT_COMMITTER_IDENT"], env, folder)
     if passed:
-        return Check("git", "ok", f"commits as {said.rpartition('>')[0]}>")
+        return _signing(project, env, folder, f"commits as {said.rpartition('>')[0]}>")
     fix = "Install git, and set user.name and user.email with `git config --global`."
     return Check("git", "warn", "a worker could not commit: git has no identity", fix)
+
+
+def _signing(project: Project, env: Mapping[str, str], folder: Path, who: str) -> Check:
+    if not signing.is_on(_try, env, folder):
+        return Check("git", "ok", who)
+    if said := signing.failure(_try, env, folder):
+        hit = "the commits of `merge`" if project.sandbox else "a worker's commits"
+        fix = "Load the key into its agent, or turn commit.gpgsign off for this repo."
+        return Check("git", "warn", f"git cannot sign {hit} unattended: {one_line(said)}", fix)
+    if project.sandbox:
+        return Check("git", "note", f"{who}, unsigned, as the sandbox holds no signing key")
+    return Check("git", "ok", f"{who}, signed")

@@ -43,6 +43,10 @@ async def _holds(tx: Tx, host: Host) -> list[ListedHold]:
     holds: list[tuple[str | None, Hold | None]] = [
         (None, start_gate.hold(host.gate, offer.limits, tx.now)),
         *((cli, cli_gate.hold(g, cli, offer.limits, tx.now)) for cli, g in host.gate.clis.items()),
+        *(
+            (None, start_gate.project_hold(host.gate, slug, offer.limits, tx.now))
+            for slug in host.gate.projects
+        ),
     ]
     if await hosts.over_cap(tx, offer):
         # A day and a half from midnight is in tomorrow, even if the clocks change.
@@ -93,8 +97,9 @@ def _condition(host: Host, load: Load, now: float) -> tuple[HostState, str | Non
     if (hold := start_gate.hold(gate, offer.limits, now)) and (gate.paused or not full):
         return "held", hold.why
     holds = {cli: cli_gate.hold(gate.of(cli), cli, offer.limits, now) for cli in offer.clis}
-    why = "; ".join(hold.why for hold in holds.values() if hold) or None
-    if why and all(holds.get(cli) for project in offer.projects for cli in offer.order(project)):
+    own = {slug: start_gate.project_hold(gate, slug, offer.limits, now) for slug in offer.projects}
+    why = "; ".join(hold.why for hold in (*holds.values(), *own.values()) if hold) or None
+    if why and all(own[slug] or holds.get(cli) for slug in own for cli in offer.order(slug)):
         return "held", why
     return "full" if full else "ready", why
 

@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,7 +72,7 @@ class Unit:
 DAEMON, SERVER = Unit("cruxd"), Unit("cruxd-server")
 
 
-def systemctl(*arguments: str) -> None:
+def systemctl(*arguments: str) -> str:
     # cron sets no XDG_RUNTIME_DIR, which is how systemctl finds the user's manager.
     env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **children.inherited()}
     command = children.Command(["systemctl", "--user", *arguments], "/", env)
@@ -82,6 +83,20 @@ def systemctl(*arguments: str) -> None:
         failure = str(error)
     if failure:
         raise Refusal(f"systemctl --user {arguments[0]}: {one_line(failure, 200)}")
+    return os.fsdecode(done.stdout)
+
+
+def journal_command(unit: Unit) -> str | None:
+    """The first way of asking that shows this user any of the unit's log.
+
+    A journal that is kept only in memory has no file for each user, so `--user` finds nothing.
+    """
+    for way in (f"--user -u {unit.name}", f"--user-unit {unit.name}", "-t cruxd"):
+        argv = ["journalctl", *way.split(), "--quiet", "--no-pager", "--lines=1"]
+        with suppress(OSError):
+            if children.run(children.Command(argv, "/", children.inherited()), timeout=10).stdout:
+                return f"journalctl {way}"
+    return None
 
 
 def user() -> str:

@@ -1,0 +1,130 @@
+"""Every run ends, by its deadline or by a cancel, whatever else is stuck or strange."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.crashes import ended, foreground, kill_daemon, launched, offer_project, queue
+from tests.support.repos import commit, git, make_repo
+from tests.support.world import script, until
+
+LATIN = os.fsdecode(b"caf\xe9")
+
+
+def test_a_suspended_supervise_holds_up_neither_a_cancel_nor_its_outcome(world):
+    supervisor, run = foreground(world, "hang()")
+    supervisor.send_signal(signal.SIGSTOP)
+    world.api("POST", "/api/items/1/cancel", note="enough")
+    assert ended(world, run) == ("cancelled", None, 143)
+    supervisor.send_signal(signal.SIGCONT)
+    assert supervisor.wait(30) == 4 and "Traceback" not in supervisor.stderr.read()
+    assert world.endings(1) == ["cancelled"]
+
+
+def test_the_deadline_of_a_suspended_supervise_holds(world):
+    suspend = "os.kill(int(open(f'/proc/{os.getppid()}/stat').read().split()[3]), signal.SIGSTOP)"
+    world.configure(worker={"timeout": "3s"})
+    _, run = foreground(world, suspend, "hang()")
+    assert ended(world, run) == ("died", "timeout", 143)
+
+
+def test_a_suspended_keeper_still_records_the_exit(world):
+    offer_project(world)
+    world.crux("ps")
+    run = launched(world, "until('go'); sys.exit(7)")
+    run["keeper"].suspend()
+    (world.home / "go").touch()
+    assert ended(world, run) == ("died", "silent", 7)
+
+
+@pytest.mark.parametrize("stop", ["cancel", "deadline"])
+def test_a_checkout_that_hangs_ends_with_its_run(world, stop):
+    commit(make_repo(world.cwd), {".gitattributes": "*.md filter=slow\n"})
+    git(world.cwd, "config", "filter.slow.smudge", f"echo $$ >{world.home}/filter; exec sleep 600")
+    offer_project(world)
+    world.crux("ps")
+    run = queue(world, "report()", options={"timeout": 3 if stop == "deadline" else 0})
+    stuck = psutil.Process(int(until(lambda: world.marked("filter"))))
+    if stop == "cancel":
+        world.crux("cancel", run["item"], "--note", "enough")
+    assert ended(world, run)[:2] == {"cancel": ("cancelled", None)}.get(stop, ("died", "timeout"))
+    until(lambda: stuck not in world.processes())
+
+
+@pytest.mark.parametrize("is_repo", [True, False])
+def test_names_that_are_not_utf8_are_no_obstacle(make_world, is_repo):
+    world = make_world("home")
+    world.cwd = world.home / LATIN
+    world.cwd.mkdir()
+    world.env |= {"XDG_STATE_HOME": str(world.home / f"state-{LATIN}"), "ODD": LATIN}
+    world.configure(worker={"take_turns": True, "pass_env": ["ODD"]})
+    if is_repo:
+        make_repo(world.cwd)
+        git(world.cwd, "switch", "--quiet", "-c", LATIN)
+    work = script("open(b'na\\xefve', 'w').close(); os.write(2, b'\\xff'); report()")
+    queued = world.wait(world.json("spawn", "--new", work)["item"])
+    here = world.json("supervise", "--new", work)
+    assert (queued["ending"], here["ending"]) == ("reported", "reported")
+    for command in (["ps"], ["digest"], ["show", 1], ["logs", 1], ["gc"], ["hosts"], ["doctor"]):
+        world.crux(*command, status=None if command == ["doctor"] else 0)
+    [resume] = (line for line in here["note"].splitlines() if line.startswith("cd "))
+    shell = subprocess.run(["bash", "-c", resume.split("&&")[0] + "&& pwd"], capture_output=True)
+    assert shell.stdout == os.fsencode(world.cwd) + b"\n"
+
+
+def test_a_run_whose_folder_was_deleted_unseen_is_lost_and_its_work_is_saved(world):
+    make_repo(world.cwd)
+    offer_project(world)
+    world.crux("ps")
+    run = launched(world, "open('work', 'w').close(); mark('wrote'); hang()")
+    world.running(run["item"]), world.marked("wrote")
+    kill_daemon(world)
+    shutil.rmtree(run["folder"])
+    outcome = world.wait(run["item"])
+    assert outcome["cause"] == "lost" and outcome["snapshot"] and outcome["session_id"]
+    assert "folder was deleted" in outcome["note"] and not world.processes(run["run"])
+
+
+def test_a_note_mentions_a_cut_off_task_and_offers_no_resume_of_nothing(world):
+    warn = "print('Background tasks still running after 600s; terminating', file=sys.stderr)"
+    assert "background task was cut off" in world.wait(world.spawn(warn, "report()"))["note"]
+    (earlier := world.home / ".claude/projects/web").mkdir(parents=True)
+    (earlier / "another.jsonl").touch()
+    outcome = world.wait(world.spawn("sys.exit(1)"))
+    assert "`cruxd spawn 2`" in outcome["note"] and "--resume" not in outcome["note"]
+
+
+def test_a_broken_setup_is_its_projects_trouble(world):
+    world.configure(projects={"web": {"repo": make_repo(world.cwd), "setup": "false"}})
+    world.configure(projects={"gone": {"repo": world.home / "gone"}}, limits={"failure_streak": 1})
+    for flags in ((), ("--project", "gone")):
+        assert world.wait(world.spawn(flags=flags))["project_trouble"]
+    [host] = world.json("hosts")
+    assert "runs in web keep failing" in host["why"] and "runs in gone" in host["why"]
+    (world.home / "good").mkdir()
+    good = world.json("spawn", "--new", script(), cwd=world.home / "good")
+    assert world.wait(good["item"])["ending"] == "reported"
+
+
+def test_a_gateways_token_travels_with_its_address_or_not_at_all(world):
+    gateway = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_AUTH_TOKEN": "dummy"}
+    world.env |= gateway
+    tell = "report(' '.join(sorted(n for n in os.environ if n.startswith('ANTHROPIC'))) or 'none')"
+    outcome = world.wait(world.spawn(tell))
+    assert outcome["report"] == "none" and ", ".join(gateway) in outcome["note"]
+    world.configure(worker={"pass_env": ["ANTHROPIC_AUTH_TOKEN"]})
+    outcome = world.wait(world.spawn(tell))
+    assert outcome["report"].split() == sorted(gateway) and "not given" not in outcome["note"]
+
+
+def test_killed_workers_get_up_again_under_the_default_limits(world):
+    world.config["limits"] = {}
+    world.configure(projects={"web": {"repo": make_repo(world.cwd)}})
+    act = "report('Up again.') if resumed else os.kill(os.getpid(), 9)"
+    for item in [world.spawn(act) for _ in range(3)]:
+        until(lambda item=item: world.endings(item) == ["died", "reported"])
+    assert not world.json("hosts")[0]["holds"]
