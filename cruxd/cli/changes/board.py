@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cruxd.cli.changes.commands import change_table, role_option
+from cruxd.cli.changes.commands import board_of, change_table, role_option
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.threads.commands import warn_if_unknown
 from cruxd.protocol.changes import routes
@@ -30,20 +30,6 @@ def _roster(rows: list[routes.MemberReply]) -> str:
 def _grant(grant: routes.GrantReply) -> str:
     term = f"for {span(grant['until'] - time.time())}" if grant["until"] else "until it is revoked"
     return f"{grant['lead']} leads {grant['project']}, with {' and '.join(grant['scope'])}, {term}."
-
-
-def board_of(only: Sequence[str]) -> routes.Board:
-    """The boards of the named projects as one, or the board of all projects."""
-    for slug in only:
-        warn_if_unknown(slug)
-    boards = [api.ask(routes.SWARM_STATUS, project=slug) for slug in arguments.each_or_all(only)]
-    for board in boards[1:]:
-        boards[0]["changes"] += board["changes"]
-        boards[0]["claims"] += board["claims"]
-        boards[0]["roster"] += board["roster"]
-        boards[0]["decisions"] += board["decisions"]
-        boards[0]["grants"] += board["grants"]
-    return boards[0]
 
 
 @click.command()

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from cruxd.cli.changes.board import board_of
 from cruxd.cli.common import api, arguments, output, waiting
 from cruxd.cli.threads.commands import warn_if_unknown
 from cruxd.protocol.changes import routes
@@ -21,6 +20,20 @@ def _waits_on(change: routes.ChangeReply) -> str:
         return "a need" if change["blocked"] else "its run"
     unclaimed = change["waits_on"] == "author" and not change["agent"]
     return "a claim" if unclaimed else change["waits_on"] or "lead"
+
+
+def board_of(only: Sequence[str]) -> routes.Board:
+    """The boards of the named projects as one, or the board of all projects."""
+    for slug in only:
+        warn_if_unknown(slug)
+    boards = [api.ask(routes.SWARM_STATUS, project=slug) for slug in arguments.each_or_all(only)]
+    for board in boards[1:]:
+        boards[0]["changes"] += board["changes"]
+        boards[0]["claims"] += board["claims"]
+        boards[0]["roster"] += board["roster"]
+        boards[0]["decisions"] += board["decisions"]
+        boards[0]["grants"] += board["grants"]
+    return boards[0]
 
 
 def change_table(rows: list[routes.ChangeReply]) -> str:

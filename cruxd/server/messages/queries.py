@@ -6,6 +6,7 @@ from cruxd.contract.letters import Letter
 from cruxd.contract.names import SenderKind
 from cruxd.protocol.messages.routes import FileContent
 from cruxd.server.hub import Caller
+from cruxd.server.runs.rows import Run
 from cruxd.server.store import SqlFile
 
 
@@ -62,3 +63,4 @@ ATTACH_COPY = _SQL.query("attach_copy", str)
 GET_ATTACHMENT = _SQL.query("get_attachment", FileContent)
 ATTACHMENTS_OF = _SQL.query("attachments_of", AttachmentRow)
 FORGET_UNATTACHED = _SQL.statement("forget_unattached")
+LAST_TO_WORK = _SQL.query("last_to_work", Run)

@@ -71,3 +71,7 @@ WHERE attachments.item = :item ORDER BY at, id;
 
 -- name: forget_unattached
 DELETE FROM attachments WHERE item IS NULL AND at < :before AND account = :account;
+
+-- name: last_to_work
+SELECT * FROM runs WHERE item = :item AND state = 'ended' AND kind <> 'review' AND host IS NOT NULL
+ORDER BY seq DESC LIMIT 1;

@@ -3,8 +3,7 @@
 import json
 
 from cruxd.contract.letters import quoted
-from cruxd.server.messages.queries import SAID_LATELY
-from cruxd.server.runs.queries import LAST_CONVERSATION
+from cruxd.server.messages.queries import LAST_TO_WORK, SAID_LATELY
 from cruxd.server.store import Tx
 from cruxd.server.threads.threads import Thread
 
@@ -41,7 +40,7 @@ async def _said(tx: Tx, thread: Thread) -> str:
 async def _worktree(tx: Tx, thread: Thread) -> str:
     if not thread.branch:
         return ""
-    last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+    last = await tx.first(LAST_TO_WORK, item=thread.id)
     left = last and last.outcome
     facts = (
         f"The work so far is in your worktree, on the branch {thread.branch}.",
