@@ -58,6 +58,8 @@ class Worker(Closed, Settings):
     pass_env: list[Variable] = Field(default_factory=list)
     env: dict[Variable, str] = Field(default_factory=dict)
     budget_usd: Dollars = 0
+    fix_rounds: Count = 2
+    review: bool = False
     take_turns: bool = True
     memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
 

@@ -37,6 +37,7 @@ SECTIONS = {
         "setup.init": ["init"],
         "runs.digest": ["digest"],
         "branches.diffs": ["diff"],
+        "checks.commands": ["check"],
         "branches.merging": ["merge"],
         "branches.garbage": ["gc"],
         "hosts.start_gate": ["pause", "unpause", "reconcile"],

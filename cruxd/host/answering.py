@@ -8,15 +8,20 @@ import structlog
 from cruxd.config import Config
 from cruxd.host import errands
 from cruxd.host.jobs import Job
-from cruxd.protocol.branches.merging import MergeBranch
+from cruxd.protocol.branches.merging import MergeBranches
 from cruxd.protocol.changes.evidence import Tried, TryGate
+from cruxd.protocol.checks.errands import CheckBranch
 from cruxd.protocol.hosts.polling import Errand, Reply
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
 log = structlog.get_logger()
 
-_JOBS = (MergeBranch.task, TryGate.task)  # the other errands are quick, and safe to repeat
+_JOBS = (
+    MergeBranches.task,
+    CheckBranch.task,
+    TryGate.task,
+)  # the other errands are quick, and safe to repeat
 _INTERRUPTED = (
     "The deploy was interrupted when its host stopped, and was not run again.\n"
     "It may have taken effect in part or in full. Check that before you deploy again."

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from cruxd.config import Config
 from cruxd.host.branches.diffs import diff_branch
-from cruxd.host.branches.merging import merge_branch
+from cruxd.host.branches.merging import merge_branches
 from cruxd.host.changes.evidence import look_at_change, try_gate
+from cruxd.host.checks.checking import check_branch, survey_branches
 from cruxd.host.runs.logs import logs
 from cruxd.host.sandbox.allowances import allow_always
 from cruxd.host.takeovers.sessions import await_return
@@ -24,7 +25,9 @@ _TASKS: list[Task] = [
     logs,
     await_return,
     diff_branch,
-    merge_branch,
+    merge_branches,
+    check_branch,
+    survey_branches,
     look_at_change,
     try_gate,
     allow_always,

@@ -7,6 +7,7 @@ the server may or may not have carried it out, so every operation of a host is s
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -97,6 +98,10 @@ def _plainest(outcome: Outcome, refusal: Refusal) -> Outcome:
         return plain
     error = f"Its cause was {outcome.cause}. The server refused the rest of its record: {refusal}"
     return plain.model_copy(update={"cause": "error", "error": error})
+
+
+# The link of the host whose errand is being carried out, for a job that reports its progress.
+CURRENT: ContextVar[Link] = ContextVar("link")
 
 
 def direct(perform: Send) -> Link:

@@ -17,7 +17,7 @@ from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import answering, jobs
 from cruxd.host.branches import worktrees
-from cruxd.host.link import Link
+from cruxd.host.link import CURRENT, Link
 from cruxd.host.messages import inbox
 from cruxd.host.runs import keeper, live, overdue, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
@@ -300,6 +300,7 @@ class Host:
 
         async def task() -> None:
             nonlocal reply
+            CURRENT.set(self._link)
             reply = reply or await answering.reply_to(self._state, self._config(), errand)
             await self._deliver(reply)
 

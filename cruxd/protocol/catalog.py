@@ -7,6 +7,7 @@ from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import Operation
 from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.changes import operations as changes
+from cruxd.protocol.checks import operations as checks
 from cruxd.protocol.hosts import operations as hosts
 from cruxd.protocol.hosts import polling
 from cruxd.protocol.leads import operations as leads
@@ -25,6 +26,7 @@ FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "runs": (runs, batches, live, logs, digest),
     "sandbox": (sandbox,),
     "branches": (merging, diffs),
+    "checks": (checks,),
     "hosts": (hosts, polling),
     "leads": (leads,),
     "changes": (changes,),

@@ -7,7 +7,9 @@ import anyio
 import structlog
 
 from cruxd.server.accounts.queries import ALL_ACCOUNTS, Account
+from cruxd.server.branches import jobs
 from cruxd.server.changes import tick
+from cruxd.server.checks import surveys
 from cruxd.server.features import REACTORS
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.leads import members
@@ -31,6 +33,8 @@ def _in_one_transaction(work: Callable[[Hub, Tx], Awaitable[float | None]]) -> R
 DUTIES: dict[str, Round] = {
     "agents": _in_one_transaction(lambda _hub, tx: members.wake(tx)),
     "coordinator": _in_one_transaction(tick.duty),
+    "merges": _in_one_transaction(jobs.duty),
+    "surveys": _in_one_transaction(surveys.duty),
     "pushes": sending.send_due,
     "search": _in_one_transaction(lambda _hub, tx: search.catch_up(tx)),
     "reconciler": _in_one_transaction(reconciler.duty),

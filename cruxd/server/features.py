@@ -2,9 +2,11 @@
 
 from cruxd.server.accounts import callers
 from cruxd.server.accounts import handlers as accounts
-from cruxd.server.branches import diffs, merging
+from cruxd.server.branches import diffs, jobs, merging
 from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
+from cruxd.server.checks import flow, surveys
+from cruxd.server.checks import handlers as checks
 from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
@@ -32,9 +34,19 @@ HANDLERS = by_operation(
         *logs.HANDLERS,
         *hosts.HANDLERS,
         *polling.HANDLERS,
-        errands.reply_handler([*merging.FOLLOW_UPS, *evidence.FOLLOW_UPS, *takeovers.FOLLOW_UPS]),
+        errands.reply_handler(
+            [
+                *jobs.FOLLOW_UPS,
+                *flow.FOLLOW_UPS,
+                *surveys.FOLLOW_UPS,
+                *evidence.FOLLOW_UPS,
+                *takeovers.FOLLOW_UPS,
+            ]
+        ),
         *diffs.HANDLERS,
         *merging.HANDLERS,
+        *checks.HANDLERS,
+        *surveys.HANDLERS,
         *leads.HANDLERS,
         *changes.HANDLERS,
         *crew.HANDLERS,
@@ -46,4 +58,4 @@ HANDLERS = by_operation(
 )
 
 # What acts on the end of a run, once that ending has committed.
-REACTORS = [turns.REACTOR]
+REACTORS = [turns.REACTOR, flow.REACTOR]

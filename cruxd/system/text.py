@@ -1,6 +1,7 @@
 """Makes other people's text safe to store, and to print on a terminal."""
 
 import re
+from collections.abc import Iterable
 
 _ESCAPES = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours and cursor moves
@@ -9,6 +10,12 @@ _ESCAPES = re.compile(
 )
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SURROGATES = re.compile(r"[\ud800-\udfff]")
+_BLOCK_MARKS = re.compile(
+    r"^[ \t]*(?:```.*|[-=*_|: ]{3,}$|(?:#{1,6} |> ?|[-*+] (?:\[[ xX]\] )?)+)", re.MULTILINE
+)
+_INLINE_MARKS = re.compile(
+    r"`+([^`\n]+)`+|!?\[([^][\n]*)\]\([^()\n]*\)|(?<!\w)(\*{1,3}|~~)(?=[^\s*])([^*\n]*[^\s*])\3(?!\w)"
+)
 
 
 def clean(text: str) -> str:
@@ -23,6 +30,22 @@ def one_line(text: str, width: int = 120) -> str:
     """The start of a text on a single line, for a row, a status line or a push."""
     line = " ".join(clean(text.lstrip()[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def plain(markdown: str) -> str:
+    """The start of a text without its Markdown, for a summary. Underscores stay."""
+
+    def inner(mark: re.Match[str]) -> str:
+        return mark[1] or _INLINE_MARKS.sub(inner, mark[2] or mark[4] or "")
+
+    return _INLINE_MARKS.sub(inner, _BLOCK_MARKS.sub("", markdown.lstrip()[:2000]))
+
+
+def some_of(names: Iterable[str], most: int = 20) -> str:
+    """The first few names, in the order given, and how many more there are."""
+    listed = list(dict.fromkeys(names))
+    shown = ", ".join(one_line(legible(name), 200) for name in listed[:most])
+    return shown + f" and {len(listed) - most:,} more" * (len(listed) > most)
 
 
 def span(seconds: float) -> str:

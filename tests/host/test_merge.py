@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cruxd.host.branches.remotes import push, remote_has
-from cruxd.host.branches.tested_merge import merge
-from cruxd.host.branches.worktrees import ensure
 from cruxd.system.errors import Refusal
+from tests.support.branches import Workshop
 from tests.support.repos import commit, git, make_repo, no_machine_config, write  # noqa: F401
 
 BRANCH = "crux/7"
@@ -18,73 +17,87 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-def work(repo, tmp_path):
-    ensure(repo, path := tmp_path / "7", BRANCH, None, ours=False)
-    commit(path, {"a": "merged\n"})
+def shop(repo, monkeypatch):
+    return Workshop(repo, monkeypatch)
+
+
+@pytest.fixture
+def work(shop):
+    commit(path := shop.thread(7), {"a": "merged\n"})
     return path
 
 
-def attempt(repo, branch=BRANCH, **given):
-    usual = {"into": None, "worktree": None, "check": lambda _: None, "message": "Merge it"}
-    return merge(repo, branch, scratch=repo.parent / "scratch", **usual | given)
+@pytest.fixture
+def attempt(shop):
+    def attempt(item=7, check=lambda _: None, **given):
+        shop.tests = check
+        landed = shop.merge(item, **given)[item]
+        if landed.status == "refused":
+            raise Refusal(landed.detail)
+        return landed
+
+    return attempt
 
 
 def tip(repo, name="main"):
     return git(repo, "rev-parse", name)
 
 
-def test_the_merged_result_is_checked_before_the_base_moves(repo, work):
+def test_the_merged_result_is_checked_before_the_base_moves(repo, work, attempt):
     before, seen = commit(repo, {"b": "theirs\n"}), []
 
     def check(folder):
         seen.append(((folder / "a").read_text(), (folder / "b").read_text(), tip(repo)))
         commit(folder, {"litter": ""})
 
-    merged = attempt(repo, check=check, worktree=work, expect=tip(work, "HEAD"))
+    merged = attempt(check=check, expect=tip(work, "HEAD"))
     assert seen == [("merged\n", "theirs\n", before)]
     assert (merged.status, merged.into, merged.commit) == ("merged", "main", tip(repo))
     assert (
-        git(repo, "log", "-1", "--format=%P %an %s") == f"{before} {merged.head} Tess Ter Merge it"
+        git(repo, "log", "-1", "--format=%P %an %s")
+        == f"{before} {merged.head} Tess Ter Merge crux/7: it"
     )
     assert (repo / "a").read_text() == "merged\n" and not (repo / "litter").exists()
-    assert os.listdir(repo.parent / "scratch") == []
+    assert os.listdir(repo.parent / "state/scratch") == []
 
 
-def test_a_retry_finds_the_same_merge_commit(repo, work):
-    first = attempt(repo)
+def test_a_retry_finds_the_same_merge_commit(repo, work, attempt):
+    first = attempt()
     commit(repo, {"later": ""})
-    again = attempt(repo)
+    again = attempt()
     assert (again.status, again.head, again.commit) == ("already", first.head, first.commit)
 
 
-def test_a_fast_forward_by_hand_has_no_merge_commit(repo, work):
+def test_a_fast_forward_by_hand_has_no_merge_commit(repo, work, attempt):
     git(repo, "merge", BRANCH)
     commit(repo, {"later": ""})
-    merged = attempt(repo)
+    merged = attempt()
     assert (merged.status, merged.commit) == ("already", None)
 
 
 @pytest.mark.parametrize("output", ["1 failed", ""])
-def test_a_failed_check_moves_nothing(repo, work, output):
+def test_a_failed_check_moves_nothing(repo, work, attempt, output):
     before = tip(repo)
-    merged = attempt(repo, check=lambda _: output)
+    merged = attempt(
+        check=lambda folder: output if "merged" in (folder / "a").read_text() else None
+    )
     assert (merged.status, merged.detail, tip(repo)) == ("failed", output, before)
 
 
-def test_a_conflict_names_the_files_and_moves_nothing(repo, work):
+def test_a_conflict_names_the_files_and_moves_nothing(repo, work, attempt):
     commit(work, {"né w": "ours\n"})
     before = commit(repo, {"a": "theirs\n", "né w": "theirs\n"})
-    merged = attempt(repo)
+    merged = attempt()
     assert (merged.status, merged.detail) == ("conflict", "Conflicts in a, né w.")
     assert (tip(repo), git(repo, "status", "--short")) == (before, "")
 
 
-def test_unrelated_uncommitted_files_survive(repo, work):
+def test_unrelated_uncommitted_files_survive(repo, work, attempt):
     commit(work, {"dir/theirs": "", "x.env/theirs": ""})
     mine = {"b": "edit", "staged": "s", "dir/mine": "u", "x.env/mine": "i"}
     write(repo, mine)
     git(repo, "add", "staged")
-    assert attempt(repo).status == "merged"
+    assert attempt().status == "merged"
     assert {name: (repo / name).read_text() for name in mine} == mine
     assert git(repo, "status", "--short") == " M b\nA  staged\n?? dir/mine"
 
@@ -102,42 +115,57 @@ def test_unrelated_uncommitted_files_survive(repo, work):
         ("dir", "dir/x.env"),
     ],
 )
-def test_a_users_file_is_never_overwritten_even_if_made_during_the_check(repo, work, theirs, mine):
+def test_a_users_file_is_never_overwritten_even_if_made_during_the_check(
+    repo, work, attempt, theirs, mine
+):
     git(repo, "config", "merge.autoStash", "true")
     commit(work, {theirs: "theirs\n"})
     before = tip(repo)
     with pytest.raises(Refusal, match="overwrit"):
-        attempt(repo, check=lambda _: write(repo, {mine: "mine"}))
+        attempt(check=lambda _: write(repo, {mine: "mine"}))
     assert ((repo / mine).read_text(), tip(repo)) == ("mine", before)
 
 
-def test_an_obstacle_is_refused_before_the_check_wherever_the_base_is(repo, work, tmp_path):
+def test_an_obstacle_is_refused_before_the_check_wherever_the_base_is(
+    repo, work, attempt, tmp_path
+):
     git(repo, "switch", "--create", "other")
     git(repo, "worktree", "add", linked := tmp_path / "linked", "main")
     write(linked, {"a": None})
     with pytest.raises(Refusal, match=r"linked: a\."):
-        attempt(repo, into="main", check=lambda _: pytest.fail("checked"))
+        attempt(into="main", check=lambda _: pytest.fail("checked"))
     git(linked, "restore", "a")
-    attempt(repo, into="main")
+    attempt(into="main")
     assert ((linked / "a").read_text(), (repo / "a").read_text()) == ("merged\n", "a\n")
 
 
-def test_a_detached_head_needs_the_base_named(repo, work):
+def test_a_merge_runs_no_hook(repo, work, attempt):
+    hook = "#!/bin/sh\ntouch ran\n"
+    for name in ("post-merge", "reference-transaction", "post-index-change"):
+        write(work, {f"hooks/{name}": hook})
+        (work / "hooks" / name).chmod(0o755)
+    git(work, "add", "hooks")
+    commit(work, {})
+    git(repo, "config", "core.hooksPath", "hooks")
+    assert attempt().status == "merged" and not (repo / "ran").exists()
+
+
+def test_a_detached_head_needs_the_base_named(repo, work, attempt):
     git(repo, "switch", "--detach")
     with pytest.raises(Refusal, match="detached HEAD"):
-        attempt(repo)
-    assert attempt(repo, into="main").commit == tip(repo)
+        attempt()
+    assert attempt(into="main").commit == tip(repo)
     assert (repo / "a").read_text() == "a\n"
 
 
-def test_a_base_that_is_being_rebased_is_left_alone(repo, work):
+def test_a_base_that_is_being_rebased_is_left_alone(repo, work, attempt):
     commit(repo, {"c": ""})
     git(repo, "-c", "sequence.editor=echo break >", "rebase", "--interactive", "HEAD~")
     with pytest.raises(Refusal, match="being rebased"):
-        attempt(repo, into="main")
+        attempt(into="main")
 
 
-def test_a_base_that_moves_during_the_check_is_merged_and_checked_again(repo, work):
+def test_a_base_that_moves_during_the_check_is_merged_and_checked_again(repo, work, attempt):
     seen = []
 
     def check(folder):
@@ -145,64 +173,62 @@ def test_a_base_that_moves_during_the_check_is_merged_and_checked_again(repo, wo
         if len(seen) == 1:
             commit(repo, {"meanwhile": ""})
 
-    assert attempt(repo, check=check).commit == tip(repo)
+    assert attempt(check=check).commit == tip(repo)
     assert seen == [False, True]
 
 
-def test_a_base_that_never_rests_is_refused(repo, work):
+def test_a_base_that_never_rests_is_refused(repo, work, attempt):
     with pytest.raises(Refusal, match="moved during"):
-        attempt(repo, check=lambda _: commit(repo, {}) and None)
+        attempt(check=lambda _: commit(repo, {"busy": tip(repo)}) and None)
     assert git(repo, "log", "--merges") == ""
 
 
-def test_a_merge_stopped_between_the_files_and_the_branch_is_finished(repo, work):
+def test_a_merge_stopped_between_the_files_and_the_branch_is_finished(repo, work, attempt):
     write(repo, {".git/refs/heads/main.lock": ""})
     with pytest.raises(Refusal, match=r"main\.lock"):
-        attempt(repo)
+        attempt()
     assert git(repo, "status", "--short") == "M  a"
     write(repo, {".git/refs/heads/main.lock": None})
-    assert attempt(repo).commit == tip(repo)
+    assert attempt().commit == tip(repo)
     assert git(repo, "status", "--short") == ""
 
 
-def test_work_that_would_be_left_out_or_was_not_expected_is_refused(repo, work):
+def test_work_that_would_be_left_out_or_was_not_expected_is_refused(repo, work, attempt):
     with pytest.raises(Refusal, match="is at"):
-        attempt(repo, expect=tip(repo))
-    write(work, {"forgotten": ""})
+        attempt(expect=tip(repo))
+    write(work, {"b": "forgotten"})
     with pytest.raises(Refusal, match="uncommitted work"):
-        attempt(repo, worktree=work)
+        attempt()
     git(work, "switch", "--detach")
-    commit(work, {"forgotten": ""})
+    commit(work, {"b": "forgotten"})
     with pytest.raises(Refusal, match="commits that crux/7 lacks"):
-        attempt(repo, worktree=work)
+        attempt()
 
 
 @pytest.mark.parametrize("into", ["nope", "--all", "main~0", "HEAD", BRANCH])
-def test_the_base_must_be_another_branch(repo, work, into):
+def test_the_base_must_be_another_branch(repo, work, attempt, into):
     with pytest.raises(Refusal, match=r"no branch|not a branch|itself"):
-        attempt(repo, into=into)
+        attempt(into=into)
 
 
 @pytest.mark.parametrize("options", ["--squash", "--strategy=ours"])
-def test_the_users_merge_settings_and_lack_of_identity_change_nothing(repo, work, options):
+def test_the_users_merge_settings_and_lack_of_identity_change_nothing(repo, work, attempt, options):
     git(repo, "config", "--remove-section", "user")
     git(repo, "config", "merge.ff", "only")
     git(repo, "config", "branch.main.mergeOptions", options)
-    assert attempt(repo).commit == tip(repo)
+    assert attempt().commit == tip(repo)
 
 
-def test_merges_take_turns_and_do_not_hold_up_new_worktrees(repo, tmp_path):
+def test_merges_take_turns_and_do_not_hold_up_new_worktrees(repo, shop, attempt):
     checked = []
 
     def check(_):
-        checked.append(name := f"during-{len(checked)}")
-        ensure(repo, tmp_path / name, f"crux/{name}", None, ours=False)
+        checked.append(shop.thread(100 + len(checked)))
 
-    for name in "wxyz":
-        ensure(repo, tmp_path / name, f"crux/{name}", None, ours=False)
-        commit(tmp_path / name, {name: ""})
+    for item, name in enumerate("wxyz"):
+        commit(shop.thread(item), {name: ""})
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda name: attempt(repo, f"crux/{name}", check=check), "wxyz"))
+        list(pool.map(lambda item: attempt(item, check), range(4)))
     assert len(checked) == 4 and set("wxyz") <= set(os.listdir(repo))
 
 

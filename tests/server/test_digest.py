@@ -6,7 +6,7 @@ from cruxd.protocol.branches.diffs import OpenAmong
 from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.threads.operations import Done, Need
-from cruxd.server.branches.merging import record
+from cruxd.server.checks.merged import record
 from cruxd.server.hub import Caller
 from cruxd.server.threads import threads
 
@@ -97,8 +97,8 @@ async def test_a_merged_branch_is_unmerged_again_only_after_more_work(office, he
     item = await ran(office, host, **WORK)
 
     async def merge(tx):
-        answer = {"status": "merged", "head": head, "commit": None, "into": "main"}
-        await record(tx, await threads.load(tx, item), answer, "user")
+        thread = await threads.load(tx, item)
+        await record(tx, thread, head=head, into="main", commit=None, actor="user")
 
     await office.transact(merge)
     office.now += 1

@@ -10,7 +10,9 @@ from cruxd.protocol.changes.operations import (
 )
 from cruxd.protocol.hosts.polling import Reply, Started
 from cruxd.protocol.threads.operations import Tail
+from cruxd.server.branches import jobs
 from cruxd.server.changes import tick, turns
+from cruxd.server.checks import flow
 from cruxd.server.hub import fingerprint
 from cruxd.server.leads import members
 
@@ -22,6 +24,8 @@ class Team:
         self.office, self.host = office, office.host()
         self.heads, self.dirty, self.failing = {}, set(), set()
         self.failure, self.refusal = "1 test failed", None
+        self.sights, self.verdict = {}, "failed"
+        self.rules = {"fix_rounds": 2, "review": False}
         self.jobs = {}  # the open runs, by thread
 
     def configure(self, **coordinator):
@@ -67,11 +71,16 @@ class Team:
 
     def answer(self, errand):
         asked = errand.details
+        if errand.task == "check_branch":
+            return self.check(asked["subject"]["item"], asked["test"])
+        if errand.task == "merge_branches":
+            merged = {"status": "merged", "into": "main", "commit": "f" * 40}
+            items = [wanted["subject"]["item"] for wanted in asked["wanted"]]
+            results = {item: merged | {"head": self.heads.get(item, BASE)} for item in items}
+            return {"results": results, "rules": self.rules}
         item, head = asked["item"], self.heads.get(asked["item"], BASE)
         if errand.task == "try_gate":
             return {"failure": self.failure if asked["head"] in self.failing else None}
-        if errand.task == "merge_branch":
-            return {"status": "merged", "into": "main", "head": head, "commit": "f" * 40}
         return {
             "branch": f"crux/{item}",
             "workdir": "/w",
@@ -81,12 +90,25 @@ class Team:
             "unsaved": "it is dirty" if item in self.dirty else None,
         }
 
+    def check(self, item, test):
+        head = self.heads.get(item, BASE)
+        sight = {"head": head, "into": "main", "target": BASE, "has_work": head != BASE}
+        sight |= self.sights.get(item, {})
+        found = {"sight": sight, "rules": self.rules}
+        if not test or sight.get("conflicts"):
+            return found
+        if head in self.failing:
+            return found | {"tests": self.verdict, "output": self.failure}
+        return found | {"tests": "passed"}
+
     async def settle(self, after=0):
         """Lets time pass, and then everything happen that takes no more of it."""
         self.office.now += after
         busy = True
         while busy:
             await turns.REACTOR.duty(self.office.hub, 1)
+            await flow.REACTOR.duty(self.office.hub, 1)
+            await self.office.transact(lambda tx: jobs.duty(self.office.hub, tx))
             await self.tick()
             await self.office.transact(members.wake)
             busy = await self.serve()

@@ -59,7 +59,7 @@ class World:
         self.env = {"HOME": str(home), "PATH": f"{home}/bin:{BIN}:/usr/bin:/bin", "LANG": "C.UTF-8"}
         self.config = {}
         self.configure(
-            worker={"sandbox": False, "take_turns": False, "command": AGENT},
+            worker={"sandbox": False, "take_turns": False, "fix_rounds": 0, "command": AGENT},
             limits={
                 "start_spacing": "0s",
                 "starts_per_hour": 0,

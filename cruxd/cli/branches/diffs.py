@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
 
 import click
 
 from cruxd.cli.common import api, arguments, output
 from cruxd.protocol.branches import routes
-from cruxd.system.text import clean
+from cruxd.system.text import clean, some_of
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -15,15 +16,18 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command()
 @arguments.item
 @click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
+@click.option("--into", metavar="BRANCH", help="By default, the branch that it began from.")
+@click.option("--uncommitted", is_flag=True, help="Include untracked files, which no merge does.")
 @arguments.as_json
-def diff(item: int, stat: bool, as_json: bool) -> None:
-    """Show a thread's work, committed or not."""
-    reply = api.ask(routes.DIFF, item=item, stat=stat, **api.errand(wait=60))
+def diff(item: int, stat: bool, into: str | None, uncommitted: bool, as_json: bool) -> None:
+    """Show what merging a thread would add to its target."""
+    asked = {"item": item, "stat": stat, "into": into, "uncommitted": uncommitted}
+    reply = api.ask(routes.DIFF, **asked, **api.errand(wait=60))
     if reply["cut"]:
         output.say(f"Only the start is shown. `git diff` in {reply['workdir']} has the rest.")
     if as_json:
-        output.emit(True, reply, "")
-    elif not reply["diff"]:
+        return output.emit(True, reply, "")
+    if not reply["diff"]:
         output.say(f"#{item} has changed nothing.")
     elif sys.stdout.isatty():
         lines = clean(reply["diff"]).splitlines(keepends=True)
@@ -34,3 +38,27 @@ def diff(item: int, stat: bool, as_json: bool) -> None:
         )
     else:
         sys.stdout.write(reply["diff"])  # uncleaned, so that `git apply` can take it
+        sys.stdout.flush()
+    for remark in _remarks(reply):
+        output.say(remark)
+    return None
+
+
+def _remarks(reply: routes.Review) -> Iterator[str]:
+    """What the patch does not show. It comes last, where it is still on the screen."""
+    into = reply["into"]
+    if reply["merged"]:
+        yield f"{into} has this work already."
+    if reply["conflicts"]:
+        yield f"It conflicts with {into} in {some_of(reply['conflicts'])}. This is its own side."
+    if reply["uncommitted"]:
+        yield "This includes uncommitted work, which no merge does."
+    if reply["left_out"]:
+        yield f"Untracked, and so not here or in a merge: {some_of(reply['left_out'])}."
+    if guarded := [file["path"] for file in reply["files"] if file["guarded"]]:
+        yield f"It changes tests or CI: {some_of(guarded)}."
+    if reply["foreign"]:
+        yield f"A merge into {into} would also bring in these commits, which are not its own:"
+    for commit in reply["foreign"]:
+        maker = f"#{commit['item']}" if commit["item"] else commit["author"]
+        yield f"  {commit['commit'][:12]} {commit['subject']} ({maker})"

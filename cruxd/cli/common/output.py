@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -84,15 +84,16 @@ def outcome(as_json: bool, value: Awaited) -> int:
 
 
 @contextmanager
-def waiting(label: str) -> Iterator[None]:
-    """A spinner with the time so far, on a terminal only."""
+def waiting(label: str) -> Iterator[Callable[[str], None]]:
+    """A spinner with the time so far, on a terminal only. It yields a way to change its label."""
     if not sys.stderr.isatty():
-        yield
+        yield lambda _label: None
         return
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
     columns = (SpinnerColumn(), "{task.description}", TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        progress.add_task(label, total=None)
-        yield
+        task = progress.add_task(escape(label), total=None)
+        yield lambda text: progress.update(task, description=escape(clean(text)))

@@ -1,183 +1,144 @@
-"""The git steps of a merge: the base moves only to a merged result that has passed its check."""
+"""Lands branches on a target, which moves only forward, and only to a tree that has passed.
 
-import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePath
+All the branches are merged one after another and tested once. If that fails, each half is landed
+in the same way, until the branch at fault stands alone. Nothing needs to be recorded on the way:
+after a kill the merge starts again, and finds that the target already has what was landed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from cruxd.host.branches.repository import NO_HOOKS, Repository, identity
-from cruxd.host.branches.worktrees import detached
+from cruxd.host.branches import combining, submodules, target
+from cruxd.host.branches.repository import Repository
 from cruxd.system.errors import Refusal
-from cruxd.system.git import EVERY_CHANGE, GitFailed, git, head, is_dirty, main_checkout
-from cruxd.system.git import branch as current_branch
-from cruxd.system.text import one_line
+from cruxd.system.text import some_of
 
 _TRIES = 3
 
 
 @dataclass(frozen=True)
-class Merged:
-    status: Literal["merged", "already", "conflict", "failed"]
+class Branch:
+    item: int
+    head: str
+    base: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Literal["merged", "already", "conflict", "failed", "refused"]
+    detail: str = ""
+    commit: str | None = None  # the commit of the target that brought the work in
+    target: str | None = None  # the commit that it was tried on
+    conflicts: tuple[str, ...] = ()
+    at_fault: bool = False  # it was this branch that failed, and not what lies under it
+
+
+@dataclass
+class Merge:
+    home: Repository
     into: str
-    head: str  # the branch's commit that was merged
-    commit: str | None  # the merge commit; None if there is none, as after a fast-forward
-    detail: str
+    test: Callable[[str, int], str | None]  # takes a commit and a thread, and gives the failure
+    squash: bool = False
+    progress: Callable[[str], None] = lambda _text: None
+    results: dict[int, Result] = field(default_factory=dict)
+    _failures: dict[str, str] = field(default_factory=dict)  # by tree
 
+    def land(self, branches: Sequence[Branch]) -> dict[int, Result]:
+        self._committer = combining.Committer(self.home)
+        with self.home.lock("merge") as self._lock:
+            self._land(branches)
+            # A branch that mends a failing target clears the way for those that came before it.
+            if any(result.status == "merged" for result in self.results.values()):
+                blameless = [b for b in branches if self._failed(b) and not self._at_fault(b)]
+                if blameless:
+                    self._land(blameless)
+        for branch in filter(self._at_fault, branches):
+            self._excuse(branch, branches)
+        return self.results
 
-def merge(
-    repo: Path,
-    branch: str,
-    *,
-    into: str | None,
-    worktree: Path | None,
-    scratch: Path,
-    check: Callable[[Path], str | None],
-    message: str,
-    expect: str | None = None,
-) -> Merged:
-    """Moves `into` only forward, and only to a commit that `check` has seen and passed."""
-    home = Repository(repo)
-    into = into or current_branch(home.top)
-    if into is None:
-        raise Refusal(
-            f"{repo} has a detached HEAD. Check out the branch to merge into, or name it."
-        )
-    if into == branch:
-        raise Refusal(f"{branch} cannot be merged into itself. Check out the base, or name it.")
-    with home.lock("merge") as lock:
-        work = home.existing_tip(branch)
-        if expect is not None and work != expect:
-            raise Refusal(f"{branch} is at {work[:12]}, not {expect[:12]}. Check its new commits.")
-        if worktree and home.owns(worktree):
-            _require_committed(home, worktree, branch, work)
+    def _failed(self, branch: Branch) -> bool:
+        return self.results[branch.item].status == "failed"
+
+    def _at_fault(self, branch: Branch) -> bool:
+        return self.results[branch.item].at_fault
+
+    def _land(self, branches: Sequence[Branch]) -> None:
+        try:
+            if self._land_together(branches):
+                return
+        except Refusal as refusal:  # halving also finds the one branch that is refused
+            if len(branches) == 1:
+                self.results[branches[0].item] = Result("refused", str(refusal))
+                return
+        half = len(branches) // 2
+        self._land(branches[:half])
+        self._land(branches[half:])
+
+    def _land_together(self, branches: Sequence[Branch]) -> bool:
+        """Gives every branch its result, or returns False if the combination must be halved."""
         for _ in range(_TRIES):
-            base = home.existing_tip(into)
-            if home.contains(base, work):
-                commit = _merge_commit(home, base, work)
-                return Merged("already", into, work, commit, f"{into} already has {branch}.")
-            with detached(repo, base, scratch) as folder:
-                if conflicts := _combine(folder, work, message):
-                    return Merged(
-                        "conflict", into, work, None, f"Conflicts in {_names(conflicts)}."
-                    )
-                commit = git(folder, "rev-parse", "HEAD")
-                _clear_checkout(home, into, base, commit)  # refuse before a long test, not after
-                if (failure := check(folder)) is not None:
-                    return Merged("failed", into, work, None, failure)
-                if _advance(home, into, base, commit, lock):
-                    return Merged("merged", into, work, commit, "")
-    raise Refusal(f"{into} moved during each of {_TRIES} tests of the merge. Try when it is quiet.")
-
-
-def _require_committed(home: Repository, worktree: Path, branch: str, work: str) -> None:
-    if is_dirty(worktree):
-        raise Refusal(
-            f"{worktree} has uncommitted work, which the merge would leave out.\n"
-            "Commit it there, or have the thread do so, and merge again."
+            base = self.home.existing_tip(self.into)
+            commit, results = self._chain(base, branches)
+            merged = [item for item, result in results.items() if result.status == "merged"]
+            if merged:
+                if dangling := submodules.dangling(self.home, base, commit):
+                    raise Refusal(dangling)
+                target.clear_checkout(self.home, self.into, base, commit)  # before a long test
+                self.progress(f"testing {self.into} with {some_of(f'#{n}' for n in merged)}")
+                if (failure := self._failure(commit, merged[0])) is not None:
+                    if len(branches) > 1:
+                        return False
+                    results = {merged[0]: self._blame(base, merged[0], failure)}
+                elif not target.advance(self.home, self.into, base, commit, self._lock):
+                    continue
+            self.results |= results
+            return True
+        busy = (
+            f"{self.into} moved during each of {_TRIES} tests of the merge. Try when it is quiet."
         )
-    at = head(worktree)
-    if at and not home.contains(work, at):
-        raise Refusal(
-            f"{worktree} has commits that {branch} lacks, which the merge would leave out.\n"
-            f"Run `git switch {branch} && git merge {at[:12]}` there, and merge again."
-        )
+        self.results |= dict.fromkeys((branch.item for branch in branches), Result("refused", busy))
+        return True
 
+    def _chain(self, tip: str, branches: Sequence[Branch]) -> tuple[str, dict[int, Result]]:
+        """Commits each merge on top of the last, leaving out the branches that conflict."""
+        results: dict[int, Result] = {}
+        for branch in branches:
+            if found := combining.merged_as(self.home, tip, branch.head):
+                results[branch.item] = Result("already", commit=found, target=tip)
+                continue
+            tree, conflicts = combining.combine(self.home, tip, branch.head, branch.base)
+            if tree is None:
+                detail = f"Conflicts in {some_of(conflicts)}."
+                results[branch.item] = Result("conflict", detail, None, tip, conflicts, True)
+                continue
+            parents = (tip,) if self.squash else (tip, branch.head)
+            tip = self._committer.commit(tree, branch.message, *parents)
+            results[branch.item] = Result("merged", commit=tip, target=tip)
+        return tip, results
 
-def _combine(folder: Path, work: str, message: str) -> list[str]:
-    """Commits the merge in the throwaway worktree, or lists the files that conflict."""
-    # Hooks tend to need what `setup` installs, and rerere would stage old resolutions unseen.
-    how = (*NO_HOOKS, "-c", "rerere.enabled=false", "merge", "--quiet", "--no-ff", "--no-edit")
-    try:
-        git(folder, *how, "-m", message, work, env=identity(folder))
-    except GitFailed:
-        if conflicts := _paths(folder, "diff-files", "--name-only", "--diff-filter=U"):
-            return conflicts
-        raise
-    return []
+    def _failure(self, commit: str, item: int) -> str | None:
+        """Halving comes back to trees that have failed, and one merge tests each only once."""
+        tree = combining.tree_of(self.home, commit)
+        if tree not in self._failures and (failure := self.test(commit, item)) is not None:
+            self._failures[tree] = failure
+        return self._failures.get(tree)
 
+    def _blame(self, base: str, item: int, failure: str) -> Result:
+        self.progress(f"testing {self.into} by itself")
+        alone = self._failure(base, item)
+        if alone is not None:
+            failure += f"\n{self.into} fails by itself as well."
+        return Result("failed", failure, target=base, at_fault=alone is None)
 
-def _merge_commit(home: Repository, base: str, work: str) -> str | None:
-    """The commit on the base's own line that brought `work` in."""
-    lines = git(home.top, "rev-list", "--ancestry-path", "--parents", f"{work}..{base}")
-    first_parent = {commit: parent for commit, parent, *_ in map(str.split, lines.splitlines())}
-    found, at = None, base
-    while at in first_parent:
-        found, at = at, first_parent[at]
-    return None if at == work else found
-
-
-def _advance(home: Repository, into: str, base: str, commit: str, lock: int) -> bool:
-    """Moves the branch from `base` to `commit`, with its checkout. False if it has left `base`."""
-    if home.tip(into) != base:
-        return False
-    checkout = _clear_checkout(home, into, base, commit)
-    try:
-        if checkout:
-            # The user's options may say --squash or a strategy, and either overrides --ff-only.
-            plain = ("-c", f"branch.{into}.mergeOptions=")
-            safely = ("--ff-only", "--no-overwrite-ignore", "--no-autostash")
-            git(checkout, *plain, "merge", "--quiet", *safely, commit, holding=lock)
-        else:
-            ref = f"refs/heads/{into}"
-            git(home.top, "update-ref", "-m", "cruxd merge", ref, commit, base, holding=lock)
-    except Refusal:  # the branch may have moved all the same, as when a post-merge hook hangs
-        if home.tip(into) == base:
-            raise
-    return home.contains(home.existing_tip(into), commit)
-
-
-def _clear_checkout(home: Repository, into: str, base: str, commit: str) -> Path | None:
-    """Where `into` is checked out, if anywhere. Refuses if the user's work there is in the way."""
-    ref = f"refs/heads/{into}"
-    for private in (home.common, *home.common.glob("worktrees/*")):
-        for state in ("rebase-merge", "rebase-apply"):
-            with suppress(OSError):
-                if (private / state / "head-name").read_bytes().strip() == os.fsencode(ref):
-                    raise Refusal(f"{into} is being rebased. Finish that, and merge again.")
-    with home.lock("worktrees"):  # git cannot list a worktree that is half made
-        listing = git(home.top, "worktree", "list", "--porcelain")
-    blocks = [block.split("\n") for block in listing.split("\n\n")]
-    listed = [Path(b[0].removeprefix("worktree ")) for b in blocks if f"branch {ref}" in b]
-    # For a submodule, git lists the git folder in place of the main checkout.
-    found = [main_checkout(home.top) if path == home.common else path for path in listed]
-    checkouts = [path for path in found if path and home.owns(path)]
-    if not checkouts:
-        return None
-    if len(checkouts) > 1:
-        raise Refusal(f"{into} is checked out in {_names(map(str, checkouts))}. Keep to one.")
-    if files := _in_the_way(checkouts[0], base, commit):
-        raise Refusal(
-            f"The merge would overwrite uncommitted files in {checkouts[0]}: {_names(files)}.\n"
-            "Commit them or move them aside, and merge again."
-        )
-    return checkouts[0]
-
-
-def _in_the_way(checkout: Path, base: str, commit: str) -> list[str]:
-    """The edited, untracked and ignored files that moving from `base` to `commit` would touch."""
-    touched = set(_paths(checkout, "diff-tree", "-r", "--name-only", base, commit))
-    folders = {str(parent) for name in touched for parent in PurePath(name).parents}
-    unlike_result = set(_paths(checkout, "diff-index", "--cached", "--name-only", commit))
-    files = []
-    for line in _paths(checkout, "status", "--porcelain", "--ignored=matching", *EVERY_CHANGE):
-        name = line[3:]
-        if line[1] == " " and name not in unlike_result:
-            continue  # a killed merge updated this file, and did not get to move the branch
-        if touched.intersection(map(str, (PurePath(name), *PurePath(name).parents))):
-            files.append(name)
-        elif name.endswith("/"):  # stands for all that is below it
-            files += [t for t in touched if t.startswith(name) and os.path.lexists(checkout / t)]
-        elif name in folders:
-            files.append(name)
-    return files
-
-
-def _paths(cwd: Path, verb: str, *args: str) -> list[str]:
-    return git(cwd, verb, "-z", *args).split("\0")[:-1]
-
-
-def _names(names: Iterable[str], most: int = 20) -> str:
-    listed = [one_line(name, 200) for name in sorted(set(names))]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
+    def _excuse(self, branch: Branch, branches: Sequence[Branch]) -> None:
+        """A branch that builds on a culprit fails with it, and its own worker can do nothing."""
+        for other in filter(self._at_fault, branches):
+            if other.head != branch.head and self.home.contains(branch.head, other.head):
+                detail = f"It builds on #{other.item}, which was not merged. Merge that first."
+                result = self.results[branch.item]
+                self.results[branch.item] = replace(
+                    result, status="refused", detail=detail, at_fault=False
+                )
+                return

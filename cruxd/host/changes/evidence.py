@@ -14,7 +14,7 @@ from cruxd.system import git, paths
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 
-_SETTINGS = {"tests": "test", "deploy": "deploy", "live-test": "live_test"}
+_SETTINGS = {"deploy": "deploy", "live-test": "live_test"}
 
 
 async def look_at_change(state: Path, config: Config, details: Look) -> Seen:

@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from cruxd.protocol.hosts.routes import Received
 from cruxd.protocol.wire import Route
 
 
@@ -20,6 +21,8 @@ class MergeResult(TypedDict):
     commit: NotRequired[str | None]
     detail: NotRequired[str]
     tested: NotRequired[bool]
+    sent_back: NotRequired[bool]
+    closed: NotRequired[bool]
 
 
 class Patch(TypedDict):
@@ -110,6 +113,7 @@ class MergeJob(TypedDict):
 
 MERGE_MANY = Route[MergeJob]("POST /api/merges")
 MERGES = Route[list[MergeJob]]("GET /api/merges")
-DIFF = Route[Patch]("POST /api/items/{item}/diff")
+PROGRESS = Route[Received]("POST /api/merges/{job}/progress")
+DIFF = Route[Review]("POST /api/items/{item}/diff")
 OPEN_AMONG = Route[list[int]]("POST /api/items/open")
 MERGE = Route[MergeResult]("POST /api/items/{item}/merge")

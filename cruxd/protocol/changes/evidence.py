@@ -35,14 +35,14 @@ class Tried(Value):
 
 
 class TryGate(Details[Tried]):
-    """Asks a host to run the command of one of a change's gates."""
+    """Asks a host to run the command of one of the gates that follow a change's merge."""
 
     task = "try_gate"
     item: Number
     project: Slug
     gate: HostGate
     head: Word
-    commit: Word | None = None  # the merge commit, for the gates that follow the merge
+    commit: Word | None = None  # the merge commit
     into: Line | None = None
     awaited: bool = False
     by_lead: bool = False

@@ -9,8 +9,8 @@ from cruxd.protocol.changes.names import (
     MemberState,
     Mover,
     Scope,
-    Verdict,
 )
+from cruxd.protocol.checks.evidence import Evidence as Evidence
 
 COORDINATOR = "coordinator"  # the name that the coordinator signs its posts with
 
@@ -29,23 +29,6 @@ class Gate(Fact):
 class Task(Fact):
     text: str
     done: bool = False
-
-
-class Evidence(Fact):
-    """What a host saw, or a reviewer said, about one commit."""
-
-    gate: GateName
-    head: str = Field(description="The commit that it belongs to. It counts for no other.")
-    passed: bool
-    at: float
-    detail: str = ""
-    commit: str | None = Field(default=None, description="From the merge on: the merge commit.")
-    into: str | None = Field(default=None, description="The branch that was merged into.")
-    base: str | None = None  # only a review sets this field and those below
-    reviewer: str | None = None
-    verdict: Verdict | None = None
-    findings: str | None = None
-    round: int | None = None
 
 
 class Standing(Fact):

@@ -1,6 +1,6 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from cruxd.protocol.changes.names import (
     GateName,
@@ -26,8 +26,9 @@ class TaskReply(TypedDict):
 class EvidenceReply(TypedDict):
     """What a host saw, or a reviewer said, about the commit `head`. It counts for no other.
 
-    From the merge on, `commit` is the merge commit and `into` the branch that received it. The
-    fields from `base` on belong to a review.
+    From the merge on, `commit` is the merge commit and `into` the branch that received it. `base`
+    is the commit that it was tested on, or compared with. A failure has a `cause` if it is a
+    conflict, or if the target fails by itself. The fields from `reviewer` on belong to a review.
     """
 
     gate: GateName
@@ -35,6 +36,7 @@ class EvidenceReply(TypedDict):
     passed: bool
     at: float
     detail: str
+    cause: Literal["conflict", "base"] | None
     commit: str | None
     into: str | None
     base: str | None

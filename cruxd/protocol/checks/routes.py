@@ -66,9 +66,8 @@ class Checked(TypedDict):
 
 
 class Refreshed(TypedDict):
-    """Whether any standing was out of date. `fresh` is false if a host did not answer in time."""
+    """`fresh` is false if a host did not answer in time, so that a standing may be out of date."""
 
-    changed: bool
     fresh: bool
 
 

@@ -22,6 +22,7 @@ class Limits(Value):
     model_config = ConfigDict(strict=True)
 
     max_workers: Number = 4
+    max_checks: Number = 2
     starts_per_hour: Number = 120
     start_spacing: Annotated[float, BeforeValidator(_seconds)] = 1
     failure_streak: Number = 3

@@ -26,6 +26,7 @@ class Options(Value):
 
     cli: Slug | None = Field(default=None, description="The agent CLI. By default, the project's.")
     model: Word | None = None
+    review: bool | None = Field(default=None, description="Have a reviewer read its work.")
     budget_usd: Annotated[float, Field(gt=0)] | None = None
     timeout: Annotated[float, Field(ge=0, description="Seconds; 0 for none.")] | None = None
     base: Word | None = Field(

@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from cruxd.contract.names import Cause, Ending, Kind
+from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.hosts.routes import Received
 from cruxd.protocol.wire import Route
 
@@ -107,6 +108,7 @@ class DigestRow(TypedDict):
     denied: list[str]
     resume: str | None
     merged: bool
+    checks: Checks | None
     line: str
     command: str
 

@@ -3,6 +3,7 @@
 from typing import Literal, TypedDict
 
 from cruxd.contract.names import Ending
+from cruxd.protocol.checks.routes import Checks, ChecksInFull
 from cruxd.protocol.wire import Route
 
 State = Literal["idle", "acknowledged", "working", "blocked", "done", "dropped"]
@@ -28,6 +29,7 @@ class ListedThread(ThreadSummary):
     created_at: float
     updated_at: float
     ending: Ending | None
+    checks: Checks | None
 
 
 class Post(TypedDict):
@@ -81,6 +83,7 @@ class ThreadPage(ThreadSummary):
     branch: str | None
     created_at: float
     updated_at: float
+    checks: ChecksInFull | None
     needs: list[Question]
     activities: list[ShownPost]
     older: bool

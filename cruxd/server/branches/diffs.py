@@ -1,7 +1,8 @@
 """Has a thread's host read its work, and says which threads' worktrees `gc` must spare."""
 
 from cruxd.protocol.branches.diffs import Diff, DiffBranch, OpenAmong
-from cruxd.protocol.branches.routes import Patch
+from cruxd.protocol.branches.routes import Review
+from cruxd.server.checks import records
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs.queries import OPEN_AMONG
@@ -11,14 +12,19 @@ from cruxd.server.threads.search import as_keys
 from cruxd.system.errors import Refusal
 
 
-async def diff(tx: Tx, caller: Caller, op: Diff) -> Patch | Pending[Patch]:
+async def diff(tx: Tx, caller: Caller, op: Diff) -> Review | Pending[Review]:
     thread = await threads.load(tx, op.item, caller)
     if not (thread.branch and thread.host):
         raise Refusal(
             f"#{op.item} has had no worktree, so it has no branch of its own.\n"
             "For work done in place, run `git diff` in the checkout."
         )
-    details = DiffBranch(item=op.item, project=thread.project, base=thread.base, stat=op.stat)
+    details = DiffBranch(
+        project=thread.project,
+        subject=records.subject(await records.load(tx, op.item)),
+        neighbours=await records.neighbours(tx, thread.project),
+        **op.model_dump(exclude={"item", "errand", "wait"}),
+    )
     return await errands.ask(tx, op.errand, thread.host, details)
 
 

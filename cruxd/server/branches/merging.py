@@ -1,100 +1,182 @@
-"""Has a thread's host merge its branch, and records the merge on the thread."""
+"""The requests to merge, and the replies that follow a merge's progress."""
 
-from cruxd.protocol.branches.merging import Merge, MergeAnswer, MergeBranch
-from cruxd.protocol.branches.routes import MergeResult
-from cruxd.protocol.changes.facts import COORDINATOR, Evidence
-from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
-from cruxd.server.changes.policy import gates, wording
-from cruxd.server.hosts import errands
-from cruxd.server.hosts.queries import SentErrand
+from cruxd.protocol.branches.merging import (
+    Landed,
+    Merge,
+    MergeMany,
+    MergeOptions,
+    Merges,
+    Progress,
+)
+from cruxd.protocol.branches.routes import Landing, MergeJob, MergeResult
+from cruxd.protocol.hosts.routes import Received
+from cruxd.server.branches import jobs
+from cruxd.server.branches.queries import FORGET_OLD_MERGES, LATEST_MERGES, Entry, Job
+from cruxd.server.changes import roster, turns
+from cruxd.server.changes.policy import gates
+from cruxd.server.checks import records
+from cruxd.server.checks.queries import WATCHED_BRANCHES
+from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
+from cruxd.server.threads.states import CLOSED
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
 
+_KEPT, _LISTED, _MOST_READY = 200, 20, 5000
+_SHORTEST_HEAD = 7
+
 
 async def merge(tx: Tx, caller: Caller, op: Merge) -> MergeResult | Pending[MergeResult]:
-    thread, expect = await threads.load(tx, op.item, caller), None
-    asked = await errands.exists(tx, op.errand)
-    if thread.change and not asked:
-        change = await turns.up_to_date(tx, op.item)
-        changes.require(change, "merge", "merged")
-        expect = change.head  # the evidence is for this commit, and so is the merge
-    if not (thread.branch and thread.host):
-        raise Refusal(f"#{op.item} has no branch to merge: no run of it has had a worktree.")
-    if thread.run and not asked:
-        raise Refusal(
-            f"#{op.item} has an open run, which may yet change its branch.\n"
-            f"`cruxd wait {op.item}` follows it, and `cruxd cancel {op.item}` ends it.",
-            "run_open",
-        )
-    details = MergeBranch(
-        item=op.item,
-        project=thread.project,
-        title=thread.title or thread.line,
-        into=op.into,
-        expect=expect,
-        actor=caller.name,
-        by_lead=roster.is_lead_not_user(caller, "merge"),
+    many = MergeMany(
+        items=(op.item,),
+        expect={op.item: op.expect} if op.expect else {},
+        **op.model_dump(include=set(MergeOptions.model_fields)),
     )
-    answer = await errands.ask(tx, op.errand, thread.host, details)
+    job = await _job_for(tx, caller, many)
+    if [entry.item for entry in job.entries] != [op.item]:
+        raise Refusal(
+            f"The errand {op.errand} belongs to another request. Leave it out.", "invalid"
+        )
+    return _result(op.errand, _landing(job.entries[0]))
+
+
+def _result(errand: str, landing: Landing) -> MergeResult | Pending[MergeResult]:
     about: MergeResult = {
-        "item": op.item,
-        "errand": op.errand,
-        "branch": thread.branch,
+        "item": landing["item"],
+        "errand": errand,
+        "branch": landing["branch"],
         "status": None,
     }
-    if isinstance(answer, Pending):
-        return Pending(about, answer.recheck)
-    return {**about, **answer}
+    if landing["status"] is None:
+        return Pending(about)
+    if landing["status"] == "refused" or landing["status"] == "skipped":
+        raise Refusal(landing["detail"])
+    return {
+        **about,
+        "status": landing["status"],
+        "into": landing["into"] or "",
+        "head": landing["head"] or "",
+        "commit": landing["commit"],
+        "detail": landing["detail"],
+        "tested": landing["tested"],
+        "sent_back": landing["sent_back"],
+        "closed": landing["closed"],
+    }
 
 
-async def _take_answer(
-    tx: Tx, errand: SentErrand, asked: MergeBranch, answer: MergeAnswer | Refusal
-) -> None:
-    thread = await threads.load(tx, asked.item)
-    if thread.change:
-        await changes.touch(tx, thread.id)  # a refusal may mean that its branch has moved
-    if not isinstance(answer, Refusal):
-        await record(tx, thread, answer, asked.actor)
+async def merge_many(tx: Tx, caller: Caller, op: MergeMany) -> MergeJob | Pending[MergeJob]:
+    job = await _job_for(tx, caller, op)
+    news = job.done or op.seen not in (None, job.progress)
+    return _reply(job) if news else Pending(_reply(job))
 
 
-async def record(tx: Tx, thread: Thread, answer: MergeAnswer, actor: str) -> None:
-    """Records a merge. `already` counts as one: the host may have died before it could answer."""
-    merged = answer["status"] in ("merged", "already")
-    if merged and thread.merged != answer["head"]:
-        thread.merged = answer["head"]
-        commit = f" as {answer['commit'][:12]}" if answer["commit"] else ""
-        text = f"{thread.branch} is merged into {answer['into']}{commit}."
-        await threads.post(tx, thread, "merged", actor, text)
-        await threads.save(tx, thread)
-    if thread.change:
-        found = Evidence(
-            gate="merge",
-            head=answer["head"],
-            passed=merged,
-            at=tx.now,
-            detail="" if merged else answer["detail"],
-            commit=(answer["commit"] or answer["head"]) if merged else None,
-            into=answer["into"],
+async def _job_for(tx: Tx, caller: Caller, op: MergeMany) -> Job:
+    """Starts the merge, unless this request repeats an earlier one."""
+    tx.watch(f"merge:{op.errand}")
+    if job := await jobs.load(tx, op.errand):
+        if not _may_see(caller, job):
+            raise Refusal(f"The merge {op.errand} is in another project.", "forbidden")
+        return job
+    if op.ready == bool(op.items):
+        raise Refusal("Name the threads to merge, or ask for all that are ready.", "invalid")
+    if any(len(head) < _SHORTEST_HEAD for head in op.expect.values()):
+        raise Refusal(
+            f"Give at least {_SHORTEST_HEAD} characters of the head to expect.", "invalid"
         )
-        await _record_on_change(tx, thread.id, found)
+    items = await _ready(tx, caller.project or op.project) if op.ready else dict.fromkeys(op.items)
+    job = Job(
+        options=MergeOptions(**op.model_dump(include=set(MergeOptions.model_fields))),
+        at=tx.now,
+        actor=caller.name,
+        by_lead=roster.is_lead_not_user(caller, "merge"),
+        only_ready=op.ready,
+        entries=[await _entry(tx, caller, item, op) for item in items],
+    )
+    await tx.run(FORGET_OLD_MERGES, keep=_KEPT)
+    await jobs.advance(tx, job)
+    return job
 
 
-async def _record_on_change(tx: Tx, item: int, found: Evidence) -> None:
-    """Tells the claim's holder of a failure once per commit, however often the merge is tried."""
-    before = gates.latest(await changes.load(tx, item), "merge")
-    if before and (before.passed, before.into) == (found.passed, found.into):
-        return
-    await evidence.record(tx, item, found)
-    change = await changes.load(tx, item)
-    if not found.passed and change.claim and change.claim.looping:
-        agent, text = change.claim.agent, wording.next_step(change)
-        await claims.tell(tx, change, agent, COORDINATOR, text)
-        key = f"step/{item}/{change.progress}"
-        await ledger.enter(tx, key, item, "Message", "merge", f"to {agent}: {text}")
+async def _ready(tx: Tx, project: str | None) -> list[int]:
+    """The open threads that are ready, and those whose checks may soon show that they are."""
+    watched = await tx.all(WATCHED_BRANCHES, project=project, limit=_MOST_READY)
+    found, checks = await records.among(tx, watched), await records.of_many(tx, watched)
+    return [
+        item
+        for item, record in found.items()
+        if record.state not in CLOSED and record.stage != "fixing"
+        if checks[item]["standing"] in ("ready", "checking")
+    ]
 
 
-FOLLOW_UPS: list[errands.FollowUp] = [_take_answer]
-HANDLERS: list[Handler] = [merge]
+async def _entry(tx: Tx, caller: Caller, item: int, op: MergeMany) -> Entry:
+    thread = await threads.load(tx, item, caller)
+    entry = Entry(
+        item=item, project=thread.project, branch=thread.branch or "", expect=op.expect.get(item)
+    )
+    try:
+        if not (op.ready or await _may_yet_pass(tx, thread)):  # otherwise this is asked later
+            await jobs.require_mergeable(tx, entry)
+        await hosts.require_reachable(tx, thread.host or "")
+    except Refusal as refusal:
+        if not op.ready:
+            raise
+        entry.landed = Landed(status="refused", detail=str(refusal))
+    return entry
+
+
+async def _may_yet_pass(tx: Tx, thread: Thread) -> bool:
+    """Whether checks are under way. A change is not waited for if it also lacks other gates."""
+    if not (thread.checking and thread.change):
+        return thread.checking
+    lacking = gates.missing(await turns.up_to_date(tx, thread.id), "merge")
+    return all(gate.waits_on == "host" for gate in lacking)
+
+
+def _may_see(caller: Caller, job: Job) -> bool:
+    return all(caller.project in (None, entry.project) for entry in job.entries)
+
+
+def _landing(entry: Entry) -> Landing:
+    landed = entry.landed or Landed(status="refused", detail=entry.skipped or "")
+    return Landing(
+        item=entry.item,
+        branch=entry.branch,
+        status=landed.status if entry.landed else "skipped" if entry.skipped else None,
+        into=landed.into,
+        head=landed.head,
+        commit=landed.commit,
+        detail=landed.detail,
+        tested=landed.tested,
+        sent_back=entry.sent_back,
+        closed=entry.closed,
+    )
+
+
+def _reply(job: Job) -> MergeJob:
+    return MergeJob(
+        errand=job.options.errand,
+        at=job.at,
+        done=job.done,
+        progress="done" if job.done else job.progress,
+        results=[_landing(entry) for entry in job.entries],
+    )
+
+
+async def merges(tx: Tx, caller: Caller, op: Merges) -> list[MergeJob]:
+    rows = await tx.all(LATEST_MERGES, limit=_LISTED if op.item is None else _KEPT)
+    seen = (row.job for row in rows if _may_see(caller, row.job))
+    wanted = [job for job in seen if op.item in (None, *(entry.item for entry in job.entries))]
+    return [_reply(job) for job in wanted[:_LISTED]]
+
+
+async def progress(tx: Tx, caller: Caller, op: Progress) -> Received:
+    if (job := await jobs.load(tx, op.job)) and not job.done:
+        job.progress = op.text
+        await jobs.save(tx, job)
+    return {}
+
+
+HANDLERS: list[Handler] = [merge, merge_many, merges, progress]

@@ -12,10 +12,12 @@ from cruxd.server.changes.queries import (
     EDIT_CHANGE,
     SELECT_CHANGES,
     SELECT_EVIDENCE,
+    SET_TROUBLE,
     TOUCH_CHANGE,
     WITHDRAW_NEEDS,
     ChangeRow,
 )
+from cruxd.server.checks import records
 from cruxd.server.hub import Caller
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -34,7 +36,6 @@ class Stored(Change):
     """
 
     host: str | None
-    reviewing: str | None  # the commit that its last reviewer was given
     look_asked: int  # the last look that was asked for
     look_seen: int  # the last look that was answered
     look_due: int  # the first look that can show the latest work
@@ -115,6 +116,12 @@ async def touch(tx: Tx, item: int) -> None:
     tx.ring(TOPIC)
 
 
+async def set_trouble(tx: Tx, change: Change, trouble: str | None) -> None:
+    if trouble != change.trouble:
+        await tx.run(SET_TROUBLE, item=change.item, trouble=trouble)
+        tx.ring(TOPIC)
+
+
 async def advance(tx: Tx, item: int) -> Stored:
     """Notes progress, which ends a stall, and with it any decision that the stall had raised."""
     await tx.run(ADVANCE_CHANGE, item=item)
@@ -131,6 +138,8 @@ async def restate(tx: Tx, thread: threads.Thread, change: Change) -> None:
     if not (thread.closed or thread.run or thread.open_needs):
         thread.status = one_line(wording.state(change), 200)
     await threads.save(tx, thread)
+    lacking = next(iter(gates.missing(change, "merge")), None)
+    await records.hold(tx, change.item, f"{lacking.name}: {lacking.summary}" if lacking else None)
     tx.ring(TOPIC)
     tx.ring("events")
 

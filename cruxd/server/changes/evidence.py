@@ -1,41 +1,26 @@
-"""Asks hosts for evidence, and records what they answer. No other caller can write any."""
+"""Asks hosts for a change's evidence: its worktree, its tests, and the gates after its merge."""
 
 from typing import Never
 
 from cruxd.protocol.base import new_id
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
-from cruxd.protocol.changes.facts import COORDINATOR, Change, Evidence
+from cruxd.protocol.changes.facts import Change, Evidence
 from cruxd.protocol.changes.names import HostGate
 from cruxd.server.changes import changes
 from cruxd.server.changes.changes import Stored
 from cruxd.server.changes.policy import gates, wording
-from cruxd.server.changes.queries import ADD_EVIDENCE, ASK_LOOK, SET_TROUBLE, TAKE_LOOK
+from cruxd.server.changes.queries import ASK_LOOK, TAKE_LOOK
+from cruxd.server.checks import evidence, flow, records
 from cruxd.server.hosts import errands, hosts
 from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.hub import Pending, fingerprint
 from cruxd.server.leads import members
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal
 
 _LOOK_LIFE = 600
-_GATE_LIFE = 30 * 86400  # seconds; a host that has been away for days still runs the gate
 _LOOKS_PER_REMOTE_CHECK = 10
-
-
-async def record(tx: Tx, item: int, evidence: Evidence) -> None:
-    """Adds evidence, unless it repeats a pass: a look and a push may both report the same one."""
-    known = gates.latest(await changes.load(tx, item), evidence.gate)
-    if known and known.passed and known == evidence.model_copy(update={"at": known.at}):
-        return
-    await tx.run(ADD_EVIDENCE, item=item, record=evidence.model_dump_json())
-    await changes.advance(tx, item)
-    result = "passed" if evidence.passed else "did not pass"
-    text = f"**{evidence.gate}** {result} at `{(evidence.commit or evidence.head)[:12]}`."
-    text += f"\n\n{wording.quoted(evidence.detail)}" if evidence.detail else ""
-    thread = await threads.load(tx, item)
-    await threads.post(tx, thread, "evidence", COORDINATOR, text, topic=QUIET)
 
 
 async def gather(tx: Tx, change: Stored, tick: float) -> None:
@@ -50,12 +35,16 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
         await errands.send(tx, new_id(), host, look, _LOOK_LIFE)
 
     gate = gates.current(change)
-    if gate and gate.waits_on == "host" and change.host:
-        errand = fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
-        waiting = change.run or change.stale or change.trouble
-        if not waiting and not await errands.exists(tx, errand):
-            asked = trial(change, "tests" if gate.name == "tests" else "live-test")
-            await errands.send(tx, errand, change.host, asked, _GATE_LIFE)
+    waiting = change.run or change.stale or change.trouble
+    if not (gate and gate.waits_on == "host" and change.host) or waiting:
+        return
+    if gate.name == "tests":
+        if not ((record := await records.load(tx, change.item)).stage or record.errand):
+            await flow.begin(tx, record, required=True)
+    elif not await errands.exists(
+        tx, errand := fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
+    ):
+        await errands.send(tx, errand, change.host, trial(change, "live-test"), flow.JOB_LIFE)
 
 
 async def _needs_worktree(tx: Tx, change: Stored) -> bool:
@@ -103,7 +92,7 @@ def trial(
 ) -> TryGate:
     if not change.head:
         raise Refusal(f"{wording.name(change)} has no commit yet.")
-    merge = gates.latest(change, "merge") if gate != "tests" else None
+    merge = gates.latest(change, "merge")
     return TryGate(
         item=change.item,
         project=change.project,
@@ -114,12 +103,6 @@ def trial(
         awaited=awaited,
         by_lead=by_lead,
     )
-
-
-async def _set_trouble(tx: Tx, change: Change, trouble: str | None) -> None:
-    if trouble != change.trouble:
-        await tx.run(SET_TROUBLE, item=change.item, trouble=trouble)
-        tx.ring(changes.TOPIC)
 
 
 async def _take_look(tx: Tx, errand: SentErrand, asked: Look, answer: Seen | Refusal) -> None:
@@ -143,8 +126,8 @@ async def _take_look(tx: Tx, errand: SentErrand, asked: Look, answer: Seen | Ref
     if known.head not in (before.head, before.head or thread.base):
         await changes.advance(tx, asked.item)
     if seen and seen.pushed and merge and merge.commit == asked.merged:
-        await record(tx, asked.item, _result(tx, trial(before, "push"), None))
-    await _set_trouble(tx, before, seen.trouble if seen else str(answer))
+        await evidence.record(tx, asked.item, _result(tx, trial(before, "push"), None))
+    await changes.set_trouble(tx, before, seen.trouble if seen else str(answer))
     if any(getattr(before, key) != value for key, value in facts.items()):
         thread = await threads.load(tx, asked.item)
         await changes.restate(tx, thread, await changes.load(tx, asked.item))
@@ -157,9 +140,9 @@ async def _take_trial(tx: Tx, errand: SentErrand, asked: TryGate, answer: Tried 
     if not asked.awaited:
         await errands.forget(tx, errand.id)
     if not isinstance(answer, Refusal):
-        await record(tx, asked.item, _result(tx, asked, answer.failure))
+        await evidence.record(tx, asked.item, _result(tx, asked, answer.failure))
     elif not asked.awaited:  # the next look clears the trouble, and the gate is then tried again
-        await _set_trouble(tx, await changes.load(tx, asked.item), str(answer))
+        await changes.set_trouble(tx, await changes.load(tx, asked.item), str(answer))
     if asked.gate == "push":  # the push also carried every other change that had been merged
         for other in await changes.live(tx):
             if other.project == asked.project and other.item != asked.item:

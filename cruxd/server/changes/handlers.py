@@ -20,10 +20,12 @@ from cruxd.protocol.changes.operations import (
     ShowChange,
 )
 from cruxd.protocol.changes.routes import ChangeRecord, ChangeReply, GateResult
+from cruxd.protocol.checks.errands import CheckBranch
 from cruxd.protocol.threads.routes import ThreadClosed
-from cruxd.server.changes import changes, claims, evidence, replies, reviews, roster, turns
+from cruxd.server.changes import changes, claims, evidence, replies, roster, turns
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
+from cruxd.server.checks import flow, records, reviews
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.leads import members
@@ -168,7 +170,7 @@ async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
     _require_gate(change, "review")
     if not change.has_work:
         raise Refusal(f"{op.slug} has nothing committed to review.")
-    await reviews.start(tx, change, unattended=caller.kind != "human")
+    await reviews.start(tx, change.item, unattended=caller.kind != "human")
     return await replies.current(tx, change.item)
 
 
@@ -186,14 +188,29 @@ async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> GateResult | Pending[
         change = await turns.up_to_date(tx, change.item)
         _require_gate(change, op.gate)
     by_lead = roster.is_lead_not_user(caller, f"run the {op.gate} gate")
+    about: GateResult = {"slug": op.slug, "gate": op.gate, "errand": op.errand, "passed": None}
+    if op.gate == "tests":
+        return await _run_tests(tx, change, about)
     asked = evidence.trial(change, op.gate, awaited=True, by_lead=by_lead)
     assert change.host
     answer = await errands.ask(tx, op.errand, change.host, asked)
-    about: GateResult = {"slug": op.slug, "gate": op.gate, "errand": op.errand, "passed": None}
     if isinstance(answer, Pending):
         return Pending(about, answer.recheck)
     commit = asked.commit or asked.head
     return {**about, "passed": not answer.failure, "detail": answer.failure, "commit": commit}
+
+
+async def _run_tests(tx: Tx, change: Change, about: GateResult) -> GateResult | Pending[GateResult]:
+    if not (change.head and change.branch):
+        raise Refusal(f"{wording.name(change)} has no commit yet.")
+    if not await errands.exists(tx, about["errand"]):
+        record = await records.load(tx, change.item)
+        await flow.begin(tx, record, required=True, awaited=about["errand"])
+    answer = await errands.collect(tx, about["errand"], CheckBranch)
+    if isinstance(answer, Pending):
+        return Pending(about, answer.recheck)
+    passed, head = answer.tests == "passed", answer.sight.head or change.head
+    return {**about, "passed": passed, "detail": answer.output or None, "commit": head}
 
 
 async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pending[Never]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from cruxd.protocol.changes.facts import Evidence, Gate, Task
+from cruxd.protocol.changes.facts import Gate, Task
 from cruxd.protocol.changes.routes import LedgerEntry
+from cruxd.server.checks.queries import EvidenceRow
 from cruxd.server.leads.queries import MemberRow
 from cruxd.server.store import SqlFile
 
@@ -29,7 +30,6 @@ class ChangeRow:
     has_worktree: bool
     unsaved: str | None
     trouble: str | None
-    reviewing: str | None
     look_asked: int
     look_seen: int
     look_due: int
@@ -47,12 +47,6 @@ class ChangeRow:
     turns: int | None
     looping: bool | None
     told: int | None
-
-
-@dataclass(frozen=True)
-class EvidenceRow:
-    item: int
-    record: Evidence
 
 
 @dataclass
@@ -87,8 +81,6 @@ TOUCH_CHANGE = _SQL.statement("touch_change")
 ASK_LOOK = _SQL.query("ask_look", int)
 TAKE_LOOK = _SQL.query("take_look", int)
 SET_TROUBLE = _SQL.statement("set_trouble")
-SET_REVIEWING = _SQL.statement("set_reviewing")
-ADD_EVIDENCE = _SQL.statement("add_evidence")
 SELECT_EVIDENCE = _SQL.query("select_evidence", EvidenceRow)
 ADD_CLAIM = _SQL.statement("add_claim")
 RELEASE_CLAIM = _SQL.statement("release_claim")

@@ -43,12 +43,6 @@ WHERE item = :item AND look_seen < :look RETURNING item;
 -- name: set_trouble
 UPDATE changes SET trouble = :trouble WHERE item = :item;
 
--- name: set_reviewing
-UPDATE changes SET reviewing = :head WHERE item = :item;
-
--- name: add_evidence
-INSERT INTO evidence (item, record) VALUES (:item, :record);
-
 -- name: select_evidence
 SELECT evidence.item, record FROM changes JOIN evidence ON evidence.item = changes.item
 WHERE account = :account

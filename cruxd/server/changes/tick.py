@@ -1,10 +1,11 @@
 """The tick: hold the lease, build each project's view, and act on it, in one transaction."""
 
 from cruxd.protocol.changes.facts import COORDINATOR
-from cruxd.server.changes import changes, claims, evidence, ledger, reviews, roster, turns
+from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
 from cruxd.server.changes.policy import gates, rules
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
 from cruxd.server.changes.queries import MARK_TOLD, STOP_LOOP
+from cruxd.server.checks import reviews
 from cruxd.server.hub import Hub
 from cruxd.server.leads import members
 from cruxd.server.store import Tx
@@ -29,7 +30,7 @@ async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
         await _act(tx, project, "NoLead", rules.no_lead(project, grants.get(project)))
 
     # Nothing is decided about a change until every ending of its runs has been taken into account.
-    behind = await turns.REACTOR.behind_on(tx) if live else set()
+    behind = await turns.behind_on(tx) if live else set()
     live = [change for change in live if change.item not in behind]
     members, done = (
         (await roster.members(tx), await ledger.of_live_changes(tx)) if live else ({}, {})
@@ -74,8 +75,8 @@ async def _perform(tx: Tx, project: str, action: Action) -> tuple[int, str]:
             await claims.release(tx, change, COORDINATOR, why, quiet=quiet)
             return item, f"released the claim: {why}"
         case Agent():
-            run = await reviews.start(tx, await changes.load(tx, item), unattended=True)
-            return item, f"started the reviewer {run}"
+            run = await reviews.start(tx, item)
+            return item, f"started the reviewer {run.id}" if run else "asked the owner to go on"
         case Loop(verb="start", agent=name):
             member = await roster.crew_member(tx, name)
             await claims.take(tx, await changes.load(tx, item), member, COORDINATOR)

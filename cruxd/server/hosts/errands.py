@@ -77,13 +77,7 @@ async def collect(tx: Tx, errand: str, kind: type[Details[A]]) -> A | Pending[Ne
             raise Refusal(reply.refusal)
         await forget(tx, errand)
         return kind.read_answer(reply.answer)
-    host = await hosts.load(tx, sent.host)
-    if not host or host.unreachable:
-        raise Refusal(
-            f"The host {host.name if host else sent.host} is unreachable. "
-            "Start `cruxd daemon` there.",
-            "host_unreachable",
-        )
+    host = await hosts.require_reachable(tx, sent.host)
     # While someone waits for the answer, the errand must still reach a host that has restarted.
     await tx.run(RENEW_ERRAND, id=errand, expires_at=tx.now + UNREACHABLE_AFTER)
     silent = Refusal(f"The host {host.name} has not answered yet. Try again.", "host_silent")

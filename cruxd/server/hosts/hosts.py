@@ -14,6 +14,7 @@ from cruxd.server.hosts.queries import (
 )
 from cruxd.server.runs.queries import UNATTENDED_SPEND
 from cruxd.server.store import Tx
+from cruxd.system.errors import Refusal
 
 UNREACHABLE_AFTER = 90
 
@@ -54,6 +55,16 @@ class Host:
 async def load(tx: Tx, host: str) -> Host | None:
     row = await tx.first(GET_HOST, id=host)
     return Host.of(row, tx.now) if row else None
+
+
+async def require_reachable(tx: Tx, id: str) -> Host:
+    host = await load(tx, id)
+    if not host or host.unreachable:
+        raise Refusal(
+            f"The host {host.name if host else id} is unreachable. Start `cruxd daemon` there.",
+            "host_unreachable",
+        )
+    return host
 
 
 async def everyone(tx: Tx) -> dict[str, Host]:

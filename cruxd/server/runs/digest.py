@@ -1,8 +1,9 @@
 """Builds the digest, in which each thread with news is in exactly one list."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from cruxd.contract.outcome import Outcome
+from cruxd.protocol.checks.routes import STANDING_WORDS, Checks
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import Ps
@@ -14,6 +15,7 @@ from cruxd.protocol.runs.routes import (
     Spend,
 )
 from cruxd.protocol.threads.routes import OpenNeed
+from cruxd.server.checks import records
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.handlers import ps
 from cruxd.server.runs.queries import SPEND_BY_PROJECT, THREADS_WITH_NEWS
@@ -22,14 +24,14 @@ from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import OPEN_NEEDS
 from cruxd.server.threads.states import CLOSED
-from cruxd.system.text import one_line
+from cruxd.system.text import one_line, plain
 
 # Each list, and how the summary counts it.
 _LISTS: dict[DigestList, str] = {
     "needs": "waiting on you",
     "died": "died",
     "reported": "reported",
-    "unmerged": "closed but unmerged",
+    "unmerged": "closed or cancelled but unmerged",
     "open": "still queued or running",
 }
 
@@ -42,18 +44,24 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
         needs[need["item"]].append(need)
 
     lists: dict[DigestList, list[DigestRow]] = {name: [] for name in _LISTS}
-    for thread in await tx.all(THREADS_WITH_NEWS, since=since):
+    news = await tx.all(THREADS_WITH_NEWS, since=since)
+    checked = await records.of_many(tx, (thread.item for thread in news if thread.branch))
+    for thread in news:
         if caller.project not in (None, thread.project):
             continue
         last = thread.outcome
         item = thread.item
-        if placed := _place(thread, last, needs[item], runs.get(item), since):
+        if placed := _place(thread, last, checked.get(item), needs[item], runs.get(item), since):
             name, line, command = placed
-            lists[name].append(_row(thread, line, command))
+            lists[name].append(_row(thread, checked.get(item), line, command))
 
     projects = await tx.all(SPEND_BY_PROJECT, since=since)
     spend = _spend([row for row in projects if caller.project in (None, row.project)])
-    counts = [f"{len(lists[name])} {label}" for name, label in _LISTS.items() if lists[name]]
+    counts = [
+        f"{len(lists[name])} {label}{_tally(lists[name]) * (name == 'reported')}"
+        for name, label in _LISTS.items()
+        if lists[name]
+    ]
     return {
         "since": since,
         "summary": f"{', '.join(counts) or 'Nothing happened'}; ${spend['usd']:.2f} spent.",
@@ -67,9 +75,17 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
     }
 
 
+def _tally(rows: list[DigestRow]) -> str:
+    """Reported is only the worker's word, so the summary also says what the checks found."""
+    found = Counter(row["checks"]["standing"] for row in rows if row["checks"])
+    counts = [f"{found[name]} {word}" for name, word in STANDING_WORDS.items() if found[name]]
+    return f" ({', '.join(counts)})" if counts else ""
+
+
 def _place(
     thread: ThreadNews,
     last: Outcome | None,
+    checks: Checks | None,
     needs: list[OpenNeed],
     run: ListedRun | None,
     since: float,
@@ -80,36 +96,54 @@ def _place(
         which = f" --need {needs[0]['need']}" * (len(needs) > 1)
         asked = "; ".join(f"({need['kind']}) {need['question'][:2000]}" for need in needs)
         text = ' "…"' * (needs[0]["kind"] != "secret")
-        return "needs", one_line(asked, 400), f"crux answer {item}{which}{text}"
+        return "needs", one_line(plain(asked), 400), f"crux answer {item}{which}{text}"
     if run:
         line = f"waiting: {run['why']}" if run["why"] else run["state"]
         return "open", line, f"cruxd wait {item}"
     if not last:
         return None
-    unmerged = bool(thread.branch and last.diffstat and not _is_merged(thread, last))
-    review = f"cruxd {'diff' if last.dirty else 'merge'} {item}"  # a merge refuses dirty work
+    has_work = last.diffstat or last.dirty or (checks and checks["head"] and checks["standing"])
+    unmerged = bool(checks and has_work and not _is_merged(thread, last, checks))
+    review = _next_command(item, checks, last) if checks else f"crux show {item}"
     if closed and unmerged:
         return "unmerged", thread.status or thread.state, review
-    if (thread.ended_at or 0) < since or last.ending == "cancelled":
+    if (thread.ended_at or 0) < since:
         return None
+    if last.ending == "cancelled":
+        why = f"Cancelled: {last.cancel.note}" if last.cancel else "Cancelled."
+        return ("unmerged", one_line(why, 200), review) if unmerged else None
     if last.ending == "died":
         said = last.error or (last.stderr or "")[-200:]
         again = f"cruxd spawn {item}{' --resume' * bool(last.session_id)}{' --reopen' * closed}"
-        return "died", one_line(f"{notes.headline(last)}. {said}", 300), again
+        return "died", one_line(f"{said.strip()} {notes.headline(last)}.", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
     command = review if unmerged else f"crux show {item}"
-    return "reported", one_line(partial + (thread.report or ""), 200), command
+    return "reported", one_line(partial + plain(thread.report or ""), 200), command
 
 
-def _is_merged(thread: ThreadNews, last: Outcome) -> bool:
-    """The user may have added commits before merging, so a later merge counts too."""
+def _next_command(item: int, checks: Checks, last: Outcome) -> str:
+    """It is `merge` only for work that is ready."""
+    standing = checks["standing"]
+    if standing == "ready":
+        return f"cruxd merge {item}"
+    if standing == "dropped" or (standing == "failing" and checks["tests"] != "base-failing"):
+        return f"crux show {item}"
+    if checks["unsaved"] or (last.dirty and not checks["head"]):
+        return f"cruxd diff {item}"
+    return f"cruxd wait {item} --checked" if standing == "checking" else f"cruxd check {item}"
+
+
+def _is_merged(thread: ThreadNews, last: Outcome, checks: Checks | None) -> bool:
+    if checks and checks["head"] and checks["settled"]:
+        return checks["standing"] == "merged"
+    # No host has looked since its last run. The user may have added commits before merging.
     if not thread.merged:
         return False
     later = (thread.merged_at or 0) > (thread.ended_at or 0)
     return bool(later or (thread.merged == last.head and not last.dirty))
 
 
-def _row(thread: ThreadNews, line: str, command: str) -> DigestRow:
+def _row(thread: ThreadNews, checks: Checks | None, line: str, command: str) -> DigestRow:
     last = thread.outcome
     return {
         "item": thread.item,
@@ -128,7 +162,8 @@ def _row(thread: ThreadNews, line: str, command: str) -> DigestRow:
         "snapshot": last.snapshot if last else None,
         "denied": list(last.denied) if last else [],
         "resume": notes.resume_command(last) if last else None,
-        "merged": _is_merged(thread, last) if last else False,
+        "merged": _is_merged(thread, last, checks) if last else False,
+        "checks": checks,
         "line": line,
         "command": command,
     }

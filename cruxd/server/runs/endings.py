@@ -3,6 +3,7 @@
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.runs import notes
+from cruxd.server.checks import records
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
@@ -80,6 +81,9 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     if outcome.push and not in_incident:
         await threads.alert(tx, thread, notes.headline(outcome))
 
+    if thread.branch:
+        await records.expect(tx, thread.id)
+        thread.checking = True
     await inbox.run_ended(tx, thread, run, outcome)
     if expired:
         await expiry.start_afresh(tx, thread, run, outcome)

@@ -140,7 +140,8 @@ SELECT id, project, options, brief, after_all FROM runs WHERE after_item = :item
 -- The runs that wait for a thread that has closed, and has no run left that could report.
 SELECT * FROM runs waiting WHERE after_item IS NOT NULL AND account + 0 = :account
     AND (SELECT state FROM items WHERE id = waiting.after_item) IN ('done', 'dropped')
-    AND NOT EXISTS (SELECT 1 FROM runs WHERE item = waiting.after_item AND state <> 'ended');
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE item = waiting.after_item AND state <> 'ended')
+    AND NOT EXISTS (SELECT 1 FROM checks WHERE item = waiting.after_item AND stage IS NOT NULL);
 
 -- name: wait_for
 UPDATE runs SET after_item = :item WHERE id = :id;

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from cruxd.contract.outcome import Kind, Outcome
 from cruxd.protocol.base import new_id
 from cruxd.protocol.runs.operations import Options
+from cruxd.server.checks import dependants
+from cruxd.server.checks.queries import LATEST_WORK
 from cruxd.server.messages import recap
 from cruxd.server.runs.queries import (
     ADD_RUN,
     GET_RUN,
-    LATEST_RUN,
     RELEASE_RUN,
     RUNS_WAITING_FOR,
     WAIT_FOR,
@@ -153,7 +154,7 @@ async def go_on(
 
 async def carry_on(tx: Tx, thread: Thread) -> None:
     """Starts what was waiting for this thread to have no open run. The caller saves it."""
-    if thread.dependants and not (thread.run or thread.open_needs):
+    if thread.dependants and not (thread.run or thread.open_needs or thread.checking):
         await _release_dependants(tx, thread)
 
 
@@ -161,19 +162,20 @@ async def result_of(tx: Tx, thread: Thread) -> Run | None:
     """The run that others can build on, once the thread has reported and needs nothing."""
     if thread.run or thread.open_needs or thread.state == "dropped":
         return None
-    last = await tx.first(LATEST_RUN, item=thread.id, id=None)
+    last = await tx.first(LATEST_WORK, item=thread.id)
     return last if last and last.ending == "reported" else None
 
 
 async def _release_dependants(tx: Tx, thread: Thread) -> None:
-    if not (own := await result_of(tx, thread)):
+    if not await result_of(tx, thread) or await dependants.must_wait(tx, thread):
         return
     for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
         results = []
         for item in run.after_all:
-            last = own if item == thread.id else await result_of(tx, await threads.load(tx, item))
-            if not last:
-                await tx.run(WAIT_FOR, id=run.id, item=item)
+            before = thread if item == thread.id else await threads.load(tx, item)
+            await tx.run(WAIT_FOR, id=run.id, item=item)
+            last = None if before.checking else await result_of(tx, before)
+            if not last or await dependants.must_wait(tx, before):
                 break
             results.append(last)
         else:

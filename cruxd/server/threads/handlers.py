@@ -24,6 +24,8 @@ from cruxd.protocol.threads.routes import (
     ThreadSummary,
 )
 from cruxd.server.changes import handlers as change_handlers
+from cruxd.server.checks import records
+from cruxd.server.checks.queries import FORGET_CHECKS
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments, inbox
 from cruxd.server.messages.queries import Sender
@@ -67,7 +69,7 @@ async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:
 
 async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] | Pending[Never]:
     async def matching(words: str | None, number: int | None) -> list[ListedThread]:
-        return await tx.all(
+        rows = await tx.all(
             LIST_THREADS,
             project=caller.project or op.project,
             state=op.state if op.state in get_args(State) else None,
@@ -78,6 +80,8 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] |
             before=op.before,
             limit=op.limit,
         )
+        checks = await records.of_many(tx, (row["id"] for row in rows if row["branch"]))
+        return [{**row, "checks": checks.get(row["id"])} for row in rows]
 
     if op.search and not await search.is_whole(tx):
         busy = "The posts from before the upgrade are still being indexed. Search again shortly."
@@ -103,6 +107,7 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
         "branch": thread.branch,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
+        "checks": await records.of(tx, op.item) if thread.branch else None,
         "needs": [need.as_question() for need in needs],
         "activities": await attachments.added_to(tx, op.item, latest[: op.limit][::-1]),
         "older": len(latest) > op.limit,
@@ -169,6 +174,7 @@ async def move_thread(tx: Tx, caller: Caller, op: MoveThread) -> ThreadSummary:
     if thread.branch:  # The branch is in the old project's repo.
         text += f"\n\nIts work so far stays on the branch {thread.branch}, in {thread.workdir}."
         thread.host = thread.workdir = thread.branch = thread.base = thread.merged = None
+        await tx.run(FORGET_CHECKS, item=thread.id)
     thread.project, thread.filed = op.project, thread.filed or caller.kind == "lead"
     last = await tx.first(LAST_CONVERSATION, item=thread.id, project=op.project)
     if last and last.outcome and (left := last.outcome).worktree:

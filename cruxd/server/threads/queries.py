@@ -40,6 +40,7 @@ class ThreadRow:
     open_needs: int = 0
     unheard: bool = False  # It has messages that no worker has heard.
     dependants: int = 0  # This many runs are queued `--after` the thread.
+    checking: bool = False  # The checks of its branch have yet to settle.
     change: str | None = None  # A thread that is a change has a slug.
 
 

@@ -27,6 +27,7 @@ SELECT *,
         WHERE item = items.id AND state <> 'closed' AND state = 'open') AS open_needs,
     EXISTS (SELECT 1 FROM messages WHERE item = items.id AND state = 'waiting') AS unheard,
     (SELECT count(*) FROM runs WHERE after_item = items.id) AS dependants,
+    EXISTS (SELECT 1 FROM checks WHERE item = items.id AND stage IS NOT NULL) AS checking,
     (SELECT slug FROM changes WHERE item = items.id) AS change
 FROM items WHERE id = :id AND account = :account;
 

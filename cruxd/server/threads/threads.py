@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cruxd.protocol.base import LEADS
 from cruxd.protocol.threads.routes import NeedKind, ThreadSummary
 from cruxd.server.changes.queries import SET_LIVE
+from cruxd.server.checks.queries import WATCH_BRANCH
 from cruxd.server.hub import Caller
 from cruxd.server.notifications.queries import ADD_NOTIFICATION
 from cruxd.server.store import Tx
@@ -122,6 +123,7 @@ async def reopen(tx: Tx, thread: Thread, actor: str) -> None:
         thread.move("reopen")
         thread.status = None
         await set_live(tx, thread)
+        await tx.run(WATCH_BRANCH, item=thread.id, watched=True)
         await post(tx, thread, "reopened", actor, "reopened", topic="items")
 
 

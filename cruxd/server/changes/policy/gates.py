@@ -80,6 +80,10 @@ def _tests(change: Change, _gate: Gate, evidence: Evidence | None) -> _Judgement
         return "host" if change.has_work else "author", f"they have not run at {_at(change)}"
     if evidence.passed:
         return None, f"passed at {_at(change)}"
+    if evidence.cause == "base":
+        return "lead", f"{evidence.into} fails them by itself"
+    if evidence.cause == "conflict":
+        return "author", f"{_at(change)} does not merge into {evidence.into}"
     return "author", f"they failed at {_at(change)}"
 
 
@@ -103,6 +107,8 @@ def _merge(change: Change, _gate: Gate, evidence: Evidence | None) -> _Judgement
         return "lead" if change.has_work else "author", f"it has not been merged at {_at(change)}"
     if evidence.passed:
         return None, f"merged into {evidence.into} as {(evidence.commit or '')[:12]}"
+    if evidence.cause == "base":
+        return "lead", f"{evidence.into} fails its tests by itself"
     return "author", f"{_at(change)} does not merge into {evidence.into}"
 
 

@@ -31,7 +31,7 @@ def _to_do(change: Change) -> list[str]:
         return ["That is not your move: you will hear if it comes back."]
     if evidence := gate.evidence:
         mend = "Mend that, and commit. Only a new commit is tested and reviewed again."
-        if gate.name == "merge":
+        if gate.name == "merge" or evidence.cause == "conflict":
             mend = f"Run `git merge {evidence.into}` in its worktree, mend the result, and commit."
         return [mend, quoted(evidence.findings or evidence.detail)]
     work = "Do the work in its worktree, and commit it."
@@ -75,7 +75,7 @@ def request(change: Change) -> str:
         "push": f"Push it with `crux change run {slug} push`.",
         "deploy": f"Deploy it with `crux change run {slug} deploy`.",
     }
-    failed = gate.evidence and gate.name != "review"
+    failed = gate.evidence and gate.name not in ("review", "merge")
     move = f"{again} tries again." if failed else moves[gate.name]
     return f"{name(change)} is at {state(change)}. {move}"
 
