@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from cruxd.host.branches import own_git
+from cruxd.host.branches.checkout import Checkout
 from cruxd.system import git
 from cruxd.system.sandbox import mounts
 from cruxd.system.sandbox.mounts import Mount
@@ -15,12 +17,12 @@ _FOLDERS = ("hooks", "modules", "worktrees")
 
 def of_worktree(folder: Path) -> list[Mount]:
     """For a thread's worktree, or a throwaway checkout."""
-    top = git.nearest_checkout(folder)
-    assert top
-    return mounts.writing([top, git.common_dir(top)])
+    return own_git.enter(folder)
 
 
 def for_reading(folder: Path, home: Path) -> list[Mount]:
+    if checkout := Checkout.holding(folder):  # A nearer `.git` would be one that a worker made.
+        return mounts.reading([checkout.top, checkout.common])
     top = _top(folder, home)
     return mounts.reading([top, git.common_dir(top)] if top else [folder.resolve()])
 

@@ -32,9 +32,12 @@ def root_of(folder: Path) -> Path:
 
 
 def find(state: Path, folder: Path) -> str | None:
-    """The project whose repo is this folder, or else its git root."""
+    """The project whose repo is this folder, or else the nearest above it in its git repo."""
     slugs = {repo.resolve(): slug for slug, repo in known(state).items()}
-    return slugs.get(folder.resolve()) or slugs.get(root_of(folder))
+    if found := slugs.get(folder := folder.resolve()):
+        return found
+    below, root = folder.relative_to(git.nearest_checkout(folder) or folder), root_of(folder)
+    return next((slugs[root / p] for p in (below, *below.parents) if root / p in slugs), None)
 
 
 def register(state: Path, folder: Path) -> str:
