@@ -28,6 +28,7 @@ READS = {
     "Search, a word of 1 in 100": threads.List(search="w190x", state="all"),
     "Search, a word of 1 in 15": threads.List(search="w28x", state="all"),
     "Search, three such words": threads.List(search="w26x w27x w28x", state="all"),
+    "Search, seven commoner words": threads.List(search="w3x w4x w5x w6x w7x w8x w9x", state="all"),
     "Search, a word of every open thread": threads.List(search="the"),
     "Search, a common and a rare word": threads.List(search="th need", state="all"),
     "The thread with a tenth of all events": threads.Show(item=1, limit=100),

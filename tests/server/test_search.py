@@ -26,9 +26,12 @@ from cruxd.system.errors import Refusal
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(params=[0, 1000], ids=["from the threads", "from the words"])
+@pytest.fixture(
+    params=[(0, 0), (1000, 1000), (0, 1000)], ids=["from the threads", "from a word", "from three"]
+)
 def found(office, request, monkeypatch):
-    monkeypatch.setattr(search, "_FEW", request.param)
+    monkeypatch.setattr(search, "_FEW", request.param[0])
+    monkeypatch.setattr(search, "_MANY", request.param[1])
 
     async def ids(words, **query):
         return [thread["id"] for thread in await office.do(List(search=words, **query))]

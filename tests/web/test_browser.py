@@ -100,7 +100,7 @@ def test_it_works_by_keyboard_alone(desk, open_page):
     enter(page.get_by_role("link", name="Projects"))
     enter(page.get_by_text("Sign this browser out"))
     enter(page.get_by_role("button", name="Sign out"))
-    expect(page.get_by_role("heading")).to_have_text("Sign in to cruxd")
+    expect(page.locator("h1")).to_have_text("Sign in to cruxd")
 
 
 def test_a_message_with_a_photo_waits_while_the_queue_is_paused_and_is_then_heard(desk, open_page):
@@ -131,6 +131,17 @@ def test_a_message_with_a_photo_waits_while_the_queue_is_paused_and_is_then_hear
     with page.expect_download() as saved:
         page.locator(".attachment", has_text=".svg").click()
     assert Path(saved.value.path()).read_bytes() == drawing
+
+
+def test_only_what_is_ticked_is_allowed_and_the_worker_goes_on(desk, open_page):
+    denials = [{"tool_name": name, "tool_input": {}} for name in ("WebSearch", "mcp__figma__read")]
+    item = desk.queue(f"report(permission_denials={denials!r})")
+    page = open_page()
+    page.get_by_label("Use WebSearch").uncheck()
+    press(page, "Allow")
+    expect(page.locator(f"#thread-{item}")).to_be_visible()
+    [allowed] = [text for text in desk.said(item) if text.startswith("Now allowed")]
+    assert "mcp__figma__read" in allowed and "WebSearch" not in allowed
 
 
 def test_a_double_tap_confirms_only_the_need_that_was_under_the_finger(desk, open_page):

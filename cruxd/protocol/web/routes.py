@@ -37,6 +37,7 @@ class InboxRow(TypedDict):
     """A thread. The fields from `run` to `blocked_hosts` are of its last run, not counting reviews.
 
     `at` is when that run ended, and `line` is the cause of its death or the start of its report.
+    `denied` and `blocked_hosts` hold only what `allow` can grant as it stands.
     `cost_usd` is that of all the thread's runs, and `siblings` are the other attempts at its task.
     """
 

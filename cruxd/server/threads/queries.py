@@ -96,6 +96,14 @@ class PostText:
     text: str
 
 
+@dataclass(frozen=True)
+class WordCount:
+    """How often the start of a word is in the index, counted only up to a limit."""
+
+    word: str
+    threads: int
+
+
 _SQL = SqlFile.beside(__file__)
 
 ADD_PROJECT = _SQL.statement("add_project")
@@ -119,7 +127,7 @@ NEXT_UNINDEXED = _SQL.query("next_unindexed", Unindexed)
 POSTS_TO_INDEX = _SQL.query("posts_to_index", PostText)
 INDEXED_TO = _SQL.statement("indexed_to")
 INDEXED_WHOLE = _SQL.statement("indexed_whole")
-RARE_WORD = _SQL.query("rare_word", str)
+COUNT_WORDS = _SQL.query("count_words", WordCount)
 ADD_EVENT = _SQL.query("add_event", int)
 EVENTS_OF_THREAD = _SQL.query("events_of_thread", MarkedPost)
 EVENTS_AFTER = _SQL.query("events_after", Event)

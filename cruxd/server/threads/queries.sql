@@ -57,6 +57,14 @@ WHERE account = :account
         SELECT item + 0 FROM words -- if rare
         WHERE account = :account AND word >= :rare AND word < :rare || 'g' -- if rare
     ) -- if rare
+    AND id > 0 AND id IN ( -- if first
+        SELECT item + 0 FROM words -- if first
+        WHERE account = :account AND word >= :first AND word < :first || 'g' -- if first
+        INTERSECT SELECT item + 0 FROM words -- if first
+        WHERE account = :account AND word >= :second AND word < :second || 'g' -- if first
+        INTERSECT SELECT item + 0 FROM words -- if first
+        WHERE account = :account AND word >= :third AND word < :third || 'g' -- if first
+    ) -- if first
     AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE ( -- if words
         SELECT 1 FROM words -- if words
         WHERE item = items.id AND word >= key AND word < key || 'g' LIMIT 1 -- if words
@@ -115,11 +123,11 @@ UPDATE unindexed SET indexed_to = :event WHERE account = :account AND item = :it
 -- name: indexed_whole
 DELETE FROM unindexed WHERE account = :account AND item = :item;
 
--- name: rare_word
-SELECT key FROM json_each(:words) WHERE (
-    SELECT 1 FROM words WHERE account = :account AND word >= key AND word < key || 'g'
-    LIMIT 1 OFFSET :few
-) IS NULL ORDER BY length(key) DESC LIMIT 1;
+-- name: count_words
+SELECT key AS word, (SELECT count(*) FROM (
+    SELECT 1 FROM words WHERE account = :account AND word >= key AND word < key || 'g' LIMIT :most
+) AS found) AS threads
+FROM json_each(:words) ORDER BY threads;
 
 -- name: add_event
 INSERT INTO events (account, project, item, topic, type, actor, recipient, run, at, text)

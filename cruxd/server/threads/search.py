@@ -9,12 +9,12 @@ from itertools import islice
 from cruxd.server.store import Tx
 from cruxd.server.threads.queries import (
     ADD_WORDS,
+    COUNT_WORDS,
     FORGET_PASSING_WORDS,
     INDEXED_TO,
     INDEXED_WHOLE,
     NEXT_UNINDEXED,
     POSTS_TO_INDEX,
-    RARE_WORD,
 )
 
 # Only this many different words of one text are indexed, so that a pasted log delays no other
@@ -23,8 +23,11 @@ _MOST = 5000
 _LONGEST = 40
 _POSTS_AT_ONCE = 20
 _STEPS_AT_ONCE = 25
-# For a word with fewer matches, starting from them is quicker than reading the newest threads.
-_FEW = 5000
+# A search starts from the threads of its rarest word, if that has fewer than `_FEW`. Words that
+# are commoner may still be rare together, so up to three that have fewer than `_MANY` are
+# intersected. For any others, reading the newest threads is quicker.
+_FEW = 2000
+_MANY = 30_000
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
@@ -92,12 +95,15 @@ async def is_whole(tx: Tx) -> bool:
 
 async def filters(tx: Tx, asked: str | None) -> dict[str, str | None]:
     """The arguments of `LIST_THREADS` that keep the threads with every word that was asked for."""
-    if not asked:
-        return {"words": None, "rare": None}
-    wanted = words(asked) or {"g"}  # Punctuation alone must match nothing, and g is not hex.
-    found = as_keys(wanted)
-    rare = await tx.first(RARE_WORD, words=found, few=_FEW)
-    if not rare and len(wanted) > 1:  # Words that are common apart may be rare together.
-        rare = await tx.first(RARE_WORD, words=found, few=_FEW * 4)
-    others = wanted - {rare}
-    return {"rare": rare, "words": as_keys(others) if others else None}
+    # Punctuation alone must match nothing, and g is not hex.
+    wanted = (words(asked) or {"g"}) if asked else set()
+    rarest: list[str] = []
+    for most in (_FEW, _MANY)[: len(wanted)]:
+        counts = await tx.all(COUNT_WORDS, words=as_keys(wanted), most=most)
+        if rarest := [row.word for row in counts if row.threads < most][: 1 if most == _FEW else 3]:
+            break
+    others = wanted - set(rarest)
+    starts: dict[str, str | None] = {"rare": rarest[0] if len(rarest) == 1 else None, "first": None}
+    if len(rarest) > 1:
+        starts |= {"first": rarest[0], "second": rarest[1], "third": rarest[-1]}
+    return {**starts, "words": as_keys(others) if others else None}

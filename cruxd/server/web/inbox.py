@@ -1,5 +1,6 @@
 """Sums up threads for the page: how each one's last run ended, and where its work stands."""
 
+from cruxd.contract import allowances
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs import notes
 from cruxd.protocol.web.operations import Inbox
@@ -55,8 +56,10 @@ async def _row(tx: Tx, thread: ThreadSum) -> InboxRow:
         "diffstat": last.diffstat if last else None,
         "dirty": bool(last and last.dirty),
         "cost_usd": thread.cost_usd,
-        "denied": list(last.denied) if last else [],
-        "blocked_hosts": list(last.blocked_hosts) if last else [],
+        "denied": list(allowances.tools_for(last.denied[: notes.LISTED])) if last else [],
+        "blocked_hosts": list(allowances.hosts_for(last.blocked_hosts[: notes.LISTED]))
+        if last
+        else [],
         "checks": None,
         "siblings": [],
     }

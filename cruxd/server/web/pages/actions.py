@@ -6,7 +6,10 @@ from cruxd.protocol.hosts.operations import Drain, Pause
 from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import CancelRun, Spawn
+from cruxd.protocol.sandbox.operations import Allow
 from cruxd.protocol.threads.operations import Answer, Done, NewThread
+from cruxd.protocol.web.operations import Inbox
+from cruxd.protocol.web.routes import InboxRow
 from cruxd.server.threads.states import CLOSED
 from cruxd.server.web.pages import work
 from cruxd.server.web.pages.forms import Form, Sequel
@@ -94,14 +97,34 @@ async def _cancel(form: Form) -> Sequel:
     return {}
 
 
+async def _as_shown(form: Form) -> InboxRow:
+    """The thread, unless it is open and has gained a run or a commit since it was shown."""
+    if not (rows := (await form.visit.ask(Inbox, items=[form.item]))["threads"]):
+        raise Refusal(f"There is no thread #{form.item}.", "not_found")
+    if rows[0]["state"] not in CLOSED and form["seen"] != work.version_of(rows[0]):
+        raise Refusal(f"#{form.item} has a newer run or commit, so nothing was done. Look again.")
+    return rows[0]
+
+
 async def _close(form: Form) -> Sequel:
-    """Closes the thread only as it was shown, and with unmerged work only if that was said."""
-    for row in (await work.rows_of(form.visit, [form.item or ""])).values():
-        unasked = form["do"] == "done" and work.is_unmerged(row)
-        if row["state"] not in CLOSED and (unasked or form["seen"] != work.version_of(row)):
-            raise Refusal(f"#{form.item} has new work, so it was not closed. Look at it first.")
+    thread = await _as_shown(form)
+    if form["do"] == "done" and thread["state"] not in CLOSED and work.is_unmerged(thread):
+        raise Refusal(f"#{form.item} has work that is not merged, so it was not closed.")
     closed = await form.perform(Done, item=form.item, note=form.note, drop=form["do"] == "drop")
     return {"said": f"#{form.item} is {closed['state']}."}
+
+
+async def _allow(form: Form) -> Sequel:
+    await _as_shown(form)
+    ticked = {
+        kind: [value for name, value in form.fields.items() if name.startswith(f"{kind}.")]
+        for kind in ("hosts", "tools")
+    }
+    if not any(ticked.values()):  # The operation would take that to mean all of them.
+        raise Refusal("Tick what to allow.", "invalid")
+    always = form["do"] == "always-allow"
+    await form.perform(Allow, item=form.item, run=form["run"], always=always, **ticked)
+    return {"said": f"Allowed for this {'project' if always else 'thread'}. The worker goes on."}
 
 
 Action = Callable[[Form], Awaitable[Sequel]]
@@ -118,6 +141,8 @@ _ON_A_THREAD: dict[str, Action] = {
     "go-on": _go_on,
     "answer": _answer,
     "acknowledge": _acknowledge,
+    "allow": _allow,
+    "always-allow": _allow,
     "cancel": _cancel,
     "done": _close,
     "close-unmerged": _close,

@@ -53,10 +53,11 @@ class Post:
             # What follows the report begins after any fence that was added to close it.
             opening, _, rest = text.partition(outcome.report)
             text, sequel = opening + outcome.report, rest.partition("\n\n")[2]
+        cause = cause_of(outcome) if outcome.cause == "error" and outcome.error else ""
         return replace(
             post,
-            text=text,
-            cause=cause_of(outcome) if outcome.cause == "error" and outcome.error else "",
+            text=text.replace(f"```\n{cause}\n```", "", 1) if cause else text,
+            cause=cause,
             sequel=sequel,
             footer=notes.footer(outcome.model_copy(update={"session_id": None})),
             resume=notes.resume_command(outcome),

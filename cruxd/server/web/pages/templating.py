@@ -26,8 +26,6 @@ _MARKS = re.compile(
 )
 _EMPHASIS = re.compile(r"(?<!\S)([*_])(\w[^*_]*)\1(?!\w)")
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".heic")
-# How the Board names each gate, as the subject of what it says.
-_SUBJECTS = {"tests": "The tests", "implement": "The work", "live-test": "The live test"}
 
 
 @jinja2.pass_context
@@ -57,7 +55,9 @@ def _gist(line: str) -> str:
 
 def _sentence(text: str) -> Markup:
     """Makes a sentence of one of cruxd's own clauses. A name such as `main` keeps its case."""
-    if re.match(r"(it|its|the|a|an|no|all|they|there|this|tests?|\w+(ing|ed))\b", text):
+    if re.match(
+        r"(its?|the|an?|no\w*|all|every|they|there|this|tests?|tasks?|round|\w+(ing|ed))\b", text
+    ):
         text = text[0].upper() + text[1:]
     return _code_spans(text + "." * (text.rstrip("`)")[-1:].isalnum()))
 
@@ -68,11 +68,9 @@ def _heading(thread: ThreadPage) -> str:
 
 def _next_step(change: ChangeReply) -> str:
     """The coordinator words a gate's state to follow the gate's name, which a card lacks."""
-    if change["trouble"] or not (gate := change["gate"]):
-        return change["next"]
-    subject = _SUBJECTS.get(gate, f"The {gate}")
-    rest, replaced = re.subn(r"^they ", "", change["next"])
-    return f"{subject}{'' if replaced else ':'} {rest}"
+    subjects = {"they": "the tests", "it": "the change", "failed": f"the {change['gate']} failed"}
+    first, _, rest = change["next"].partition(" ")
+    return f"{subjects.get(first, first)} {rest}"
 
 
 def _why_not(landing: Landing) -> str:

@@ -12,6 +12,7 @@ const stored = (name) => JSON.parse(localStorage.getItem(name));
 const isWritten = (field) => field.matches("textarea, input:not([type]), input[data-own]");
 const fieldsOf = (form) =>
   [...form.elements].filter((f) => f.name && (isWritten(f) || f.matches("select, [type=checkbox]")));
+const isChanged = (field) => (isWritten(field) ? field.value : field.checked !== field.defaultChecked);
 const part = (field) => (field.type === "checkbox" ? "checked" : "value");
 
 export const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -25,7 +26,7 @@ export const valuesOf = (form) =>
   Object.fromEntries(fieldsOf(form).map((field) => [field.name, field[part(field)]]));
 
 export function save(form) {
-  if (fieldsOf(form).some((field) => isWritten(field) && field.value)) {
+  if (fieldsOf(form).some((field) => isChanged(field))) {
     const draft = { values: valuesOf(form), key: keyOf(form), at: Date.now() };
     localStorage.setItem(nameOf(form), JSON.stringify(draft));
   } else {
@@ -38,6 +39,7 @@ export function save(form) {
 export function finish(form, sent) {
   for (const field of fieldsOf(form)) {
     if (isWritten(field) && field.value === sent[field.name]) field.value = "";
+    if (field.type === "checkbox") field.checked = field.defaultChecked;
   }
   keys.delete(form);
   save(form);

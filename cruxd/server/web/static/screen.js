@@ -48,7 +48,7 @@ export async function refresh() {
   const visit = visits;
   const fresh = await fetched(source);
   if (visit !== visits) return;
-  if (fresh.status === 401) return open();
+  if (fresh.status === 401) return isSignedIn() && open();
   if (fresh.status >= 500) throw new Error("The server is in trouble.");
   const typing = document.activeElement.matches("textarea, input") && document.activeElement;
   const top = typing && typing.getBoundingClientRect().top;
