@@ -43,7 +43,7 @@ def test_what_the_example_calls_a_default_is_one(tmp_path):
     assert (
         bare
         == Config(
-            clis={"claude": Cli()}, projects={"web": Project(), "notes": Project()}
+            clis={"codex": Cli()}, projects={"web": Project(), "notes": Project()}
         ).model_dump()
     )
 

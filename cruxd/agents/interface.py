@@ -5,7 +5,7 @@ It starts no process and decides no ending: the host launches and stops every CL
 and `contract.verdict` judges them all by one table.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from cruxd.agents.footprint import Footprint
 from cruxd.agents.settings import Settings
+from cruxd.agents.usage import Metering
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
 
@@ -34,6 +35,7 @@ class Request:
     # In cruxd's sandbox, a run that edits is asked for no permission, and needs no other sandbox.
     sandboxed: bool = False
     repo: str | None = None  # the user's checkout, if `workdir` is a worktree of it
+    wants_windows: bool = False  # whether a reserve depends on the subscription's windows
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,28 @@ class Invocation:
     session_id: str | None  # None if the CLI picks its own id, which the `Result` then gives
     transcripts: str | None  # the folder to pass to `Agent.transcript` later
     files: Mapping[str, str] = field(default_factory=dict)  # the text of each, by its name
+    folders: Sequence[str] = ()  # folders that must exist before it starts
+    start_in: str | None = None  # the folder to start it in, if that is not the working folder
+    resume_env: Mapping[str, str] = field(default_factory=dict)  # what `resume_command` needs set
+    model: str | None = None  # the model that its settings choose, if its output will not name it
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How a CLI's process ended."""
+
+    status: int | None  # as a shell reports it; None if the keeper was lost
+    stderr: str  # the end of it
+    stopped: bool  # cruxd had signalled it
+
+
+class Ended(NamedTuple):
+    """What the verdict is given."""
+
+    result: Result | None
+    status: int | None  # 0 for a clean exit, and 128 or more for a signal, whatever the CLI gave
+    launched: bool = True  # False if the CLI refused to start
+    began: bool = True  # False if it ended before it had a conversation that could be resumed
 
 
 class Variables(NamedTuple):
@@ -119,6 +143,10 @@ class Agent(Protocol):
     variables: Variables
     hook: Hook | None
 
+    @property
+    def metering(self) -> Metering | None:
+        """How to count its tokens. None if it gives none."""
+
     # Starting it
 
     def headless(self, request: Request) -> Invocation: ...
@@ -139,8 +167,11 @@ class Agent(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def refused_to_start(self, result: Result | None, stderr: str) -> bool:
-        """Whether the CLI gave up before its first turn, and so left no conversation to resume."""
+    def ending(self, result: Result | None, exit: Exit) -> Ended:
+        """Puts the reader's last result and the CLI's own way of exiting into common terms."""
+
+    def restarts_its_cost(self, ask: Callable[[list[str]], str]) -> bool:
+        """Whether a resumed run's total leaves out its earlier runs. `ask` runs the CLI."""
 
     def lost_conversation(self, said: str) -> bool:
         """Whether its error, or its stderr, says that the conversation to resume is gone."""

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 
 from cruxd.agents.claude.agent import Claude
+from cruxd.agents.codex.agent import Codex
+from cruxd.agents.copilot.agent import Copilot
+from cruxd.agents.gemini.agent import Gemini
 from cruxd.agents.interface import Agent
+from cruxd.agents.opencode.agent import OpenCode
 from cruxd.agents.text import Text
 from cruxd.system.errors import Refusal
 
 DEFAULT: Agent = Claude()
-AGENTS: Mapping[str, Agent] = {agent.name: agent for agent in (DEFAULT,)}
+_OTHERS: list[Agent] = [Codex(), OpenCode(), Gemini(), Copilot()]
+AGENTS: Mapping[str, Agent] = {agent.name: agent for agent in (DEFAULT, *_OTHERS)}
 
 
 def named(name: str, protocol: str | None = None) -> Agent:

@@ -1,14 +1,24 @@
 """Any program as an `Agent`: the brief on stdin, stdout as the report, and its exit status."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
 
 from cruxd.agents.footprint import Footprint
-from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
+from cruxd.agents.interface import (
+    Ended,
+    Exit,
+    Finding,
+    Hook,
+    Invocation,
+    Reader,
+    Request,
+    Variables,
+)
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
-from cruxd.contract.result import Result
+from cruxd.contract.result import Failure, Result
 from cruxd.system.text import clean, one_line
 
 _KEPT = 8 << 20  # bytes of each end of an output that is too long to keep
@@ -39,6 +49,7 @@ class _Everything:
 class Text:
     protocol: str | None = "text"
     hook: Hook | None = None
+    metering = None
     login_command = ""
     variables = Variables((), (), ())
 
@@ -65,7 +76,17 @@ class Text:
     def reader(self) -> Reader:
         return _Everything()
 
-    def refused_to_start(self, result: Result | None, stderr: str) -> bool:
+    def ending(self, result: Result | None, exit: Exit) -> Ended:
+        """What it printed is a report only if it came to its own end, and that was a clean one."""
+        if exit.status == 0 and not exit.stopped:
+            return Ended(result, 0)
+        if not (result and result.report.strip()):
+            return Ended(None, exit.status)
+        signalled = exit.stopped or exit.status is None or exit.status >= 128
+        failure: Failure = "lost" if exit.status is None else "exit"
+        return Ended(replace(result, failure=failure, aborted=signalled), exit.status)
+
+    def restarts_its_cost(self, ask: Callable[[list[str]], str]) -> bool:
         return False
 
     def lost_conversation(self, said: str) -> bool:

@@ -26,6 +26,7 @@ class Access:
     commands: tuple[str, ...]  # the shell commands that it may run, with any arguments
     files: tuple[str, ...] = ()  # the real paths of other files that it may read
     folders: tuple[str, ...] = ()  # the real paths of other folders that it may read
+    trusts_folder: bool = True  # whether its CLI may obey settings in the working folder
 
 
 def of_reader(kind: Kind) -> Access:

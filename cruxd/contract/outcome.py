@@ -10,7 +10,7 @@ from cruxd.contract.names import Kind as Kind
 from cruxd.contract.result import Window
 from cruxd.system.text import legible
 
-Stop = Literal["tombstone", "linger", "deadline"]
+Stop = Literal["tombstone", "linger", "deadline", "budget"]
 
 REPORT_LIMIT = 500_000  # bytes of a report that go on the thread
 UNNAMED_CLI = "claude"  # the agent CLI of a stored run that names none, as in those of 0.1.0
@@ -62,9 +62,12 @@ class Outcome(BaseModel):
     turns: int | None = None
     cost_usd: float | None = None  # this run's share of its conversation
     estimated: bool = False  # the CLI gave no cost, so that one is worked out from its tokens
+    assumed_usd: float | None = None  # what caps count in its place, if the price is unknown
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
+    model: str | None = None
     session_id: str | None = None
+    resume_env: dict[str, str] = {}  # the variables that the CLI needs in order to find that
     afresh: bool = False  # the conversation to resume had expired, so this one is new
     transcript: bool = False  # the conversation was on its host's disk when the run ended
     resets_at: float | None = None

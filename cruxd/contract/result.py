@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 # `quota` is the vendor's usage limit. `limit` is the run's own budget or number of turns.
-Failure = Literal["error", "auth", "quota", "limit"]
+# The last two are for a plain program, whose output says nothing of how it ended.
+Failure = Literal["error", "auth", "quota", "limit", "exit", "lost"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Result:
     session_id: str | None = None
     turns: int | None = None  # summed over the results
     total_cost_usd: float | None = None  # cumulative over the whole conversation
+    model: str | None = None
+    windows: tuple[Window, ...] = ()
     denied: tuple[str, ...] = ()  # each denied call once: `Write`, `Bash(git push origin)`
 
     @property

@@ -50,6 +50,8 @@ def judge(facts: Facts) -> tuple[Ending, Cause | None]:
         return "unreadable", None
     if facts.stop == "deadline":
         return "died", "timeout"
+    if facts.stop == "budget":
+        return "died", "limit"
     if claimed and (result.aborted if result else signalled):
         return "cancelled", None
     return "died", _cause(facts)
@@ -59,10 +61,10 @@ def _cause(facts: Facts) -> Cause:
     result = facts.result
     if not facts.launched:
         return "launch"
+    if facts.oom and facts.exit_code == 137 and (not result or result.failure in (None, "exit")):
+        return "oom"
     if result and result.failure:
         return result.failure
-    if facts.oom and facts.exit_code == 137:
-        return "oom"
     if result and result.whole and not result.usable:
         return "empty"
     if facts.exit_code is None:

@@ -65,3 +65,10 @@ def legible(name: str) -> str:
     if name.isascii():
         return name
     return _SURROGATES.sub(lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", name)
+
+
+def dollars(usd: float | None, *, estimated: bool = False, incomplete: bool = False) -> str:
+    """A cost that says how sure it is. `incomplete` means that a part of it has no known price."""
+    if usd is None or (incomplete and not usd):
+        return "cost unknown"
+    return f"${usd:.2f}" + " (estimated)" * estimated + " plus an unknown cost" * incomplete

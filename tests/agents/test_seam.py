@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cruxd.agents import registry
-from cruxd.agents.interface import Invocation, Variables
+from cruxd.agents.interface import Ended, Invocation, Variables
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
 from cruxd.contract.result import Result
@@ -36,7 +36,7 @@ class Other:
     """It is configured by a variable, and picks its own session id."""
 
     name = product = "other"
-    protocol = hook = None
+    metering = protocol = hook = None
     login_command = "other login"
     variables = Variables((), (), ("OTHER_KEY",))
     reader = Lines
@@ -48,8 +48,8 @@ class Other:
     def resume_command(self, session_id):
         return ["other", "resume", session_id]
 
-    def refused_to_start(self, result, stderr):
-        return False
+    def ending(self, result, exit):
+        return Ended(result, exit.status)
 
     def lost_conversation(self, said):
         return False

@@ -152,7 +152,7 @@ async def test_a_limit_is_one_push_then_one_trial_then_the_resumes_go_first(offi
     for job in hit:
         await host.end(job, "died", cause="quota", resets_at=office.now + 7200, total_cost_usd=2)
         assert await host.take() == ()
-    assert await whys(office) == ["the usage limit was reached; next try in 2h 00m"] * 6
+    assert await whys(office) == ["on claude, the usage limit was reached; next try in 2h 00m"] * 6
     office.now += 7199
     assert await host.take() == ()
     office.now += 1

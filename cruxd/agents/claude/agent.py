@@ -11,6 +11,7 @@ from cruxd.agents.claude import (
     footprint,
     hooks,
     login,
+    meter,
     overlay,
     permissions,
     progress,
@@ -18,8 +19,18 @@ from cruxd.agents.claude import (
 )
 from cruxd.agents.claude.detector import Detector
 from cruxd.agents.footprint import Footprint
-from cruxd.agents.interface import Finding, Hook, Invocation, Reader, Request, Variables
+from cruxd.agents.interface import (
+    Ended,
+    Exit,
+    Finding,
+    Hook,
+    Invocation,
+    Reader,
+    Request,
+    Variables,
+)
 from cruxd.agents.settings import Settings
+from cruxd.agents.usage import Metering
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
 
@@ -29,6 +40,7 @@ class Claude:
     protocol: str | None = None
     product = "Claude Code"
     hook: Hook | None = hooks.BatchHook()
+    metering: Metering | None = meter.METERING
     login_command = login.COMMAND
     variables = Variables(
         of_session=(
@@ -55,9 +67,11 @@ class Claude:
         """The session id is chosen here, so that a run that prints nothing can still be resumed."""
         session, env = request.resume or str(uuid.uuid4()), request.env
         output_format = request.settings.output_format
+        # Plain `json` leaves out how much of a subscription is used, which only events say.
+        subscribed = request.wants_windows or login.may_be_subscribed(env)
         arguments = [
             *("-p", "--output-format", output_format),
-            *(["--verbose"] if output_format == "stream-json" else []),
+            *(["--verbose"] if output_format == "stream-json" or subscribed else []),
             *("--resume" if request.resume else "--session-id", session),
             *(["--model", request.model] if request.model else []),
             *(["--max-budget-usd", f"{request.budget_usd:g}"] if request.budget_usd else []),
@@ -90,8 +104,11 @@ class Claude:
     def reader(self) -> Reader:
         return Detector()
 
-    def refused_to_start(self, result: Result | None, stderr: str) -> bool:
-        return errors.refused_to_start(result, stderr)
+    def ending(self, result: Result | None, exit: Exit) -> Ended:
+        return Ended(result, exit.status, launched=not errors.refused_to_start(result, exit.stderr))
+
+    def restarts_its_cost(self, ask: Callable[[list[str]], str]) -> bool:
+        return meter.restarts_its_cost(ask(["--version"]))
 
     def lost_conversation(self, said: str) -> bool:
         return "No conversation found with session ID" in said

@@ -5,12 +5,15 @@ up. This module decides what each piece means.
 """
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from cruxd.agents.claude.framing import TURN_EVENTS, TURN_OPENINGS, Framer, Kind, Piece
+from cruxd.agents.claude.meter import windows
 from cruxd.agents.claude.salvage import Fields, goes_on, past_damage, read_object, read_tail
-from cruxd.agents.claude.totals import Totals, amount
-from cruxd.contract.result import Result
+from cruxd.agents.claude.totals import Totals
+from cruxd.agents.usage import amount
+from cruxd.contract.result import Result, Window
 
 # No other event has these at its top level, so they tell a result that was cut before its type.
 _RESULT_KEYS = frozenset(
@@ -34,6 +37,7 @@ class _Seen(NamedTuple):
     working: bool = False  # a turn began after the last result
     tasks: frozenset[str] = frozenset()
     resets_at: float | None = None
+    windows: tuple[Window, ...] = ()
 
 
 class _Reading(NamedTuple):
@@ -57,7 +61,9 @@ class Detector:
     def result(self) -> Result | None:
         """What has been found if the output ended here. Feeding may go on."""
         seen = _read(self._reading, self._framer.rest()).seen
-        return seen.earlier.plus(seen.last).result(seen.resets_at) if seen.last else None
+        if not seen.last:
+            return None
+        return replace(seen.earlier.plus(seen.last).result(seen.resets_at), windows=seen.windows)
 
     @property
     def settled(self) -> bool:
@@ -130,7 +136,7 @@ def _is_result(fields: Fields, kind: Kind) -> bool:
 
 def _with_result(seen: _Seen, fields: Fields) -> _Seen:
     earlier = seen.earlier.plus(seen.last) if seen.last else seen.earlier
-    return _Seen(earlier, fields, False, seen.tasks, seen.resets_at)
+    return _Seen(earlier, fields, False, seen.tasks, seen.resets_at, seen.windows)
 
 
 def _with_event(seen: _Seen, event: dict[str, object]) -> _Seen:
@@ -144,7 +150,7 @@ def _with_event(seen: _Seen, event: dict[str, object]) -> _Seen:
         case {"type": "rate_limit_event", "rate_limit_info": dict(info)}:
             refused = info.get("status") == "rejected"
             at = amount(info.get("resetsAt"), _LAST_EPOCH) if refused else None
-            return seen._replace(resets_at=at)
+            return seen._replace(resets_at=at, windows=tuple(windows(info)) or seen.windows)
     return seen
 
 

@@ -2,11 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from cruxd.agents.interface import Finding
 
 COMMAND = "claude auth login"
+
+
+def may_be_subscribed(env: Mapping[str, str]) -> bool:
+    """Whether a subscription's token is at hand, in the environment or in claude's folder."""
+    folder = Path(env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude")
+    return "CLAUDE_CODE_OAUTH_TOKEN" in env or (folder / ".credentials.json").exists()
 
 
 def check(said: str, env: Mapping[str, str]) -> Finding:

@@ -4,10 +4,9 @@ import json
 import re
 from datetime import UTC, datetime
 
+from cruxd.agents.streams.progress import call
 from cruxd.system.text import one_line
 
-# The input that says most about a call, best first.
-_TELLING = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
 _WIDTH = 200
 _TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
@@ -53,14 +52,6 @@ def predates(line: bytes, moment: float) -> bool:
     return max(_TIMESTAMP.findall(line), default=since) < since
 
 
-def subject(tool_input: object) -> str:
-    """What a tool is called with, on one line: its command, its file, or its first text."""
-    if not isinstance(tool_input, dict):
-        return ""
-    values = (*map(tool_input.get, _TELLING), *tool_input.values())
-    return next((one_line(value) for value in values if value and isinstance(value, str)), "")
-
-
 def _blocks(content: object) -> list[object]:
     return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
@@ -75,8 +66,7 @@ def _said(block: object) -> str:
 def _act(block: object) -> str:
     match block:
         case {"type": "tool_use" | "server_tool_use", "name": str(name), **rest}:
-            what = subject(rest.get("input"))
-            return f"{one_line(name, 60)}({what})" if what else one_line(name, 60)
+            return call(name, rest.get("input")).line
     return _said(block)
 
 

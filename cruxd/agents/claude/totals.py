@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from cruxd.agents.claude.errors import classify
 from cruxd.agents.claude.framing import MAX_RESULT
-from cruxd.agents.claude.progress import subject
 from cruxd.agents.claude.salvage import Fields
+from cruxd.agents.streams.progress import subject
+from cruxd.agents.usage import amount
 from cruxd.contract.result import Result
 from cruxd.system.text import clean, one_line
 
@@ -62,6 +63,7 @@ class Totals(NamedTuple):
             session_id=_name(values.get("session_id")) or before.session_id,
             turns=before.turns if turns is None else turns + (before.turns or 0),
             total_cost_usd=before.total_cost_usd if cost is None else cost,
+            model=_dearest(values.get("modelUsage")) or before.model,
             denied=tuple(denied)[:_MAX_DENIED],
         )
         if full or not (text or earlier):
@@ -98,11 +100,12 @@ class Totals(NamedTuple):
         return not self.words and (missing or "earlier_results" in fields.cut)
 
 
-def amount(value: object, most: float) -> float | None:
-    """The value, if it is a number from 0 to `most`, which NaN is not."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most:
-        return float(value)
-    return None
+def _dearest(usage: object) -> str | None:
+    """The model that cost most, and so is the run's own and not a helper's."""
+    models = usage if isinstance(usage, dict) else {}
+    costs = {name: of.get("costUSD") for name, of in models.items() if isinstance(of, dict)}
+    dearest = max(costs, key=lambda name: amount(costs[name], 10**9) or 0, default=None)
+    return dearest and one_line(dearest)
 
 
 def _count(value: object, most: int) -> int | None:

@@ -60,6 +60,9 @@ class Spec(BaseModel):
     session_id: str | None = None  # None if only the agent's output will give it
     transcripts: str | None = None  # the folder under which the agent keeps its conversations
     project_trouble: bool = False  # its project's folder or repo kept it from being launched
+    resume_env: dict[str, str] = {}
+    model: str | None = None  # the one that was asked for, if any
+    budget_usd: float = 0
     spent: float = 0
     afresh: bool = False  # it was to resume a conversation that had expired
     mark: str | None = None  # the word by which the worker knows a real message

@@ -8,12 +8,13 @@ from typing import Any
 
 import structlog
 
+from cruxd.agents.interface import Exit
 from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
 from cruxd.host.branches.survey import survey
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import progress
+from cruxd.host.runs import progress, spending
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
 from cruxd.host.sandbox import runs as sandbox
@@ -41,13 +42,16 @@ def conclude(
     """
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
-    launched = not (not_launched or spec.agent.refused_to_start(result, stderr))
+    ended = spec.agent.ending(result, Exit(exit_code, stderr, stopped is not None))
+    launched = ended.launched and not not_launched
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
-    session_id = (result and result.session_id) or spec.session_id
+    session_id = (result and result.session_id) or (spec.session_id if ended.began else None)
     set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
+    spent, result = spending.of_run(folder, spec, result), ended.result
     details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
     details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
     details |= {"set_aside": set_aside, "blocked_hosts": sandbox.blocked_hosts(folder)}
+    details |= spent._asdict()
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
     details["cut_off"] = bool(_CUT_OFF.search(stderr))
@@ -59,7 +63,7 @@ def conclude(
     def save(tombstone: Tombstone | None) -> Outcome:
         facts = Facts(
             result,
-            exit_code,
+            ended.status,
             time.time() if not_launched else exited_at,
             tombstone,
             stopped.why if stopped else None,
@@ -84,6 +88,7 @@ def conclude(
             "exit_code": exit_code,
             "seconds": seconds,
             "cli": spec.cli,
+            "resume_env": spec.resume_env,
             "session_id": session_id if launched and cause != "launch" else None,
             "workdir": spec.workdir,
             "worktree": spec.branch is not None,
@@ -96,7 +101,8 @@ def conclude(
 
 def _keeps_transcripts(spec: Spec) -> bool:
     """A wrapper may keep its conversations elsewhere, and then a missing one proves nothing."""
-    return bool(spec.transcripts and any(Path(spec.transcripts).glob("*/*/*.jsonl")))
+    kept = Path(spec.transcripts).glob("projects/*/*.jsonl") if spec.transcripts else ()
+    return any(kept)
 
 
 def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) -> dict[str, Any]:
@@ -104,7 +110,7 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
     if len(whole) > REPORT_LIMIT:
         files.publish(folder.path / "report.md", whole)
         report, path = whole[:REPORT_LIMIT].decode(errors="ignore"), folder.final_path / "report.md"
-    total, zone = result.total_cost_usd, datetime.now().astimezone().tzinfo
+    zone = datetime.now().astimezone().tzinfo
     assert zone
     reset_time = spec.agent.reset_time
     resets_at = result.is_error and (result.resets_at or reset_time(result.error, exited_at, zone))
@@ -114,10 +120,6 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
         "partial": result.partial,
         "error": result.error[:4000] or None,
         "denied": result.denied[:50],
-        "turns": result.turns,
-        "total_cost_usd": total,
-        # A total below what was spent means that the agent CLI began to count afresh.
-        "cost_usd": total and round(total - spec.spent if total >= spec.spent else total, 9),
         "resets_at": resets_at or None,
     }
 

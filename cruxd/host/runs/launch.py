@@ -3,7 +3,10 @@
 import os
 import shlex
 import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from cruxd.agents.interface import Request
@@ -106,6 +109,14 @@ def _brief(
     return Briefing(job.brief)
 
 
+def _ask(command: list[str], env: Mapping[str, str], arguments: list[str]) -> str:
+    """What the agent CLI prints. If it cannot be run, the launch itself will say why."""
+    with suppress(OSError):
+        asked = children.Command([*command, *arguments], Path("/"), env)
+        return children.run(asked, timeout=20).stdout.decode(errors="replace")
+    return ""
+
+
 def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
     """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
     agent, project = config.agent(job.cli), config.with_cli(job.project, job.cli)
@@ -155,11 +166,17 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         inbox=mailbox,
         rules=rules,
         sandboxed=project.sandbox,
+        wants_windows=config.limits.reserve > 0,
         repo=str(repo_of(state, config, job.project)) if place.branch else None,
     )
     invocation = agent.headless(request)
     argv = [program, *project.command[1:], *invocation.arguments]
-    command = children.Command(argv, place.workdir, invocation.env)
+    command = children.Command(argv, Path(invocation.start_in or place.workdir), invocation.env)
+    for path in invocation.folders:
+        os.makedirs(path, 0o700, exist_ok=True)
+    spent = job.spent
+    if spent and agent.restarts_its_cost(partial(_ask, [program, *project.command[1:]], env)):
+        spent = 0
     if project.sandbox:
         command, wrap = launching.confine(folder, project, agent, request, invocation, command)
         if project.setup and place.branch:
@@ -179,7 +196,10 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         protocol=agent.protocol,
         session_id=invocation.session_id,
         transcripts=invocation.transcripts,
-        spent=job.spent,
+        spent=spent,
+        resume_env=invocation.resume_env,
+        model=invocation.model or request.model,
+        budget_usd=request.budget_usd,
         afresh=bool(job.afresh and not job.resume),
         mark=mark,
         letters=tuple(letter.id for letter in job.letters),

@@ -16,7 +16,7 @@ from anyio.to_thread import run_sync
 
 from cruxd.host.link import Link
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import progress
+from cruxd.host.runs import progress, spending
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.protocol.runs.live import Live, Progress
@@ -37,6 +37,7 @@ class _Reading:
         self._since = None if self._streams else spec.at
         self._hearing = Hearing(folder, spec)
         self._tail = progress.Tail()
+        self._tab = spending.Tab(folder, spec)
         self._doing: str | None = None
         self.transcript: Path | None = None
         self.ended_turn = False
@@ -56,7 +57,11 @@ class _Reading:
         heard, listener = self._hearing.so_far(), self._hearing.listener
         # Every worker ends its turn just before it exits, so it lingers only if that lasts.
         before, self.ended_turn = self.ended_turn, settled or bool(listener and listener.finished)
+        spent = self._tab.read_on()
         live = Live(
+            model=spent.model,
+            cost_usd=spent.cost_usd,
+            estimated=spent.estimated,
             doing=self._doing,
             lingering=before and self.ended_turn,
         )

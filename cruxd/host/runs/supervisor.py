@@ -21,7 +21,16 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
-from cruxd.host.runs import environment, judging, keeper, launch, room, stopping, tombstones
+from cruxd.host.runs import (
+    environment,
+    judging,
+    keeper,
+    launch,
+    room,
+    spending,
+    stopping,
+    tombstones,
+)
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
 from cruxd.host.runs.output import Output
 from cruxd.protocol.hosts.polling import Assignment
@@ -40,6 +49,7 @@ OnStart = Callable[[Spec, Pids], None]
 
 _KEEPER_PATIENCE = 120  # seconds for a keeper to start, which systemd-run can hold up
 _UNDO_PATIENCE = 5  # seconds for a launch that was called off to clean up after itself
+_BUDGET_PAUSES = (0.2, 0.05)
 _EXIT_PATIENCE = 3  # seconds for a keeper to write the exit status
 
 
@@ -243,7 +253,14 @@ class Supervisor:
                 return await self._conclude(folder, spec, output)
             self._outputs[spec.run] = output
             witnessed = child is not None or pids.worker.alive()
-            await self._until_worker_ends(folder, spec, pids, bell, output)
+            metering = spec.agent.metering
+            if spec.budget_usd and metering and not metering.stops_at_budget:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._hold_to_budget, folder, spec, pids, output)
+                    await self._until_worker_ends(folder, spec, pids, bell, output)
+                    tasks.cancel_scope.cancel()
+            else:
+                await self._until_worker_ends(folder, spec, pids, bell, output)
             await _let_keeper_finish(pids)
             seconds = time.monotonic() - spec.awake_at if witnessed else None
             status = child.poll() if child else None  # reaps the keeper, which has exited
@@ -270,6 +287,22 @@ class Supervisor:
                 except OSError as error:  # the stop could not be recorded, so no signal was sent
                     log.warning("stop_delayed", item=spec.item, run=spec.run, error=str(error))
                     await anyio.sleep(1)
+
+    async def _hold_to_budget(
+        self, folder: RunFolder, spec: Spec, pids: Pids, output: Output
+    ) -> None:
+        """Stops a run whose CLI has no budget of its own, once its tokens have cost that much."""
+        tab = spending.Tab(folder, spec)
+        with self._bell(folder) as bell:
+            while True:
+                # A request is recorded at about the time of its output, so it is looked for twice.
+                for pause in _BUDGET_PAUSES:
+                    spent = await run_sync(tab.read_on, abandon_on_cancel=True)
+                    if spent.charged >= spec.budget_usd and not output.reader.settled:
+                        with suppress(OSError):  # It is tried again at the next look.
+                            return await stopping.stop(folder, pids, Stopped(why="budget"))
+                    await anyio.sleep(pause)
+                await bell.wait()
 
     def _next_stop(
         self, folder: RunFolder, spec: Spec, output: Output

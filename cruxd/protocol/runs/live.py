@@ -11,6 +11,7 @@ class Live(Value):
 
     model: Line | None = None
     cost_usd: float | None = Field(default=None, ge=0)
+    estimated: bool = False
     doing: Line | None = None
     lingering: bool = False  # It has given its report, and what it started keeps it alive.
 

@@ -9,9 +9,9 @@ import shlex
 from typing import cast
 
 from cruxd.agents.registry import AGENTS
-from cruxd.contract.outcome import Cause, Outcome
+from cruxd.contract.outcome import UNNAMED_CLI, Cause, Outcome
 from cruxd.protocol.runs.routes import Awaited
-from cruxd.system.text import one_line, span
+from cruxd.system.text import dollars, one_line, span
 
 LISTED = 20  # A note names this many hosts, and tools. `allow` grants none that it does not name.
 
@@ -54,7 +54,8 @@ def resume_command(outcome: Outcome) -> str | None:
     if not (agent and outcome.session_id):
         return None
     folder = f"cd {_for_shell(outcome.workdir)} && " if outcome.workdir else ""
-    return folder + shlex.join(agent.resume_command(outcome.session_id))
+    variables = "".join(f"{name}={_for_shell(v)} " for name, v in outcome.resume_env.items())
+    return folder + variables + shlex.join(agent.resume_command(outcome.session_id))
 
 
 def _for_shell(path: str) -> str:
@@ -115,8 +116,10 @@ def _listed(names: tuple[str, ...]) -> str:
 
 def footer(outcome: Outcome) -> str:
     figures = [
+        outcome.cli != UNNAMED_CLI and outcome.cli,
+        outcome.model and _code(outcome.model),
         outcome.turns and f"{outcome.turns} turn{'s' * (outcome.turns != 1)}",
-        outcome.cost_usd is not None and f"${outcome.cost_usd:.2f}",
+        _cost(outcome),
         outcome.seconds is not None and span(outcome.seconds),
         outcome.exit_code and f"exit {outcome.exit_code}",
         outcome.branch and _code(outcome.branch),
@@ -128,6 +131,12 @@ def footer(outcome: Outcome) -> str:
     line = " · ".join(figure for figure in figures if isinstance(figure, str) and figure)
     command = resume_command(outcome)
     return f"{line}\n\n{_block(command)}" if command else line
+
+
+def _cost(outcome: Outcome) -> str | None:
+    if outcome.cost_usd is not None:
+        return dollars(outcome.cost_usd, estimated=outcome.estimated)
+    return "cost unknown" if outcome.exit_code is not None and outcome.cause != "launch" else None
 
 
 def _opening(outcome: Outcome) -> list[str]:

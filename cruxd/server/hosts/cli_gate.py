@@ -26,11 +26,12 @@ _BACKOFF = (60, 300, 1200, 3600, 7200, 14400)
 # so that a limit that ends at 3am does not idle the rest of the night.
 _FREE_BACKOFF = (60, 900, 3600)
 _REASONS = {
-    "quota": "the usage limit was reached on {cli}",
+    "quota": "on {cli}, the usage limit was reached",
     "auth": "{cli} is not logged in",
-    "streak": "runs keep failing on {cli}",
+    "streak": "on {cli}, runs keep failing",
     "project": "runs in {cli} keep failing to start",  # Here the name is a project's.
 }
+_LONGEST = 8 * 24 * 3600  # A reset that is further off is not waited for without a try.
 _SAME_RESET = 60  # Two readings of one window may round its end differently.
 
 
@@ -164,7 +165,7 @@ def ended(gate: CliGate, limits: Limits, outcome: Outcome, now: float) -> CliGat
 
     gate = gate.changed(streak=gate.streak + 1)
     cause = outcome.cause if outcome.cause in ("quota", "auth") else "streak"
-    reset = outcome.resets_at if outcome.resets_at and outcome.resets_at > now else None
+    reset = min(outcome.resets_at or 0, now + _LONGEST) if (outcome.resets_at or 0) > now else None
     if gate.incident and not on_trial:
         return gate.changed(until=max(gate.until, reset or 0))
     if cause == "streak" and not on_trial and not 0 < limits.failure_streak <= gate.streak:

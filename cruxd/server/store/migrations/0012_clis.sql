@@ -3,7 +3,9 @@ ALTER TABLE runs ADD COLUMN cli TEXT;
 UPDATE runs SET cli = 'claude' WHERE host IS NOT NULL OR resume_run IS NOT NULL;
 -- Whether the run may go to a fallback while its own CLI is closed.
 ALTER TABLE runs ADD COLUMN movable BOOLEAN NOT NULL DEFAULT FALSE;
+-- Its cost was worked out from its tokens. If their price is unknown, caps count the assumed cost.
 ALTER TABLE runs ADD COLUMN estimated BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE runs ADD COLUMN assumed_usd DOUBLE PRECISION;
 
 -- A host's gate held claude's incident beside its own fields. It now holds a gate for each CLI, so
 -- the old object is also nested there, and each of the two models reads the fields that it knows.
