@@ -1,6 +1,7 @@
 """`config.toml` as closed models: a wrong key or value is refused with its place."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -32,6 +33,12 @@ def _folder(value: str) -> str:
     if not path.is_absolute():
         raise ValueError(f"{value!r} must be a full path, or start with ~/")
     return str(path)
+
+
+def _no_token(name: str) -> str:
+    if re.match(r"gh[a-z]_\w{30}|github_pat_\w{30}|[0-9a-f]{40}", name):
+        raise ValueError("give the name of a variable that holds the token, not the token")
+    return name
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
@@ -81,7 +88,19 @@ class Project(Worker):
     live_test: str | None = None
     remote: str = "origin"
     lead_may: list[Literal["merge", "push", "deploy"]] = Field(default_factory=list)
+    forge: Literal["github", "gitea", "forgejo"] | None = None
+    forge_url: Annotated[str, Field(pattern=r"^https?://[^\s@?#]+$")] | None = None
+    forge_token: Annotated[Variable, AfterValidator(_no_token)] | None = None
+    forge_poll: Annotated[Duration, Field(ge=0.1, le=300)] = 60
+    pr: Literal["manual", "auto"] = "manual"
+    label: Annotated[str, Field(pattern=r"^[^,\s]([^,]*[^,\s])?$")] | None = None
     _slug: str = ""
+
+    @model_validator(mode="after")
+    def _has_forge(self) -> "Project":
+        if (self.label or self.pr == "auto") and not self.forge:
+            raise ValueError('`pr` and `label` need `forge`, which is "github" or "gitea"')
+        return self
 
     @property
     def slug(self) -> str:

@@ -24,6 +24,7 @@ from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.launch import worktree_path
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
+from cruxd.protocol.forges.errands import Automation
 from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
 from cruxd.protocol.messages.mail import Mail
 from cruxd.system import git, identity
@@ -135,6 +136,11 @@ class Host:
             projects={slug: legible(str(top)) if top else None for slug, top in checkouts.items()},
             plain=tuple(plain),
             limits=config.limits,
+            forges={
+                slug: Automation(opens_pulls=project.pr == "auto", label=project.label)
+                for slug, project in config.projects.items()
+                if project.forge
+            },
             clis=config.cli_names(),
             orders={slug: (p.cli, *p.fallback) for slug in repos for p in [config.project(slug)]},
             trouble=self._config.trouble

@@ -34,9 +34,9 @@ FIRST_ACCOUNT = 1
 R = TypeVar("R")
 
 
-# Only "human" lifts the bounds on unattended work. A new source of requests, such as a schedule
-# or a forge, gets a kind of its own here and is then bounded like any agent.
-Kind = Literal["human", "lead", "crew", "worker", "reviewer", "outside", "unidentified"]
+# Only "human" lifts the bounds on unattended work. A new source of requests, such as a schedule,
+# gets a kind of its own here and is then bounded like any agent.
+Kind = Literal["human", "lead", "crew", "worker", "reviewer", "outside", "forge", "unidentified"]
 _KIND_OF_AGENT_TOKEN: dict[Role, Kind] = {
     "lead": "lead",
     "crew": "crew",

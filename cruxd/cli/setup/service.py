@@ -94,6 +94,7 @@ def _environment(server: bool) -> dict[str, str]:
     named = {name for name in os.environ if name.startswith(("CRUX_WORKER_SILENCE_", "PG"))}
     if not server:
         named |= {name for w in (config.worker, *config.projects.values()) for name in w.pass_env}
+        named |= {p.forge_token for p in config.projects.values() if p.forge_token}
         named |= {"CRUX_API_TOKEN"} if wire.remote_url() else set()
     if unset := sorted(named - os.environ.keys()):
         output.say(f"Warning: not set in this shell, so not in the service: {', '.join(unset)}.")

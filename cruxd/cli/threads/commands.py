@@ -106,6 +106,9 @@ def show(item: int, as_json: bool) -> None:
         )
     facts = (f"#{item}", thread["title"], thread["project"], thread["state"], thread["status"])
     output.markdown(" · ".join(filter(None, facts)), thread["text"], "magenta")
+    if pull := thread["pull_request"]:
+        state = f"{pull['state']}, CI {pull['ci']}" if pull["state"] == "open" else pull["state"]
+        output.out(f"Pull request: {pull['url']} ({state}). {pull['trouble'] or ''}".strip() + "\n")
     for post in thread["activities"]:
         run = post["run"] and post["type"] == "spawned" and f"run {post['run']}"
         about = (post["type"], post["actor"], output.ago(post["at"]), post["message"], run)

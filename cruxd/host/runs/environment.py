@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cruxd.agents.interface import Agent
 from cruxd.agents.registry import AGENTS
-from cruxd.config import Worker
+from cruxd.config import Config, Worker
 from cruxd.system import files
 from cruxd.system.linux import systemd
 
@@ -19,6 +19,7 @@ _NEVER = (
     *("CRUX_ITEM", "CRUX_RUN", "CRUX_API_TOKEN"),
     *systemd.OWN_VARIABLES,
 )
+_READ_BY_GH = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _BASIC_PREFIXES = ("LC_", "XDG_")
 _BASICS = {
     *("HOME", "USER", "LOGNAME", "SHELL", "PATH", "TMPDIR", "TZ", "LANG", "LANGUAGE"),
@@ -28,6 +29,16 @@ _BASICS = {
     *(f"{scheme}_proxy" for scheme in ("http", "https", "all", "no")),
     *(f"{scheme}_PROXY" for scheme in ("HTTP", "HTTPS", "ALL", "NO")),
 }
+
+
+def without_forge_tokens(
+    environ: Mapping[str, str], config: Config, worker: Worker
+) -> dict[str, str]:
+    """No worker gets the token of any project's forge, unless its `pass_env` names it."""
+    tokens = {project.forge_token for project in config.projects.values()}
+    if any(p.forge == "github" and not p.forge_token for p in config.projects.values()):
+        tokens.update(_READ_BY_GH)
+    return {k: v for k, v in environ.items() if k not in tokens or k in worker.pass_env}
 
 
 def of_caller(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:

@@ -128,7 +128,9 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     if project.sandbox:
         confining.require()
     inherit = environment.of_caller if here else environment.of_daemon
-    env = inherit(os.environ, project) | MARKS.variable(job.run)
+    env = inherit(
+        environment.without_forge_tokens(os.environ, config, project), project
+    ) | MARKS.variable(job.run)
     env |= {"CRUX_RUN": job.run, "CRUX_RUN_TOKEN": job.token}
     env |= {} if job.item is None else {"CRUX_ITEM": str(job.item)}
     env["PATH"] = f"{state / 'bin'}:{env.get('PATH', os.defpath)}"

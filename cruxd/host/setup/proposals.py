@@ -1,8 +1,11 @@
-"""Guesses a project's `setup` and `test` commands from the files at the top of its repo."""
+"""Guesses a project's `setup` and `test` commands from its files, and its forge from its remote."""
 
 import json
 import re
 from pathlib import Path
+
+from cruxd.system.errors import Refusal
+from cruxd.system.git import git
 
 Proposal = tuple[str | None, str | None]  # setup, test
 
@@ -28,6 +31,13 @@ _OTHERS: dict[str, Proposal] = {
     "requirements.txt": (f"{_VENV} -r requirements.txt", _PYTEST),
     "pyproject.toml": (f"{_VENV} -e .", _PYTEST),
 }
+_FORGES = {
+    "codeberg": "forgejo",
+    "forgejo": "forgejo",
+    "gitea": "gitea",
+    "github": "github",
+    ".ghe.com": "github",
+}
 
 
 def propose(repo: Path) -> Proposal:
@@ -40,6 +50,28 @@ def propose(repo: Path) -> Proposal:
     if re.search(r"^test *:(?!=)", _text(repo / "Makefile"), re.MULTILINE):
         test = "make test"
     return setup, test
+
+
+def remote_url(repo: Path, remote: str) -> str | None:
+    try:
+        return git(repo, "remote", "get-url", "--push", "--", remote)
+    except Refusal:
+        return None
+
+
+def remote_host(url: str) -> str | None:
+    """The host in `https://host/…`, `ssh://user@host:22/…` or `user@host:…`."""
+    found = re.match(r"[\w+]+://(?:[^/]*@)?([^/:]+)|(?:[^/:]*@)?([^/:]+):(?!//)", url)
+    return (found[1] or found[2]).lower() if found else None
+
+
+def propose_forge(repo: Path, remote: str) -> str | None:
+    """Goes by the name of the remote's host, or else by the folder that holds the repo's CI."""
+    if not (host := remote_host(remote_url(repo, remote) or "")):
+        return None
+    named = [kind for sign, kind in _FORGES.items() if sign in host]
+    with_ci = [kind for kind in _FORGES.values() if (repo / f".{kind}").is_dir()]
+    return next(iter(named + with_ci), None)
 
 
 def _has_test_script(package: str) -> bool:

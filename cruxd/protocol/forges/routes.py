@@ -28,6 +28,14 @@ class PullRequest(TypedDict):
     trouble: str | None
 
 
+class ThreadOnForge(TypedDict):
+    """`publishing` says that a push is under way, and `issue` is the one that the thread is for."""
+
+    pull_request: PullRequest | None
+    publishing: bool
+    issue: str | None
+
+
 class PullResult(TypedDict):
     """What came of asking for a pull request. `status` is null until the host has answered.
 

@@ -5,6 +5,7 @@ from pydantic import Field
 from cruxd.contract.letters import Letter
 from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome
 from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
+from cruxd.protocol.forges.errands import Automation
 from cruxd.protocol.hosts import routes
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.messages.mail import Enclosure, Mail
@@ -21,6 +22,7 @@ class Offer(Value):
         default=(), description="Those whose checkout is a plain folder, in which runs take turns."
     )
     limits: Limits
+    forges: dict[Slug, Automation] = Field(default_factory=dict)
     trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
     clis: tuple[Slug, ...] = Field(default=(UNNAMED_CLI,), description="The agent CLIs it knows.")
     orders: dict[str, tuple[Slug, ...]] = Field(

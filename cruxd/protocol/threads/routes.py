@@ -4,6 +4,7 @@ from typing import Literal, TypedDict
 
 from cruxd.contract.names import Ending
 from cruxd.protocol.checks.routes import Checks, ChecksInFull
+from cruxd.protocol.forges.routes import ThreadOnForge
 from cruxd.protocol.wire import Route
 
 State = Literal["idle", "acknowledged", "working", "blocked", "done", "dropped"]
@@ -74,7 +75,7 @@ class Question(TypedDict):
     at: float
 
 
-class ThreadPage(ThreadSummary):
+class ThreadPage(ThreadOnForge, ThreadSummary):
     """A thread with a page of its activities, oldest first. `older` says that more precede them."""
 
     text: str

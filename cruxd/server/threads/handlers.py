@@ -26,6 +26,7 @@ from cruxd.protocol.threads.routes import (
 from cruxd.server.changes import handlers as change_handlers
 from cruxd.server.checks import records
 from cruxd.server.checks.queries import FORGET_CHECKS
+from cruxd.server.forges import pulls
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments, inbox
 from cruxd.server.messages.queries import Sender
@@ -48,7 +49,7 @@ from cruxd.system.errors import Refusal
 _RESERVED = {
     *get_args(Ending),
     *("pushed", "accepted", "spawned", "silent", "need", "answer", "message", "takeover"),
-    *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim"),
+    *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim", "pull_request"),
 }
 
 
@@ -101,6 +102,7 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
     needs = await tx.all(NEEDS_OF, item=op.item, state="open")
     return {
         **thread.summary(),
+        **await pulls.of_thread(tx, thread),
         "text": thread.text,
         "run": thread.run,
         "workdir": thread.workdir,

@@ -98,6 +98,9 @@ INSERT INTO filings (account, project, unheard) VALUES (:account, :project, 1)
 ON CONFLICT (account, project) DO UPDATE SET unheard = filings.unheard + 1
 RETURNING unheard;
 
+-- name: filed_threads
+SELECT unheard FROM filings WHERE account = :account AND project = :project;
+
 -- name: forget_filed_threads
 DELETE FROM filings WHERE account = :account AND project = :project;
 

@@ -5,7 +5,7 @@ opening a new thread for each report, or by routing one back and forth with anot
 """
 
 from cruxd.server.store import Tx
-from cruxd.server.threads.queries import COUNT_FILED_THREAD, FORGET_FILED_THREADS
+from cruxd.server.threads.queries import COUNT_FILED_THREAD, FILED_THREADS, FORGET_FILED_THREADS
 from cruxd.system.errors import Refusal
 
 UNHEARD = 20
@@ -18,6 +18,10 @@ async def count(tx: Tx, project: str) -> None:
             "Ask for a decision on an open thread, with `crux need --item ITEM --kind decide`.",
             "needs_human",
         )
+
+
+async def is_reached(tx: Tx, project: str) -> bool:
+    return (await tx.first(FILED_THREADS, project=project) or 0) >= UNHEARD
 
 
 async def human_spoke(tx: Tx, project: str) -> None:
