@@ -61,6 +61,7 @@ def test_names_that_are_not_utf8_are_no_obstacle(make_world, is_repo):
     world.cwd = world.home / LATIN
     world.cwd.mkdir()
     world.env |= {"XDG_STATE_HOME": str(world.home / f"state-{LATIN}"), "ODD": LATIN}
+    del world.config["server"]
     world.configure(worker={"take_turns": True, "pass_env": ["ODD"]})
     if is_repo:
         make_repo(world.cwd)
@@ -101,8 +102,9 @@ def test_a_note_mentions_a_cut_off_task_and_offers_no_resume_of_nothing(world):
 def test_a_broken_setup_is_its_projects_trouble(world):
     world.configure(projects={"web": {"repo": make_repo(world.cwd), "setup": "false"}})
     world.configure(projects={"gone": {"repo": world.home / "gone"}}, limits={"failure_streak": 1})
-    for flags in ((), ("--project", "gone")):
-        assert world.wait(world.spawn(flags=flags))["project_trouble"]
+    assert world.wait(world.spawn())["project_trouble"]
+    gone = world.api("POST", "/api/runs", project="gone", new="Go.")
+    assert world.wait(gone["item"])["project_trouble"]
     [host] = world.json("hosts")
     assert "runs in web keep failing" in host["why"] and "runs in gone" in host["why"]
     (world.home / "good").mkdir()
