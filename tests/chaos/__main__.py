@@ -40,7 +40,7 @@ def _try(layout, seed, runs, kills, sabotage):
     found = (
         trial.endings,
         Counter(fleet.ledger.lines("kills")),
-        Counter(fleet.ledger.lines("outages")),
+        Counter(fleet.ledger.lines("outages")) + Counter({"messages heard": sum(trial.talks)}),
     )
     shutil.rmtree(root)
     return found
@@ -70,7 +70,8 @@ def main(seed, runs, kills, layouts, sabotage):
         click.echo(f"{count:>7} {what}")
     click.echo(
         f"{endings.total()} runs and {killed.total()} kills in {time.monotonic() - began:.0f} s: "
-        "no outcome lost, doubled or wrong, no worker started twice, no process left."
+        "no outcome lost, doubled or wrong, no message lost, no worker started twice, "
+        "no process left."
     )
 
 

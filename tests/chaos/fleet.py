@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cruxd.system.paths import socket_address
-from tests.chaos import launcher
+from tests.chaos import launcher, talk
 from tests.chaos.ledger import Ledger
 from tests.support.proxy import Proxy, reserved_port
 from tests.support.world import World
@@ -107,7 +107,7 @@ class Fleet:
         world.configure(
             worker={"command": _AGENT, "env": {"LEDGER": str(self.ledger.path)}},
             limits={"max_workers": 16},
-            projects={"web": {"repo": str(world.cwd)}},
+            projects={"web": {"repo": str(world.cwd)}, "talk": talk.project(self.root, world.home)},
             server={"database": str(world.state / "crux.db")},
             host={"name": name},
         )

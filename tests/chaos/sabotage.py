@@ -1,6 +1,7 @@
 """Ways to break cruxd on purpose, to show that the crash test notices."""
 
 from cruxd.host.link import Link
+from cruxd.host.messages.inbox import Hearing
 from cruxd.host.runs import keeper, stopping
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.runs.supervisor import Supervisor
@@ -48,7 +49,16 @@ def no_tombstone():
     RunFolder.stopped = lambda _self: None
 
 
+def no_receipt():
+    """A message counts as heard as soon as it is in the worker's inbox."""
+
+    def at_end(hearing, reported):
+        return tuple(int(path.name[:12]) for path in hearing._folder.path.glob("inbox/0*"))
+
+    Hearing.at_end = at_end
+
+
 SABOTAGES = {
     sabotage.__name__.replace("_", "-"): sabotage
-    for sabotage in (no_exit_file, no_adoption, no_outbox, no_sweep, no_tombstone)
+    for sabotage in (no_exit_file, no_adoption, no_outbox, no_sweep, no_tombstone, no_receipt)
 }

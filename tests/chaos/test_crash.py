@@ -10,6 +10,7 @@ def test_every_run_has_its_one_true_outcome_whatever_is_killed():
     assert status == 0, said
     runs, kills = re.search(r"(\d+) runs and (\d+) kills", said).groups()
     assert int(runs) >= 240 and int(kills) >= 40
+    assert int(re.search(r"(\d+) messages heard", said)[1]) >= 8
 
 
 @pytest.mark.parametrize(

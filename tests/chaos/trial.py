@@ -8,10 +8,11 @@ from random import Random
 
 import psutil
 
-from tests.chaos import oracle
+from tests.chaos import oracle, talk
 from tests.chaos.fleet import PATIENCE, Stopped
 
 _AT_ONCE = 24
+_TALKS_AT_ONCE = 2
 _EXIT_STATUS = {"reported": 0, "died": 1, "unreadable": 3, "cancelled": 4}
 
 
@@ -20,6 +21,7 @@ class Trial:
         self.fleet, self.ledger = fleet, fleet.ledger
         self.outcomes = {}  # by thread; None where a supervisor died before it opened the run
         self.plans = {}
+        self.talks = []  # the number of messages in each
         self.endings = Counter(dict.fromkeys(_EXIT_STATUS, 0))
 
     def run(self, enough, on_progress):
@@ -30,7 +32,12 @@ class Trial:
                 self.fleet.pause(0)
                 self._one(oracle.Plan.draw(Random(f"{self.fleet.seed} {next(numbers)}")))
 
-        for thread in [self.fleet.in_background(one_after_another) for _ in range(_AT_ONCE)]:
+        def talk_after_talk():
+            while not enough():
+                self.talks.append(talk.converse(self.fleet, f"{self.fleet.seed} {next(numbers)}"))
+
+        tasks = [one_after_another] * _AT_ONCE + [talk_after_talk] * _TALKS_AT_ONCE
+        for thread in [self.fleet.in_background(task) for task in tasks]:
             while thread.join(10) or thread.is_alive():
                 on_progress()
         with suppress(Stopped):
