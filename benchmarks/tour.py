@@ -7,6 +7,7 @@ from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import new_id
 from cruxd.protocol.branches import diffs, merging
+from cruxd.protocol.branches.garbage import FinishedAmong
 from cruxd.protocol.changes import operations as crew
 from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts
@@ -75,7 +76,8 @@ def _thread():
     yield runs.Ps(), "ps"
     yield digest.Digest(), "digest"
     yield digest.PushDigest(), None
-    yield diffs.OpenAmong(items=[1, item]), "gc"
+    yield diffs.OpenAmong(items=[1, item]), None
+    yield FinishedAmong(items=[1, item], runs=["0" * 12]), "gc"
     yield None, "supervise --new Fix"
 
 

@@ -81,6 +81,7 @@ class Cli(Closed):
 
 class Project(Worker):
     repo: Folder | None = None
+    base: Word | None = None
     setup: str | None = None
     test: str | None = None
     leadless: str | None = None

@@ -82,6 +82,9 @@ class Outcome(BaseModel):
     diffstat: str | None = None
     dirty: bool = False
     snapshot: str | None = None
+    left_out: tuple[str, ...] = ()  # uncommitted work that the snapshot lacks, and why
+    git_trouble: str | None = None
+    git_pending: bool = False  # git had not answered in time, so the state of the work is unknown
 
     @field_validator("*", mode="before")
     @classmethod

@@ -16,18 +16,29 @@ from anyio.to_thread import run_sync
 from cruxd.config import Config, LiveConfig
 from cruxd.contract.outcome import Outcome
 from cruxd.host import answering, jobs
-from cruxd.host.branches import worktrees
+from cruxd.host.branches.checkout import Checkout
 from cruxd.host.link import CURRENT, Link
 from cruxd.host.messages import inbox
-from cruxd.host.runs import keeper, live, overdue, tombstones
+from cruxd.host.runs import keeper, live, overdue, surveying, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
 from cruxd.host.runs.launch import worktree_path
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
+from cruxd.protocol.base import new_id
 from cruxd.protocol.forges.errands import Automation
-from cruxd.protocol.hosts.polling import Assignment, Errand, Held, Offer, Reply, TakeWork, Work
+from cruxd.protocol.hosts.polling import (
+    Assignment,
+    Deliver,
+    Errand,
+    Held,
+    Offer,
+    Reply,
+    TakeWork,
+    Work,
+)
 from cruxd.protocol.messages.mail import Mail
 from cruxd.system import git, identity
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import disk, watch
 from cruxd.system.text import legible
@@ -66,6 +77,8 @@ class Host:
     def recover(self, folders: list[RunFolder]) -> None:
         """Takes up the runs and jobs that earlier daemons left. Call it before `take_work`."""
         self._adopt(folders)
+        for folder in surveying.owed(self._state):
+            self._follow_up(folder)
         for reply in jobs.undelivered(self._state):
             self._hold(reply.errand, partial(self._deliver, reply))
 
@@ -200,19 +213,31 @@ class Host:
         if folder.final_path.exists():  # the outcome was delivered, but the server has lost it
             if (assignment or missing) and (delivered := folder.outcome()):
                 await self._link.deliver(folder, delivered)
-            return
+            return None
         with folder:
             try:
                 while not folder.lock(create=bool(assignment or missing)):
                     await self._stand_by(folder)
                     assignment = missing = None  # the server asks again if the run is still ours
             except FileNotFoundError:
-                pass  # its foreground supervisor delivered it, or gave it up
+                self._follow_up(folder)  # its foreground supervisor delivered it, or gave it up
             else:
                 if outcome := await self._outcome(folder, assignment, missing):
                     await self._link.deliver(folder, outcome)
-                    return
+                    return self._follow_up(folder)
             self._poll.cancel()  # the waiting poll still tells the server that this host holds it
+
+    def _follow_up(self, folder: RunFolder) -> None:
+        """Delivers the outcome again once git has answered, if it went without git's facts."""
+
+        async def deliver() -> None:
+            if outcome := await in_own_thread(partial(surveying.completed, folder)):
+                with suppress(Refusal):
+                    await self._link.insist(Deliver(run=folder.run, outcome=outcome))
+            surveying.settle(folder)
+
+        if surveying.is_owed(folder):
+            self._hold(new_id(), deliver)
 
     async def _stand_by(self, folder: RunFolder) -> None:
         """Waits for a foreground supervisor to let go, and ends the run if it neglects that."""
@@ -278,7 +303,7 @@ class Host:
         """What can still be known of a run whose folder is gone, so that its work is surveyed."""
         spec = Spec.now(held.run, held.item, project=held.project, session_id=held.session_id)
         if held.item and (tree := worktree_path(self._state, held.project, held.item)).is_dir():
-            place = {"workdir": str(tree), "branch": worktrees.branch_of(held.item)}
+            place = {"workdir": str(tree), "branch": Checkout(tree).branch or f"crux/{held.item}"}
             return spec.model_copy(update=place)
         return spec
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import Operation
-from cruxd.protocol.branches import diffs, merging
+from cruxd.protocol.branches import diffs, garbage, merging
 from cruxd.protocol.changes import operations as changes
 from cruxd.protocol.checks import operations as checks
 from cruxd.protocol.hosts import operations as hosts
@@ -25,7 +25,7 @@ FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "takeovers": (takeovers,),
     "runs": (runs, batches, live, logs, digest),
     "sandbox": (sandbox,),
-    "branches": (merging, diffs),
+    "branches": (merging, garbage, diffs),
     "checks": (checks,),
     "hosts": (hosts, polling),
     "leads": (leads,),

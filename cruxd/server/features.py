@@ -2,7 +2,7 @@
 
 from cruxd.server.accounts import callers
 from cruxd.server.accounts import handlers as accounts
-from cruxd.server.branches import diffs, jobs, merging
+from cruxd.server.branches import diffs, garbage, jobs, merging
 from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
 from cruxd.server.checks import flow, surveys
@@ -44,6 +44,7 @@ HANDLERS = by_operation(
             ]
         ),
         *diffs.HANDLERS,
+        *garbage.HANDLERS,
         *merging.HANDLERS,
         *checks.HANDLERS,
         *surveys.HANDLERS,

@@ -1,16 +1,15 @@
 """What `supervise` and `spawn` share: their options, and the request that those make."""
 
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from cruxd.cli.common import api, arguments, output
+from cruxd.cli.common import api, arguments
 from cruxd.cli.messages import attaching
-from cruxd.host.setup import projects
+from cruxd.cli.runs import bases
 from cruxd.protocol.threads import routes
-from cruxd.system import git, paths
 from cruxd.system.errors import Refusal
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,6 +23,8 @@ _OPTIONS = (
     arguments.actor,
     arguments.reopen,
     click.option("--resume", is_flag=True, help="Continue the thread's last conversation."),
+    click.option("--base", metavar="REF", help="Where the worktree starts, such as origin/main."),
+    click.option("--fresh", is_flag=True, help="Start again from the base; the old work is kept."),
     click.option("--timeout", type=arguments.DURATION, help="The deadline, such as 90m or 1h30m."),
     click.option("--cli", metavar="NAME", help="The agent CLI, such as claude or codex."),
     click.option("--model", help="Passed to the agent CLI."),
@@ -55,32 +56,32 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
             "Leave out --project, or move it with `crux route`."
         )
     fields["project"] = thread["project"] if thread else arguments.project_or_here(given["project"])
-    fresh_worktree = not (in_place or (thread and thread["branch"]) or given["resume"])
+    has_worktree = bool(thread and thread["branch"])
     fields["in_place"] = in_place
     fields["options"] = {
         "cli": given["cli"],
         "model": given["model"],
         "budget_usd": given["budget"],
         "timeout": given["timeout"],
-        "base": _base(fields["project"]) if fresh_worktree else None,
+        **_start(given, fields["project"], has_worktree=has_worktree, in_place=in_place),
     }
     fields["attach"] = attaching.upload(files)
     return fields
 
 
-def _base(project: str) -> str | None:
-    """The commit that is checked out now, if the project is on this machine and is a git repo."""
-    state, here = paths.state_dir(), Path.cwd()
-    checkout = here if projects.find(state, here) == project else projects.known(state).get(project)
-    if not checkout or not git.nearest_checkout(checkout):
-        return None
-    if not (head := git.head(checkout)):
+def _start(
+    given: dict[str, Any], project: str, *, has_worktree: bool, in_place: bool
+) -> dict[str, str | None]:
+    """The options that say where the thread's worktree starts."""
+    base, fresh = given.get("base"), given.get("fresh")
+    if fresh and given["resume"]:
+        raise click.UsageError("--fresh starts a new conversation. Leave out --resume.")
+    if (base or fresh) and in_place and not has_worktree:
+        raise click.UsageError("--base and --fresh are for a worktree, not for work in place.")
+    if fresh and has_worktree:
+        return (bases.choose(project, base) if base else {}) | {"attempt": os.urandom(6).hex()}
+    if base and (has_worktree or given["resume"]):
         raise Refusal(
-            f"{checkout} has no commits, so a worktree has nothing to start from.\n"
-            "Commit something first, or work in the checkout itself with `spawn --in-place`."
+            f"#{given['item']} has begun already. Add --fresh to start again from {base}."
         )
-    if git.is_dirty(checkout):
-        output.say(
-            f"The worktree starts at {head[:8]}. Uncommitted changes in {checkout} stay behind."
-        )
-    return head
+    return {} if in_place or has_worktree or given["resume"] else bases.choose(project, base)

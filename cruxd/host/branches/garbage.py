@@ -1,18 +1,28 @@
-"""Removes the worktrees and run folders that nothing needs any more."""
+"""Removes the worktrees and run folders that nothing needs any more.
+
+Nothing goes on a guess. The server that is asked may be another than the one that ran a thread, or
+may have lost its records, so only what it knows to be finished on this very host is removed.
+"""
 
 import re
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.host.branches import removal, worktrees
-from cruxd.host.branches.repository import delete
-from cruxd.host.runs.folder import RunFolder
+from cruxd.host.branches import removal, spares
+from cruxd.host.branches.repository import Repository, delete
+from cruxd.host.runs.folder import RunFolder, open_runs
 from cruxd.host.setup import projects
+from cruxd.protocol.branches.routes import Finished
+from cruxd.system import identity
+from cruxd.system.errors import Refusal
 
-_WORKTREE = re.compile(r"\.?([0-9]{1,17})(\.removing)?")  # the latter if a gc was killed
+# A name that starts with a dot is that of a worktree whose removal was killed.
+_WORKTREE = re.compile(r"\.?(([0-9]{1,17})(?:\.attempt-[0-9]+)?)(\.removing)?")
+
+Ask = Callable[[Sequence[int], Sequence[str]], Finished]  # takes threads and runs
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,7 @@ class Worktree:
     item: int
     path: str
     kept: str | None  # why
+    ignored: list[str]  # the first thousand of its ignored files that `setup` did not make
 
 
 @dataclass
@@ -31,49 +42,66 @@ class Swept:
 
 
 def collect(
-    state: Path,
-    config: Config,
-    open_among: Callable[[Sequence[int]], Collection[int]],
-    *,
-    keep: float,
-    dry_run: bool,
+    state: Path, config: Config, ask: Ask, *, keep: float, with_ignored: bool, dry_run: bool
 ) -> Swept:
-    """`open_among` asks the server which of these threads may yet run again."""
     trees = {
-        path.with_name(name[1]): int(name[1])
+        path.with_name(name[1]): int(name[2])
         for path in state.glob("worktrees/*/*")
         if (name := _WORKTREE.fullmatch(path.name))
     }
-    runs = {
-        folder: spec.item if (spec := folder.spec()) else None
-        for folder in (RunFolder(state, path.name) for path in state.glob("runs/delivered/*"))
-    }
-    live = set(open_among(sorted({*trees.values(), *filter(None, runs.values())})))
     swept, repos = Swept(), projects.known(state, config.repos())
-
     for path, item in sorted(trees.items()):
-        repo, kept = repos.get(path.parent.name), None
-        # Looked up for each, as a thread may be reopened while the others are being deleted.
-        if item in live or open_among([item]):
-            kept = f"#{item} is open"
-        elif not repo:
-            kept = f"this host has no project {path.parent.name}"
+        try:
+            if not (repo := repos.get(path.parent.name)):
+                raise Refusal(f"this host has no project {path.parent.name}")
+            branch = (home := Repository(repo)).branch_of(item)
+        except Refusal as refusal:
+            swept.worktrees.append(Worktree(item, str(path), str(refusal), []))
+            continue
+        # Asked for each, as a thread may be reopened while the others are being deleted.
+        finished = ask([item], [])
+        if reason := _why_needed(state, home, item, finished):
+            result = removal.Removal(reason)
         else:
-            kept = removal.remove(repo, path, worktrees.branch_of(item), dry_run=dry_run).kept
-        swept.worktrees.append(Worktree(item, str(path), kept))
+            dropped = finished["closed"][0]["state"] == "dropped"
+            result = removal.remove(
+                repo, path, branch, dropped=dropped, with_ignored=with_ignored, dry_run=dry_run
+            )
+        swept.worktrees.append(Worktree(item, str(path), result.kept, result.ignored[:1000]))
+    _sweep_runs(state, ask, swept, keep, dry_run)
+    for spare in state.glob(f"worktrees/*/{spares.NAME}"):
+        if _age(spare) >= keep and not dry_run:
+            spares.discard(repos.get(spare.parent.name), spare)
+    return swept
 
-    for folder, thread in runs.items():
+
+def _why_needed(state: Path, home: Repository, item: int, finished: Finished) -> str | None:
+    if item in finished["open"]:
+        return f"#{item} is open"
+    if any((spec := folder.spec()) and spec.item == item for folder in open_runs(state)):
+        return f"#{item} has a run on this machine"
+    origin, host = home.origin(home.branch_of(item)), identity.folder_id(state)
+    for thread in finished["closed"]:
+        if thread["host"] == host and (origin is None or origin.base == thread["base"]):
+            return None
+    return f"the server does not know it as the worktree of #{item}"
+
+
+def _sweep_runs(state: Path, ask: Ask, swept: Swept, keep: float, dry_run: bool) -> None:
+    folders = [RunFolder(state, path.name) for path in state.glob("runs/delivered/*")]
+    # A resume finds the folder of its conversation in its last run's record, so those of open
+    # threads stay.
+    done = set(ask([], [folder.run for folder in folders])["runs"]) if folders else set()
+    for folder in folders:
         report = folder.final_path / "report.md"
-        if report.exists() and thread not in live:
+        if report.exists() and folder.run in done:
             swept.reports.append(str(report))
-        # A resume finds the folder of its conversation in its last run's record.
-        if thread in live or report.exists() or _age(folder.final_path) < keep:
+        if folder.run not in done or report.exists() or _age(folder.final_path) < keep:
             swept.runs_kept += 1
             continue
         swept.runs_removed += 1
         if not dry_run:
             delete(folder.final_path)
-    return swept
 
 
 def _age(folder: Path) -> float:

@@ -9,15 +9,15 @@ import os
 import shutil
 import threading
 import time
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 from cruxd.host.branches import settings
 from cruxd.host.branches.checkout import Checkout
-from cruxd.host.branches.repository import FILL, Repository, delete
+from cruxd.host.branches.repository import FILL, Busy, Repository, delete
 from cruxd.system import files
 from cruxd.system.errors import Refusal
-from cruxd.system.git import commit_of, git, head, is_large
+from cruxd.system.git import commit_of, git, head, is_large, nearest_checkout
 
 NAME = ".spare"
 _HEAD_START = 1  # seconds in which the run that took the last spare has the machine to itself
@@ -79,8 +79,17 @@ def replenish(repo: Path, spare: Path) -> None:
         files.publish(spare / "about", f"{commit} {_mark(home, users)}".encode())
 
 
-def _lock(home: Repository, spare: Path) -> AbstractContextManager[int]:
-    return home.lock(f"spare-{spare.parent.name}")
+def discard(repo: Path | None, spare: Path) -> None:
+    """Deletes a spare, unless it is being made or taken just now."""
+    with suppress(Busy), ExitStack() as stack:
+        if repo and nearest_checkout(repo):
+            stack.enter_context(_lock(Repository(repo), spare, patience=0))
+        (spare / "about").unlink(missing_ok=True)
+        delete(spare)
+
+
+def _lock(home: Repository, spare: Path, patience: float = 600) -> AbstractContextManager[int]:
+    return home.lock(f"spare-{spare.parent.name}", patience=patience)
 
 
 def _mark(home: Repository, users: settings.Settings) -> str:

@@ -137,10 +137,6 @@ def _diffstat(part: Part, start: str, work: str, env: Mapping[str, str] | None =
     return f"{len(rows)} file{'s' * (len(rows) != 1)}, +{added} -{removed}"
 
 
-def survey(path: Path, base: str | None, ref: str | None) -> Survey | None:
-    return of_worktree(path, base, ref) if ref else in_place(path, 0)
-
-
 def diff(repo: Path, path: Path, branch: str, base: str | None, *, stat: bool) -> str:
     """The thread's own work: from its worktree if that is still there, else from its branch."""
     home = Repository(repo)

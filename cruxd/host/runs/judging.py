@@ -12,14 +12,12 @@ from cruxd.agents.interface import Exit
 from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
-from cruxd.host.branches.survey import survey
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import progress, spending
+from cruxd.host.runs import progress, spending, surveying
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.system import files
-from cruxd.system.errors import Refusal
 
 log = structlog.get_logger()
 
@@ -48,7 +46,8 @@ def conclude(
     session_id = (result and result.session_id) or (spec.session_id if ended.began else None)
     set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
     spent, result = spending.of_run(folder, spec, result), ended.result
-    details = _survey(spec) | (_of_result(folder, spec, result, exited_at) if result else {})
+    details = surveying.in_time(folder, spec)
+    details |= _of_result(folder, spec, result, exited_at) if result else {}
     details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
     details |= {"set_aside": set_aside, "blocked_hosts": sandbox.blocked_hosts(folder)}
     details |= spent._asdict()
@@ -122,20 +121,6 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
         "denied": result.denied[:50],
         "resets_at": resets_at or None,
     }
-
-
-def _survey(spec: Spec) -> dict[str, Any]:
-    """The state of the run's checkout. A dirty worktree gets a snapshot; the user's does not."""
-    if not spec.workdir or spec.kind == "lead":
-        return {}
-    ref = spec.branch and f"refs/crux/{spec.item}/{spec.run}"
-    try:
-        found = survey(Path(spec.workdir), spec.base, ref)
-    except Refusal as refusal:  # a broken repo must not cost the run its outcome
-        log.warning("survey_failed", item=spec.item, run=spec.run, error=str(refusal))
-        found = None
-    fields = vars(found) if found else {}
-    return fields | {"branch": spec.branch or fields.get("branch")}
 
 
 def _end_of(path: Path, size: int = 2000) -> str:

@@ -1,7 +1,6 @@
 """Turns an assignment into a launch. Commands, paths and permissions are all this host's own."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +11,8 @@ from pathlib import Path
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project, command_key
 from cruxd.contract import access
-from cruxd.host.branches import project_setup, worktrees
+from cruxd.host.branches import project_setup, spares, worktrees
+from cruxd.host.branches.repository import Repository
 from cruxd.host.leads import briefs
 from cruxd.host.messages import inbox
 from cruxd.host.runs import briefing, environment, scopes
@@ -65,9 +65,22 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     repo = repo_of(state, config, job.project)
     if job.item is None or not (job.has_worktree or git.nearest_checkout(repo)):
         return Place(repo)
-    path, branch = worktree_path(state, job.project, job.item), worktrees.branch_of(job.item)
-    base = worktrees.ensure(repo, path, branch, job.options.base, ours=job.has_worktree)
-    return Place(path, branch, base)
+    home, path = Repository(repo), worktree_path(state, job.project, job.item)
+    branch, options = home.branch_of(job.item), job.options
+    # Starting afresh means the base that the thread had, unless another is named.
+    usual = None if job.has_worktree else config.project(job.project).base
+    base = worktrees.ensure(
+        repo,
+        path,
+        branch,
+        options.base or usual,
+        ours=job.has_worktree,
+        trunk=options.trunk,
+        attempt=options.attempt,
+    )
+    if not (here or job.has_worktree):
+        spares.replenish_soon(repo, path.resolve())
+    return Place(home.folder_in(path), branch, base)
 
 
 def _access(state: Path, job: Assignment, project: Project) -> access.Access:
@@ -179,12 +192,10 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     spent = job.spent
     if spent and agent.restarts_its_cost(partial(_ask, [program, *project.command[1:]], env)):
         spent = 0
+    wrap: project_setup.Wrap = list
     if project.sandbox:
         command, wrap = launching.confine(folder, project, agent, request, invocation, command)
-        if project.setup and place.branch:
-            confined = shlex.join(wrap(["sh", "-c", project.setup]))
-            project = project.model_copy(update={"setup": confined})
-    setup = project_setup.script(project, place.workdir) if place.branch else None
+    setup = project_setup.script(project, place.workdir, wrap) if place.branch else None
     scope = scopes.properties(project)
 
     spec = Spec.now(

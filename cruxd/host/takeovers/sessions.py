@@ -13,8 +13,9 @@ from anyio.to_thread import run_sync
 from cruxd.agents.interface import Request
 from cruxd.config import Config, command_key
 from cruxd.contract import access
+from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.repository import delete
-from cruxd.host.branches.survey import survey
+from cruxd.host.branches.survey import of_worktree
 from cruxd.host.runs import environment, launch, progress
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.sandbox import launching, runs
@@ -91,8 +92,9 @@ def _clear_up(folder: RunFolder) -> Returned:
         return Returned()
     runs.finish(folder)
     found = None
-    if spec.base and spec.workdir:  # This also brings the person's commits out of the sandbox.
-        found = survey(Path(spec.workdir), spec.base, f"refs/crux/{spec.item}/{folder.run}")
+    if spec.base and spec.workdir and (checkout := Checkout.holding(Path(spec.workdir))):
+        # This also brings the person's commits out of the sandbox.
+        found = of_worktree(checkout.top, spec.base, f"refs/crux/{spec.item}/{folder.run}")
     left = Returned(
         run=spec.run, total_cost_usd=_total_cost(spec), diffstat=found.diffstat if found else None
     )

@@ -114,6 +114,26 @@ class MergeJob(TypedDict):
 MERGE_MANY = Route[MergeJob]("POST /api/merges")
 MERGES = Route[list[MergeJob]]("GET /api/merges")
 PROGRESS = Route[Received]("POST /api/merges/{job}/progress")
+
+
+class ClosedThread(TypedDict):
+    """`host` is the id of the host that has its worktree, and `base` is where that began."""
+
+    item: int
+    state: Literal["done", "dropped"]
+    host: str | None
+    base: str | None
+
+
+class Finished(TypedDict):
+    """A thread in neither list is unknown. `runs` have ended, and their threads are closed."""
+
+    open: list[int]
+    closed: list[ClosedThread]
+    runs: list[str]
+
+
+FINISHED_AMONG = Route[Finished]("POST /api/items/finished")
 DIFF = Route[Review]("POST /api/items/{item}/diff")
 OPEN_AMONG = Route[list[int]]("POST /api/items/open")
 MERGE = Route[MergeResult]("POST /api/items/{item}/merge")

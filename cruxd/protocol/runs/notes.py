@@ -89,6 +89,7 @@ def body(outcome: Outcome) -> str:
             "waiting, so whatever it was to do or to check is unfinished."
         )
     parts.append(_withheld(outcome))
+    parts += _about_git(outcome)
     return "\n\n".join(part for part in (*parts, *_refusals(outcome)) if part)
 
 
@@ -114,6 +115,40 @@ def _listed(names: tuple[str, ...]) -> str:
     return ", ".join(map(_code, names[:LISTED])) + more
 
 
+def _about_git(outcome: Outcome) -> list[str]:
+    """What is not saved, or not known, of the run's work."""
+    parts = []
+    if outcome.git_pending:
+        parts.append(
+            "**Git had not answered in time,** so what the run committed or left is not known yet. "
+            "That follows on this thread."
+        )
+    if outcome.left_out:
+        names = ", ".join(map(_code, outcome.left_out))
+        parts.append(f"**Not saved, and only in the worktree:** {names}.")
+    if outcome.git_trouble:
+        parts += ["**Check its work in git:**", _block(outcome.git_trouble)]
+    return parts
+
+
+def _work(outcome: Outcome) -> list[object]:
+    saved = "partly saved in" if outcome.left_out else "saved as"
+    return [
+        outcome.branch and _code(outcome.branch),
+        outcome.diffstat,
+        outcome.dirty and "uncommitted changes",
+        outcome.snapshot and f"{saved} {_code(outcome.snapshot)}",
+    ]
+
+
+def late_facts(outcome: Outcome) -> str:
+    """The note that follows an outcome which could not wait for git."""
+    line = " · ".join(figure for figure in _work(outcome) if isinstance(figure, str) and figure)
+    return "\n\n".join(
+        [f"Git has now answered about run {outcome.run}. {line}", *_about_git(outcome)]
+    )
+
+
 def footer(outcome: Outcome) -> str:
     figures = [
         outcome.cli != UNNAMED_CLI and outcome.cli,
@@ -122,10 +157,7 @@ def footer(outcome: Outcome) -> str:
         _cost(outcome),
         outcome.seconds is not None and span(outcome.seconds),
         outcome.exit_code and f"exit {outcome.exit_code}",
-        outcome.branch and _code(outcome.branch),
-        outcome.diffstat,
-        outcome.dirty and "uncommitted changes",
-        outcome.snapshot and f"saved as {_code(outcome.snapshot)}",
+        *_work(outcome),
         outcome.host and f"on {outcome.host}",
     ]
     line = " · ".join(figure for figure in figures if isinstance(figure, str) and figure)

@@ -30,7 +30,14 @@ class Options(Value):
     budget_usd: Annotated[float, Field(gt=0)] | None = None
     timeout: Annotated[float, Field(ge=0, description="Seconds; 0 for none.")] | None = None
     base: Word | None = Field(
-        default=None, description="The commit that a new worktree starts from."
+        default=None,
+        description="The commit or branch that a new worktree starts from. A remote's is fetched.",
+    )
+    trunk: Line | None = Field(
+        default=None, description="The branch that the work is for, if `base` does not say."
+    )
+    attempt: Id | None = Field(
+        default=None, description="A new id here starts the thread afresh from its base."
     )
     also: tuple[Word, ...] | None = Field(
         default=None, description="More commits that a new worktree is to hold."

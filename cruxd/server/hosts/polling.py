@@ -33,6 +33,7 @@ from cruxd.protocol.hosts.routes import (
     Dumped,
     Received,
 )
+from cruxd.server.branches import late_facts
 from cruxd.server.hosts import errands, hosts, start_gate
 from cruxd.server.hosts.hosts import Host
 from cruxd.server.hosts.queries import ADD_OFFER, HOST_SEEN, WITHDRAW_OFFERS
@@ -136,6 +137,8 @@ async def deliver(tx: Tx, caller: Caller, op: Deliver) -> Received:
         await endings.end(tx, run, op.outcome)
     elif run.held:
         await endings.add_late_note(tx, run, op.outcome)
+    else:
+        await late_facts.add(tx, run, op.outcome)
     return {}
 
 

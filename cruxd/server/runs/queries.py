@@ -2,6 +2,7 @@
 
 from cruxd.server.runs.rows import (
     Backlog,
+    ClosedThread,
     Dependant,
     Dependency,
     HeldRun,
@@ -50,3 +51,6 @@ FORGET_CONVERSATIONS = _SQL.statement("forget_conversations")
 WAIT_FOR = _SQL.statement("wait_for")
 ADD_TASK_FILE = _SQL.statement("add_task_file")
 OPEN_THREAD_OF_TASK = _SQL.query("open_thread_of_task", int)
+COMPLETE_OUTCOME = _SQL.statement("complete_outcome")
+CLOSED_AMONG = _SQL.query("closed_among", ClosedThread)
+FINISHED_RUNS_AMONG = _SQL.query("finished_runs_among", str)

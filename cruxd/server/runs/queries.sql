@@ -207,3 +207,17 @@ INSERT INTO task_files (item, account, fingerprint) VALUES (:item, :account, :fi
 SELECT item FROM task_files WHERE account = :account AND fingerprint = :fingerprint
     AND (SELECT state FROM items WHERE id = item) NOT IN ('done', 'dropped')
 ORDER BY item DESC LIMIT 1;
+
+-- name: complete_outcome
+UPDATE runs SET outcome = :outcome WHERE id = :id AND account = :account;
+
+-- name: closed_among
+SELECT items.id, state, host, base FROM json_each(:items) CROSS JOIN items
+WHERE items.id = CAST(key AS BIGINT) AND account = :account AND state IN ('done', 'dropped')
+ORDER BY 1;
+
+-- name: finished_runs_among
+SELECT runs.id FROM json_each(:runs) CROSS JOIN runs
+WHERE runs.id = key AND account = :account AND state = 'ended' AND NOT EXISTS (
+    SELECT 1 FROM items WHERE items.id = runs.item AND items.state NOT IN ('done', 'dropped')
+) ORDER BY 1;

@@ -162,3 +162,11 @@ class ProjectSpend:
     unpriced: int
     usd: float
     unattended_usd: float
+
+
+@dataclass
+class ClosedThread:
+    id: int
+    state: Literal["done", "dropped"]
+    host: str | None
+    base: str | None
