@@ -39,6 +39,7 @@ SECTIONS = {
         "branches.diffs": ["diff"],
         "checks.commands": ["check"],
         "branches.merging": ["merge"],
+        "forges.commands": ["pr"],
         "branches.garbage": ["gc"],
         "hosts.start_gate": ["pause", "unpause", "reconcile"],
         "hosts.commands": ["hosts"],

@@ -11,6 +11,7 @@ from cruxd.host.jobs import Job
 from cruxd.protocol.branches.merging import MergeBranches
 from cruxd.protocol.changes.evidence import Tried, TryGate
 from cruxd.protocol.checks.errands import CheckBranch
+from cruxd.protocol.forges.errands import PublishBranch
 from cruxd.protocol.hosts.polling import Errand, Reply
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
@@ -21,6 +22,7 @@ _JOBS = (
     MergeBranches.task,
     CheckBranch.task,
     TryGate.task,
+    PublishBranch.task,
 )  # the other errands are quick, and safe to repeat
 _INTERRUPTED = (
     "The deploy was interrupted when its host stopped, and was not run again.\n"

@@ -11,6 +11,9 @@ from cruxd.host.branches.diffs import diff_branch
 from cruxd.host.branches.merging import merge_branches
 from cruxd.host.changes.evidence import look_at_change, try_gate
 from cruxd.host.checks.checking import check_branch, survey_branches
+from cruxd.host.forges.issues import read_issue
+from cruxd.host.forges.publishing import publish_branch
+from cruxd.host.forges.watching import look_at_forge
 from cruxd.host.runs.logs import logs
 from cruxd.host.sandbox.allowances import allow_always
 from cruxd.host.takeovers.sessions import await_return
@@ -30,6 +33,9 @@ _TASKS: list[Task] = [
     survey_branches,
     look_at_change,
     try_gate,
+    publish_branch,
+    look_at_forge,
+    read_issue,
     allow_always,
 ]
 

@@ -8,6 +8,7 @@ from cruxd.protocol.base import Operation
 from cruxd.protocol.branches import diffs, garbage, merging
 from cruxd.protocol.changes import operations as changes
 from cruxd.protocol.checks import operations as checks
+from cruxd.protocol.forges import operations as forges
 from cruxd.protocol.hosts import operations as hosts
 from cruxd.protocol.hosts import polling
 from cruxd.protocol.leads import operations as leads
@@ -27,6 +28,7 @@ FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "sandbox": (sandbox,),
     "branches": (merging, garbage, diffs),
     "checks": (checks,),
+    "forges": (forges,),
     "hosts": (hosts, polling),
     "leads": (leads,),
     "changes": (changes,),

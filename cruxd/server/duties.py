@@ -11,6 +11,7 @@ from cruxd.server.branches import jobs
 from cruxd.server.changes import tick
 from cruxd.server.checks import surveys
 from cruxd.server.features import REACTORS
+from cruxd.server.forges import following
 from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.leads import members
 from cruxd.server.notifications import sending
@@ -35,6 +36,7 @@ DUTIES: dict[str, Round] = {
     "coordinator": _in_one_transaction(tick.duty),
     "merges": _in_one_transaction(jobs.duty),
     "surveys": _in_one_transaction(surveys.duty),
+    "forges": _in_one_transaction(lambda _hub, tx: following.duty(tx)),
     "pushes": sending.send_due,
     "search": _in_one_transaction(lambda _hub, tx: search.catch_up(tx)),
     "reconciler": _in_one_transaction(reconciler.duty),

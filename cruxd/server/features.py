@@ -5,8 +5,9 @@ from cruxd.server.accounts import handlers as accounts
 from cruxd.server.branches import diffs, garbage, jobs, merging
 from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
-from cruxd.server.checks import flow, surveys
+from cruxd.server.checks import flow, hooks, surveys
 from cruxd.server.checks import handlers as checks
+from cruxd.server.forges import following, intake, publishing
 from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
@@ -40,6 +41,9 @@ HANDLERS = by_operation(
                 *flow.FOLLOW_UPS,
                 *surveys.FOLLOW_UPS,
                 *evidence.FOLLOW_UPS,
+                *publishing.FOLLOW_UPS,
+                *following.FOLLOW_UPS,
+                *intake.FOLLOW_UPS,
                 *takeovers.FOLLOW_UPS,
             ]
         ),
@@ -48,6 +52,8 @@ HANDLERS = by_operation(
         *merging.HANDLERS,
         *checks.HANDLERS,
         *surveys.HANDLERS,
+        *publishing.HANDLERS,
+        *intake.HANDLERS,
         *leads.HANDLERS,
         *changes.HANDLERS,
         *crew.HANDLERS,
@@ -60,3 +66,5 @@ HANDLERS = by_operation(
 
 # What acts on the end of a run, once that ending has committed.
 REACTORS = [turns.REACTOR, flow.REACTOR]
+
+hooks.ON_SETTLED.append(publishing.on_settled)

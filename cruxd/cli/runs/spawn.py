@@ -11,6 +11,7 @@ from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import starting
 from cruxd.cli.sandbox import availability
 from cruxd.host.setup import projects
+from cruxd.protocol.forges.routes import SPAWN_ISSUE
 from cruxd.protocol.runs import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import files, paths
@@ -28,13 +29,23 @@ from cruxd.system.toml import read_toml
     help="Wait until this thread has reported, and build on it. It may be repeated.",
 )
 @click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
+@click.option("--issue", metavar="NUMBER", help="A new thread for this issue; or its address.")
 @click.option("--again", is_flag=True, help="With --from, also queue the files that are under way.")
 @click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
-def spawn(folder: str | None, again: bool, in_place: bool, **given: Any) -> None:
+def spawn(folder: str | None, issue: str | None, again: bool, in_place: bool, **given: Any) -> None:
     """Queue a worker for the daemon, and return.
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
+    if issue is not None:
+        if given["item"] is not None or given["new"] or folder or again or given["project"][1:]:
+            raise click.UsageError("--issue makes one thread; leave out ITEM, --new and --from.")
+        # The server fills in the task, once a host has read the issue.
+        [task] = _one_for_each_project(given | {"new": "the issue"}, in_place)
+        _check_setup([task["spawn"]["project"]])
+        fields = task["spawn"] | {"new": None, "issue": issue} | api.errand(120)
+        queued = api.ask(SPAWN_ISSUE, **fields)
+        return output.emit(given["as_json"], queued, _queued(queued))
     if folder:
         if given["item"] is not None or given["new"] or given["brief"]:
             raise click.UsageError(

@@ -12,6 +12,7 @@ from cruxd.cli.common import api, arguments, output
 from cruxd.cli.common.ondemand import ensure_daemon
 from cruxd.cli.setup import database_checks
 from cruxd.config import Config, check_gate_files, load_config
+from cruxd.host.forges.doctor import of_forges
 from cruxd.host.sandbox import doctor as sandbox
 from cruxd.host.setup.doctor import Check, of_workers
 from cruxd.protocol.accounts import routes
@@ -67,6 +68,7 @@ def _checks() -> Iterator[Check]:
     yield from _daemon(state, config)
     daemon_env = identity.daemon_environment(state) or os.environ
     yield from of_workers(state, config, daemon_env)
+    yield from of_forges(state, config, daemon_env)
     yield from sandbox.checks(state, config, daemon_env)
     yield _disk(state)
 

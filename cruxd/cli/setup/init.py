@@ -8,16 +8,18 @@ import click
 
 from cruxd.cli.common import arguments, output
 from cruxd.host.setup import projects
-from cruxd.host.setup.proposals import propose
+from cruxd.host.setup.proposals import propose, propose_forge, remote_url
 from cruxd.system import git, notify, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
 _NONE = "none"
+_FORGE = click.Choice(["github", "gitea", "forgejo", _NONE])
 _NTFY = "ntfys://ntfy.sh/"
 _QUESTIONS = {
     "setup": "The command that prepares a new worktree",
     "test": "The command that runs the tests",
+    "forge": "The forge that has its pull requests (github, gitea or forgejo)",
 }
 
 
@@ -25,6 +27,7 @@ _QUESTIONS = {
 @click.option("--project", metavar="SLUG", help="Its name. By default, the folder's.")
 @click.option("--setup", metavar="COMMAND", help="Run once in each new worktree, or none.")
 @click.option("--test", metavar="COMMAND", help="Must pass before a merge, or none.")
+@click.option("--forge", type=_FORGE, help="The kind of forge that its remote is on.")
 @click.option("--push", metavar="URL", help="An Apprise URL, or ntfy for a new, secret topic.")
 @click.option("--test-push/--no-test-push", default=True, help="Try the target first (default).")
 @click.option("--yes", "-y", is_flag=True, help="Take the proposed commands, and ask nothing.")
@@ -51,11 +54,16 @@ def init(
     asking = sys.stdin.isatty() and not yes
 
     commands: dict[str, str | None] = {}
-    for key, proposed in zip(_QUESTIONS, propose(repo), strict=True):
+    remote = config.project(slug).remote
+    for key, proposed in zip(
+        _QUESTIONS, (*propose(repo), propose_forge(repo, remote)), strict=True
+    ):
         current = getattr(config.project(slug), key)
         chosen = given[key]
-        if chosen is None and asking:
-            chosen = click.prompt(_QUESTIONS[key], current or proposed or _NONE, err=True)
+        if chosen is None and asking and (key != "forge" or remote_url(repo, remote)):
+            kind = _FORGE if key == "forge" else None
+            default = current or proposed or _NONE
+            chosen = click.prompt(_QUESTIONS[key], default, type=kind, show_choices=False, err=True)
         elif chosen is None:
             chosen = current or (proposed if yes else None)
             if proposed and not chosen:
@@ -68,7 +76,10 @@ def init(
 
     moved = {} if config.repos().get(slug) == str(repo) else {"repo": str(repo)}
     pushes = {"push": {"urls": [url]}} if url else {}
-    update_toml(paths.config_file(), {"projects": {slug: {**moved, **commands}}, **pushes})
+    unasked = {} if commands["forge"] else {"pr": None, "label": None}  # They need a forge.
+    update_toml(
+        paths.config_file(), {"projects": {slug: {**moved, **commands, **unasked}}, **pushes}
+    )
 
     tried = {}
     if trial:
