@@ -29,6 +29,8 @@ _PRIVATE = (*systemd.OWN_VARIABLES, "CRUX_API_TOKEN")  # matched as prefixes
 
 # Setting this event ends the child that the thread is waiting for, as its deadline would.
 CALLED_OFF: ContextVar[Event | None] = ContextVar("called_off", default=None)
+# These variables are added to every child that the thread starts, so that it can be found later.
+MARK: ContextVar[Mapping[str, str] | None] = ContextVar("mark", default=None)
 
 
 class Command(NamedTuple):
@@ -61,7 +63,7 @@ def start(
     return subprocess.Popen(
         command.argv,
         cwd=command.cwd,
-        env=command.env,
+        env={**command.env, **(MARK.get() or {})},
         stdin=stdin,
         stdout=stdout,
         stderr=stderr,

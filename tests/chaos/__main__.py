@@ -1,5 +1,6 @@
 """Kills cruxd over and over, and checks each outcome against the facts."""
 
+import os
 import random
 import shutil
 import signal
@@ -18,11 +19,11 @@ from tests.chaos.sabotage import SABOTAGES
 from tests.chaos.trial import Trial
 
 
-def _try(layout, seed, runs, kills, sabotage):
+def _try(layout, seed, runs, kills, sabotage, sandboxed, bound):
     """Counts the endings, the kills and the outages, or exits on the first fault."""
     root = Path(tempfile.mkdtemp(prefix="chaos-"))
-    with closing(Fleet(root, f"{seed} {layout}", sabotage)) as fleet:
-        trial = Trial(fleet)
+    with closing(Fleet(root, f"{seed} {layout}", sabotage, sandboxed)) as fleet:
+        trial = Trial(fleet, bound)
 
         def counts():
             return trial.endings.total(), len(fleet.ledger.lines("kills"))
@@ -37,6 +38,9 @@ def _try(layout, seed, runs, kills, sabotage):
         click.echo("\n".join(f"FAULT {fault}" for fault in fleet.faults))
         click.echo(f"Seed {seed}, layout {layout}. Logs and run folders are kept in {root}.")
         sys.exit(1)
+    click.echo(
+        f"{layout}: the slowest run ended {trial.slowest:.1f} s after its deadline or cancel"
+    )
     found = (
         trial.endings,
         Counter(fleet.ledger.lines("kills")),
@@ -55,16 +59,20 @@ def _try(layout, seed, runs, kills, sabotage):
     "layouts",
     type=click.Choice(list(LAYOUTS)),
     multiple=True,
-    default=["embedded", "split"],
+    default=["embedded", "split", *["cramped"] * (os.getuid() == 0)],
     show_default=True,
     help="May repeat; the runs and kills are shared out.",
 )
 @click.option("--sabotage", type=click.Choice(list(SABOTAGES)), help="Break cruxd on purpose.")
-def main(seed, runs, kills, layouts, sabotage):
+@click.option(
+    "--sandboxed", type=click.FloatRange(0, 1), default=1, show_default=True, help="Share of runs."
+)
+@click.option("--bound", default=15, show_default=True, help="Seconds from a stop to its outcome.")
+def main(seed, runs, kills, layouts, **options):
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     click.echo(f"Seed {seed}")
     began, share = time.monotonic(), len(layouts)
-    found = [_try(layout, seed, runs / share, kills / share, sabotage) for layout in layouts]
+    found = [_try(layout, seed, runs / share, kills / share, **options) for layout in layouts]
     endings, killed, outages = (sum(counts, Counter()) for counts in zip(*found, strict=True))
     for what, count in (*sorted(killed.items()), *outages.items(), *endings.most_common()):
         click.echo(f"{count:>7} {what}")

@@ -2,13 +2,28 @@
 note() { echo "$*" >>"$LEDGER/$CRUX_ITEM"; }
 
 trap 'note terminated; exit 143' TERM
-note started $$ $PPID
-while read -r tag act seconds status litter words; do [ "$tag" = ">>>" ] && break; done
+brief=$(cat)
+set -- ${brief##*>>> }
+act=$1 seconds=$2 status=$3 litter=$4 flood=$5 relapses=$6 words=$7
 
+case $brief in *"Your last run was cut short"*)
+    note resumed "$CRUX_RUN"
+    [ "$(grep -c ^resumed "$LEDGER/$CRUX_ITEM")" -le "$relapses" ] && kill -KILL $$
+    printf '{"is_error":false,"result":"%s","type":"result"}\n' "$words"
+    exit
+esac
+
+note started "$CRUX_RUN"
+[ -e .gitattributes ] && echo "$words" >work.slow
 if [ "$litter" = 1 ]; then
     setsid sleep 3600 &
-    note littered $!
+    note littered
 fi
+case $flood in
+lines) yes | head -c 20000000 ;;
+objects) yes '{"a":1}' | head -c 20000000 ;;
+stderr) yes | head -c 20000000 >&2 ;;
+esac
 if [ "$seconds" != 0 ]; then
     sleep "$seconds" &
     wait $!

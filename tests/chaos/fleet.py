@@ -12,10 +12,12 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from cruxd import __version__
 from cruxd.system.paths import socket_address
 from tests.chaos import launcher, talk
 from tests.chaos.ledger import Ledger
 from tests.support.proxy import Proxy, reserved_port
+from tests.support.repos import git, make_repo
 from tests.support.world import World
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -35,6 +37,16 @@ _STEPS = {
 PATIENCE = 120  # seconds without progress before something counts as lost
 
 
+def _hanging_repo(path, kind, seconds, files):
+    """A repo whose filter of this kind hangs on these files, and whose hook leaves a child."""
+    repo = make_repo(path, {".gitattributes": "*.slow filter=slow\n", "first.slow": "x"})
+    git(repo, "config", f"filter.slow.{kind}", f"case %f in {files}) sleep {seconds};; esac; cat")
+    (hook := repo / ".git/hooks/post-checkout").parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nsleep 12 &\nsleep 2\n")
+    hook.chmod(0o755)
+    return repo
+
+
 class Stopped(Exception):
     """The test is over, so whoever was waiting gives up."""
 
@@ -44,6 +56,7 @@ class Child:
         self._role, self._ledger = role, fleet.ledger
         log = world.home / f"{role}.log"
         given = (role, args, world.env, world.cwd, log, fuse, fleet.ledger, seed, fleet.sabotage)
+        given, self.stopped = (*given, fleet.version), False
         self._process = _FORKS.Process(target=launcher.launch, args=given, daemon=True)
         with _BOOKKEEPING:
             self._process.start()
@@ -54,6 +67,16 @@ class Child:
         with _BOOKKEEPING:
             return self._process.exitcode
 
+    def send(self, number):
+        with _BOOKKEEPING:  # Its pid cannot be reused until it has been reaped.
+            if self._process.exitcode is None:
+                with suppress(ProcessLookupError):
+                    os.kill(self._process.pid, number)
+
+    def stop(self):
+        self.stopped = True
+        self.send(signal.SIGTERM)
+
     def kill(self, moment=None):
         if self.status() is None:
             if moment:
@@ -62,7 +85,8 @@ class Child:
 
 
 class Fleet:
-    def __init__(self, root, seed, sabotage):
+    def __init__(self, root, seed, sabotage, sandboxed):
+        self.sandboxed, self.version, self.cramped = sandboxed, __version__, False
         self.root, self.seed, self.sabotage = root, seed, sabotage
         self.ledger = Ledger(root / "ledger")
         self.servers, self.hosts, self.proxies = [], [], []
@@ -105,11 +129,23 @@ class Fleet:
         """With no ports, it is its own server."""
         world = self._machine(name)
         world.configure(
-            worker={"command": _AGENT, "env": {"LEDGER": str(self.ledger.path)}},
-            limits={"max_workers": 16},
-            projects={"web": {"repo": str(world.cwd)}, "talk": talk.project(self.root, world.home)},
+            worker={
+                "command": _AGENT,
+                "env": {"LEDGER": str(self.ledger.path)},
+                "read": [Path(__file__).parent],
+                "write": [self.ledger.path],
+                "sandbox": self.sandboxed > 0,
+            },
+            limits={"max_workers": 16, "resume_after_crash": True, "unattended_usd_per_day": 0},
+            projects={
+                "web": {"repo": world.cwd, "sandbox": False},
+                "boxed": {"repo": world.cwd},
+                "slow": {"repo": _hanging_repo(world.home / "slow", "clean", 12, "work.*")},
+                "stuck": {"repo": _hanging_repo(world.home / "stuck", "smudge", 3600, "*")},
+                "talk": talk.project(self.root, world.home),
+            },
             server={"database": str(world.state / "crux.db")},
-            host={"name": name},
+            host={"name": world.home.name},
         )
         if ports:
             self.proxies.append(proxy := Proxy(*ports))
@@ -130,7 +166,8 @@ class Fleet:
                     if self.over.is_set():
                         child.kill()
                 # A server refuses to start while its database is away.
-                if status != -signal.SIGKILL and not (role == "server" and status in (2, 5)):
+                expected = status == -signal.SIGKILL or (child.stopped and status in (0, -15))
+                if not expected and not (role == "server" and status in (2, 5)):
                     self.fault(f"the {role} in {world.home} exited by itself, with {status}")
                 self.over.wait(rng.choice([0, 0, 0, 0.3]))  # long enough for workers to end unseen
 

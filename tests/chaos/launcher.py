@@ -18,11 +18,15 @@ from pydantic import BaseModel
 import cruxd
 from cruxd.cli import main
 from cruxd.cli.common import ondemand
+from cruxd.contract import resuming
+from cruxd.protocol import wire
+from cruxd.server import api
 from cruxd.server.store.database import Database
 from cruxd.system.linux.processes import Process
 from tests.chaos.sabotage import SABOTAGES
 
 ondemand.ensure_daemon = lambda: False  # the test restarts each daemon itself, with a new fuse
+resuming._AFTER_SIGNAL = resuming._AFTER_LOSS = (0.1, 0.2)
 
 
 def _warm(model):
@@ -91,7 +95,8 @@ def _arm(role, fuse, ledger, rng):
     Database.transact = commit
 
 
-def launch(role, args, env, cwd, log, fuse, ledger, seed, sabotage):
+def launch(role, args, env, cwd, log, fuse, ledger, seed, sabotage, version):
+    wire.__version__ = api.__version__ = version
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)

@@ -1,18 +1,27 @@
 """The arrangements of hosts and servers that the crash test runs on."""
 
-from random import Random
-
+from tests.chaos import troubles
 from tests.support.postgres import Cluster
 
 
 def embedded(fleet):
     """One daemon, which is its own server."""
     fleet.add_host("home")
+    troubles.repeat(fleet, troubles.upgrade, troubles.suspend)
 
 
 def split(fleet):
     """A host, and `cruxd server` on SQLite."""
     fleet.add_host("host", [fleet.add_server("server")])
+    troubles.repeat(fleet, troubles.upgrade, troubles.suspend)
+
+
+def cramped(fleet):
+    """One daemon, on a disk that keeps filling up. Mounting that takes root, or `unshare -rm`."""
+    fleet.cramped = True
+    troubles.mount_small_disk(fleet)
+    fleet.add_host("disk/home")
+    troubles.repeat(fleet, troubles.fill_disk)
 
 
 def cluster(fleet):
@@ -22,26 +31,12 @@ def cluster(fleet):
     ports = [fleet.add_server(f"server-{number}", url) for number in (1, 2)]
     for number in (1, 2, 3):
         fleet.add_host(f"host-{number}", ports)
-    rng, fleet.rounds = Random(fleet.seed), 0
 
-    def outage(what):
-        fleet.pause(rng.uniform(1, 3))
-        fleet.ledger.note("outages", what)
+    def restart_postgres(_fleet, rng):
+        """PostgreSQL restarted"""
+        postgres.restart(rng.choice(["fast", "immediate"]))
 
-    def outages():
-        while not fleet.calm:
-            outage("server killed")
-            fleet.services[rng.choice(fleet.servers)].kill("at random")
-            outage("host cut off")
-            line = rng.choice(fleet.proxies)
-            line.fail(rng.choice(["down", "slow", "502"]))
-            fleet.pause(rng.uniform(1, 5))
-            line.mend()
-            outage("PostgreSQL restarted")
-            postgres.restart(rng.choice(["fast", "immediate"]))
-            fleet.rounds += 1
-
-    fleet.in_background(outages)
+    troubles.repeat(fleet, troubles.kill_server, troubles.cut_off, restart_postgres)
 
 
-LAYOUTS = {layout.__name__: layout for layout in (embedded, split, cluster)}
+LAYOUTS = {layout.__name__: layout for layout in (embedded, split, cramped, cluster)}

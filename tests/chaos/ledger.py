@@ -24,9 +24,9 @@ class Ledger:
         except FileNotFoundError:
             return []
 
-    def pids(self, item, word):
-        found = (line.split()[1:] for line in self.lines(item) if line.startswith(word))
-        return [int(pid) for pid in next(found, [])]
+    def runs(self, item, word):
+        """The runs that wrote this word, `started` or `resumed`."""
+        return [line.split()[1] for line in self.lines(item) if line.startswith(word)]
 
     def process(self, item, pid):
         """The live process with this pid, if it is still one of this thread's run."""

@@ -4,6 +4,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import product
 from random import Random
 
 import psutil
@@ -17,7 +18,10 @@ _EXIT_STATUS = {"reported": 0, "died": 1, "unreadable": 3, "cancelled": 4}
 
 
 class Trial:
-    def __init__(self, fleet):
+    def __init__(self, fleet, bound):
+        self.bound = bound  # the seconds within which a deadline or a cancel must end a run
+        self.slowest = 0
+        self.first_runs = {}
         self.fleet, self.ledger = fleet, fleet.ledger
         self.outcomes = {}  # by thread; None where a supervisor died before it opened the run
         self.plans = {}
@@ -30,7 +34,8 @@ class Trial:
         def one_after_another():
             while not enough():
                 self.fleet.pause(0)
-                self._one(oracle.Plan.draw(Random(f"{self.fleet.seed} {next(numbers)}")))
+                rng = Random(f"{self.fleet.seed} {next(numbers)}")
+                self._one(oracle.Plan.draw(rng, self.fleet.sandboxed, self.fleet.cramped))
 
         def talk_after_talk():
             while not enough():
@@ -48,30 +53,54 @@ class Trial:
         fleet, rng = self.fleet, Random(plan.seed)
         host, supervisor = rng.choice(fleet.hosts), None
         if plan.foreground:
-            item = fleet.call("POST", "/api/items", project="web", text=plan.brief())["id"]
-            supervisor = fleet.start("supervisor", host, ["supervise", item], rng)
+            item = fleet.call("POST", "/api/items", project=plan.project, text=plan.brief())["id"]
+            args = ["supervise", item, "--timeout", f"{plan.timeout or 7200}s"]
+            supervisor = fleet.start("supervisor", host, args, rng)
         else:
-            item = fleet.call("POST", "/api/runs", project="web", new=plan.brief())["item"]
+            task = {"project": plan.project, "new": plan.brief()}
+            queued = fleet.call("POST", "/api/runs", **task, options={"timeout": plan.timeout})
+            item = queued["item"]
+            self.first_runs[item] = queued["run"]
         self.plans[item] = plan
+        if fleet.cramped:
+            self.ledger.note(item, "disk-full")
         try:
             if supervisor:
                 self._until(item, lambda: self._begun(item) or supervisor.status() is not None)
                 if rng.random() < 0.2:
                     supervisor.kill("at random")
-            for delay, what in plan.meddling:
-                if what == "kill keeper" or (what == "cancel" and rng.random() < 0.7):
-                    self._until(item, lambda: self._begun(item) or self._ended(item, supervisor))
-                fleet.pause(delay)
-                if what == "cancel":
-                    self._cancel(item, host, rng)
-                elif what == "kill keeper":
-                    self._kill_keeper(item)
-                else:
-                    rng.choice(list(fleet.services.values())).kill("at random")
-            self._see_end(item, supervisor)
+            self._see_end(item, supervisor, self._meddle(item, plan, host, supervisor, rng))
         finally:
             if supervisor:
                 supervisor.kill()
+
+    def _meddle(self, item, plan, host, supervisor, rng):
+        """Returns the time at which the run had to end, if there is one."""
+        fleet, due = self.fleet, []
+
+        def under_way():
+            if self._begun(item) or (plan.project == "stuck" and self._folder(item)):
+                return True
+            return supervisor.status() is not None if supervisor else self._has_ended(item)
+
+        if plan.timeout:
+            self._until(item, under_way)
+            due.append(time.monotonic() + plan.timeout)
+        for delay, what in plan.meddling:
+            if what != "kill service" and (what != "cancel" or rng.random() < 0.7):
+                self._until(item, under_way)
+            fleet.pause(delay)
+            if what == "cancel":
+                self._cancel(item, host, rng)
+                due.append(time.monotonic())
+            elif what == "kill service":
+                rng.choice(list(fleet.services.values())).kill("at random")
+            elif what == "suspend supervisor":
+                self.ledger.note("outages", "supervisor suspended")
+                supervisor.send(signal.SIGSTOP)
+            else:
+                self._signal(item, *what.split())
+        return min(due, default=None)
 
     def _until(self, item, condition):
         deadline = time.monotonic() + PATIENCE
@@ -82,16 +111,27 @@ class Trial:
         return value
 
     def _begun(self, item):
-        return self.ledger.pids(item, "started")
+        return self.ledger.runs(item, "started")
 
-    def _ended(self, item, supervisor):
-        return (
-            supervisor.status() is not None if supervisor else "cancel" in self.ledger.lines(item)
-        )
+    def _has_ended(self, item):
+        return (outcome := self._outcome(item, 0.2)) and outcome["ending"]
+
+    def _folder(self, item):
+        for run in self._begun(item)[:1] or [self.first_runs.get(item, "none")]:
+            for host, place in product(self.fleet.hosts, ("open", "delivered")):
+                if (folder := host.state / "runs" / place / run).exists():
+                    return folder
+
+    def _process(self, item, role):
+        """The first run's keeper or worker, if it lives. In a sandbox, neither knows its pid."""
+        with suppress(FileNotFoundError, IndexError):
+            if folder := self._folder(item):
+                stat = (folder / "pids").read_text().splitlines()[role == "worker"]
+                return self.ledger.process(item, int(stat.split()[0]))
 
     def _cancel(self, item, host, rng):
         # A cancel that comes after the worker's end may not change its outcome.
-        late = (pids := self._begun(item)) and _is_gone(pids[0])
+        late = "finished" in self.ledger.lines(item) and not self._process(item, "worker")
         self.ledger.note(item, "late-cancel" if late else "cancel")
         if rng.random() < 0.3:
             canceller = self.fleet.start("canceller", host, ["cancel", item, "--note", "x"], rng)
@@ -103,18 +143,32 @@ class Trial:
                 return
         self.fleet.call("POST", f"/api/items/{item}/cancel", note="x")
 
-    def _kill_keeper(self, item):
-        if (pids := self._begun(item)) and (keeper := self.ledger.process(item, pids[1])):
-            self.ledger.note(item, "keeper-killed")
-            with suppress(psutil.NoSuchProcess):
-                keeper.kill()
-                self.ledger.killing("keeper", "at random")
+    def _signal(self, item, verb, role):
+        if not (self._begun(item) and (process := self._process(item, role))):
+            return
+        with suppress(psutil.NoSuchProcess):
+            if verb == "kill":
+                self.ledger.note(item, "keeper-killed")
+                process.kill()
+                self.ledger.killing(role, "at random")
+            else:
+                process.suspend()
+                self.ledger.note("outages", f"{role} suspended")
 
-    def _see_end(self, item, supervisor):
+    def _see_end(self, item, supervisor, due):
         status = None
+        if self._begun(item) or not supervisor:  # Its supervisor may be suspended until then.
+            self._until(item, lambda: self._has_ended(item))
+            late = time.monotonic() - due if due else 0
+            self.slowest = max(self.slowest, late)
+            if late > self.bound:
+                self._fault(item, f"overdue: it ended {late:.0f} s after its deadline or cancel")
         if supervisor:
+            supervisor.send(signal.SIGCONT)
             self._until(item, lambda: supervisor.status(0.5) is not None)
-            if (status := supervisor.status()) in (-signal.SIGKILL, 5):
+            # It refuses, with 2, to begin on a full disk or with a server of another version.
+            status = supervisor.status()
+            if status in (-signal.SIGKILL, 5) or (status == 2 and not self._begun(item)):
                 self.ledger.note(item, "supervisor-gone")
                 status = None
         outcome = None
@@ -123,14 +177,19 @@ class Trial:
             if status not in (None, _EXIT_STATUS[outcome["ending"]]):
                 self._fault(item, f"supervise exited {status} on {outcome['ending']}")
             self._judge(item, outcome)
-            for pid in self._begun(item)[:1] + self.ledger.pids(item, "littered"):
-                if self.ledger.process(item, pid):
-                    self._fault(item, f"process left: {pid}")
+            if left := self._left_by(item, outcome["run"]):
+                self._fault(item, f"process left: {left}")
             self.endings[outcome["ending"]] += 1
         self.outcomes[item] = outcome
 
     def _outcome(self, item, wait):
-        return self.fleet.call("GET", f"/api/items/{item}/outcome?wait={wait}")
+        run = f"&run={self.first_runs[item]}" if item in self.first_runs else ""
+        return self.fleet.call("GET", f"/api/items/{item}/outcome?wait={wait}{run}")
+
+    def _left_by(self, item, run):
+        if self.plans[item].litter:
+            return [process for host in self.fleet.hosts for process in host.processes(run)]
+        return self._process(item, "worker")
 
     def _judge(self, item, outcome):
         for fault in oracle.faults(self.plans[item], self.ledger.lines(item), outcome):
@@ -153,26 +212,26 @@ class Trial:
             # The request of a supervisor that was killed may have been served after its death.
             outcome = outcome or self._outcome(item, 0)
             activities = fleet.call("GET", f"/api/items/{item}")["activities"]
-            posted = [each["type"] for each in activities if each["type"] in _EXIT_STATUS]
-            if posted != ([outcome["ending"]] if outcome else []):
+            posted = [(a["run"], a["type"]) for a in activities if a["type"] in _EXIT_STATUS]
+            first = [(outcome["run"], outcome["ending"])] if outcome else []
+            if posted[:1] != first or len(dict(posted)) < len(posted):
                 self._fault(item, f"lost or doubled: its thread has the endings {posted}")
             if outcome:
                 self._judge(item, outcome)
+                plan, lines = self.plans[item], self.ledger.lines(item)
+                for fault in oracle.faults_of_resumes(plan, lines, outcome, posted[1:]):
+                    self._fault(item, fault)
+                for _ in posted[1:]:
+                    self.ledger.note("outages", "run resumed")
             elif self._begun(item):
                 self._fault(item, "lost: a worker ran, and the server knows no run")
         for name in {path.name for path in self.ledger.path.iterdir()} - {"kills", "outages"}:
             if int(name) not in self.outcomes:
                 self._fault(name, "doubled: nobody asked for this run")
         for host in fleet.hosts:
-            if left := host.processes():
+            # A filter that outlasted its run's outcome ends by itself within seconds.
+            if left := psutil.wait_procs(host.processes(), timeout=40)[1]:
                 self._fault("all", f"process left: {left}")
-        for log in fleet.root.glob("*/*.log"):
+        for log in fleet.root.glob("**/*.log"):
             if "Traceback" in log.read_text():
                 self._fault("all", f"a traceback in {log}")
-
-
-def _is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

@@ -84,6 +84,7 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     for name, text in launch.files.items():
         (folder.path / "agent").mkdir(exist_ok=True)
         files.write(folder.path / "agent" / name, text.encode())
+    disk.reserve(folder.path / "pids", SPARE)
     disk.reserve(folder.path / "stdout", _RESERVE)
 
 

@@ -1,5 +1,7 @@
 """Keeps some of the disk in hand, so that a run can still be ended when the rest is full."""
 
+import errno
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +18,12 @@ def set_aside(state: Path) -> None:
     if not reserve.exists() and disk.free(state) > 2 * _RESERVE:
         with suppress(OSError):
             disk.reserve(reserve, _RESERVE)
+
+
+def require(state: Path) -> None:
+    """Raises the error of a full disk, if it is full."""
+    if disk.free(state) < _RESERVE // 2:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(state))
 
 
 def make_if_short(folder: RunFolder, *, has_result: bool) -> None:

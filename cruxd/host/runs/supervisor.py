@@ -120,6 +120,7 @@ class Supervisor:
                 folder, bare, timeout, partial(launch.plan, self.state, config, assignment, here)
             )
         except Refusal as refusal:
+            room.require(self.state)  # git may have failed for want of room, which will pass.
             spec = bare.model_copy(update={"project_trouble": isinstance(refusal, launch.NoPlace)})
             return await self.never_launched(folder, spec, str(refusal))
         except Exception as fault:  # It would only happen again, so a retry would never end.
@@ -162,6 +163,8 @@ class Supervisor:
 
         def carry_out() -> T:
             children.CALLED_OFF.set(called_off)
+            # If this process is killed, the next supervisor's sweep ends a git that hangs.
+            children.MARK.set(stopping.MARKS.variable(spec.run))
             return work()
 
         with self._bell(folder) as bell:
@@ -205,6 +208,7 @@ class Supervisor:
 
         One with a tombstone ends here instead, as the next host would know nothing of that.
         """
+        await stopping.sweep(folder)
         if not (spec := folder.spec()):
             folder.discard()
         elif not await run_sync(self.tombstones.unless_placed, spec.item, spec.run, folder.discard):
