@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, or only those named: peers, detector, soak, scale."""
+"""Prints the tables of docs/speed.md, or only those named: peers, detector, soak, review, scale."""
 
 import compileall
 import os
@@ -82,7 +82,13 @@ def scale(scratch):
     table(*measure(scratch))
 
 
-PARTS = {part.__name__: part for part in (peers, detector, soak, scale)}
+def review(scratch):
+    from benchmarks.reviewing import measure
+
+    table(*measure(scratch))
+
+
+PARTS = {part.__name__: part for part in (peers, detector, soak, review, scale)}
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
 print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")

@@ -44,6 +44,7 @@ PAGES = (
     *("/", "/threads", "/threads/1", "/threads/1/posts/0", "/threads/{ran}/progress"),
     *("/threads/{queued}", "/projects", "/board", "/timeline", "/live"),
     *("/queue", "/attachments/{attachment}"),
+    *("/threads/{branched}/review", "/threads/{branched}/review/lines"),
 )
 # `server` and `mcp` are timed as `daemon` and the tools. The others do not use this store.
 UNTIMED = {"demo", "completion", "service", "database", "server", "mcp"}
@@ -68,6 +69,8 @@ class Store:
         self.route(NewThread(project="web", text="The first"))
         self.queued = self.route(Spawn(project="far", new="It has no host"))["item"]
         self.ran = world.json("supervise", "--new", "It has logs")["item"]
+        self.branched = self.route(Spawn(project="web", new="It has a branch"))["item"]
+        world.crux("wait", self.branched, "--checked")
         self.route(GiveGrant(lead="lead-far", project="far"))
         for name in map("standing-{}".format, range(10)):
             self.route(AddAgent(name=name, project="far", outside=True))

@@ -78,7 +78,7 @@ async def test_a_death_is_told_by_its_cause_and_a_report_without_its_marks(offic
         await host.end(*await host.take(), **fields)
     for path in ("/", "/threads"):
         lines = re.findall(r'<span class="status">(.*?)</span>', await visitor.get(path))
-        assert sorted(lines) == ["Done - It is fixed in the cart, at last.", "Prompt is too long"]
+        assert sorted(lines) == ["Done It is fixed in the cart, at last.", "Prompt is too long"]
     assert '<p class="cause">Prompt is too long' in await visitor.get("/threads/1")
     assert rows(await visitor.get("/threads?state=died")) == [1]
 

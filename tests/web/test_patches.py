@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cruxd.server.web.pages.failures import failing_lines
+from cruxd.server.checks.failures import failing_lines
 from cruxd.server.web.rendering import patches, syntax
 
 LINES = st.lists(st.text("ab <>&\"'#/*@-+\\\t\u202e\x0c", max_size=12), max_size=12)

@@ -78,8 +78,9 @@ def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
     threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
     if only[1:]:
         threads = sorted(threads, key=lambda thread: -thread["id"])[: query["limit"]]
-        searched_open = query["search"] and query["state"] == "open"
-        if searched_open and api.ask(routes.LIST, **query | {"state": "all", "limit": 1}):
+    if not threads and query["search"] and query["state"] == "open":
+        wider = query | {"state": "all", "limit": 1}
+        if of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **wider)):
             output.say("Only closed threads match. Add --state all to list them.")
     rows = [
         (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])

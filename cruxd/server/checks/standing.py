@@ -1,6 +1,5 @@
 """Decides where a thread's work stands, and says why in one plain line, with the cause first."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,11 +11,11 @@ from cruxd.protocol.checks.errands import Rules, Sight
 from cruxd.protocol.checks.evidence import Evidence
 from cruxd.protocol.checks.routes import Checks, Tests, WorkStanding
 from cruxd.protocol.threads.routes import State
+from cruxd.server.checks.failures import failures_in
 from cruxd.system.text import one_line, plain, some_of
 
 Stage = Literal["due", "testing", "reviewing", "fixing"]
 
-_FAILING_LINE = re.compile(r"^.*(fail|error|assert|not ok|panic).*$", re.IGNORECASE | re.MULTILINE)
 _DOING: dict[Stage, str] = {
     "due": "Its checks are about to start.",
     "testing": "Its host is checking it.",
@@ -104,8 +103,7 @@ def last_review(evidence: Sequence[Evidence], head: str | None) -> Evidence | No
 def _cause(failure: str) -> str:
     """The line of a failure's output that says most. Its first line only names the command."""
     how, _, output = failure.strip().partition("\n")
-    telling = _FAILING_LINE.search(output)
-    return one_line(telling[0] if telling else output.rpartition("\n")[2] or how, 160)
+    return one_line([*failures_in(output), output.rpartition("\n")[2] or how][0], 160)
 
 
 def _judge(record: Record, dropped: Sequence[int] = ()) -> tuple[WorkStanding | None, str]:

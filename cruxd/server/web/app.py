@@ -13,7 +13,7 @@ from cruxd import __version__
 from cruxd.protocol.hosts.operations import Hosts
 from cruxd.server.hub import Hub
 from cruxd.server.web import guard, sessions
-from cruxd.server.web.pages import actions, attachments, forms, home, live, thread, views
+from cruxd.server.web.pages import actions, attachments, forms, home, live, review, thread, views
 from cruxd.server.web.pages.visit import Page, Visit
 from cruxd.server.web.queries import BACKLOG
 from cruxd.server.web.rendering.html_cache import HtmlCache
@@ -32,6 +32,8 @@ _VIEWS: dict[str, View] = {
     "/threads": views.threads,
     _ITEM: thread.screen,
     _ITEM + r"/posts/{post:\d{1,18}}": thread.post,
+    _ITEM + "/review": review.screen,
+    _ITEM + "/review/lines": review.lines,
     _ITEM + "/progress": live.progress,
     "/attachments/{attachment}": attachments.download,
     "/queue": views.queue,

@@ -2,14 +2,16 @@
 
 from cruxd.contract import allowances
 from cruxd.contract.outcome import Outcome
+from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.runs import notes
 from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxPage, InboxRow
+from cruxd.server.checks import records
 from cruxd.server.hub import Caller
 from cruxd.server.store import Tx
 from cruxd.server.threads.search import as_keys
 from cruxd.server.web.queries import LATELY_UPDATED, SUM_UP_THREADS, ThreadSum
-from cruxd.system.text import one_line
+from cruxd.system.text import one_line, plain
 
 _MOST = 200
 
@@ -17,7 +19,9 @@ _MOST = 200
 async def inbox(tx: Tx, caller: Caller, op: Inbox) -> InboxPage:
     items = op.items or await tx.all(LATELY_UPDATED, limit=_MOST + 1)
     threads = await tx.all(SUM_UP_THREADS, items=as_keys(items[:_MOST]))
-    return {"threads": [await _row(tx, thread) for thread in threads], "older": len(items) > _MOST}
+    checks = await records.of_many(tx, [thread.item for thread in threads])
+    rows = [_row(thread, checks.get(thread.item)) for thread in threads]
+    return {"threads": rows, "older": len(items) > _MOST}
 
 
 def cause_of(death: Outcome) -> str:
@@ -35,11 +39,13 @@ def _line(thread: ThreadSum) -> str:
     if last.ending == "died":
         return cause_of(last)
     return (
-        notes.headline(last) if last.ending == "cancelled" else one_line(thread.report or "", 200)
+        notes.headline(last)
+        if last.ending == "cancelled"
+        else one_line(plain(thread.report or ""), 200)
     )
 
 
-async def _row(tx: Tx, thread: ThreadSum) -> InboxRow:
+def _row(thread: ThreadSum, checks: Checks | None) -> InboxRow:
     last = thread.outcome
     return {
         "item": thread.item,
@@ -60,6 +66,6 @@ async def _row(tx: Tx, thread: ThreadSum) -> InboxRow:
         "blocked_hosts": list(allowances.hosts_for(last.blocked_hosts[: notes.LISTED]))
         if last
         else [],
-        "checks": None,
+        "checks": checks,
         "siblings": [],
     }

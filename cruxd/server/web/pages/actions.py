@@ -11,7 +11,7 @@ from cruxd.protocol.threads.operations import Answer, Done, NewThread
 from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxRow
 from cruxd.server.threads.states import CLOSED
-from cruxd.server.web.pages import work
+from cruxd.server.web.pages import decisions, work
 from cruxd.server.web.pages.forms import Form, Sequel
 from cruxd.system.errors import Refusal
 
@@ -131,6 +131,7 @@ Action = Callable[[Form], Awaitable[Sequel]]
 _ELSEWHERE: dict[str, Action] = {
     "push": _push,
     "spawn": _spawn,
+    "merge-all": decisions.merge_all,
     "pause": _pause,
     "release": _release,
     "undrain": _undrain,
@@ -143,6 +144,12 @@ _ON_A_THREAD: dict[str, Action] = {
     "acknowledge": _acknowledge,
     "allow": _allow,
     "always-allow": _allow,
+    "merge": decisions.merge,
+    "squash": decisions.merge,
+    "pull": decisions.open_pull,
+    "check": decisions.check,
+    "request-changes": decisions.request_changes,
+    "drop-reviewed": decisions.drop,
     "cancel": _cancel,
     "done": _close,
     "close-unmerged": _close,

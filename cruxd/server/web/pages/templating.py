@@ -14,17 +14,12 @@ from cruxd.protocol.changes.routes import ChangeReply
 from cruxd.protocol.checks.routes import STANDING_WORDS
 from cruxd.protocol.messages.routes import ATTACHMENT_LIMIT
 from cruxd.protocol.threads.routes import ThreadPage
+from cruxd.server.checks.failures import failing_lines
 from cruxd.server.hosts.start_gate import SPACING
 from cruxd.server.web.pages import trays, work
-from cruxd.server.web.pages.failures import failing_lines
 from cruxd.server.web.rendering.patches import visible
-from cruxd.system.text import one_line, span
+from cruxd.system.text import one_line, plain, span
 
-# Markdown's marks are noise in a one-line row: headings, emphasis, code, links, tables and lists.
-_MARKS = re.compile(
-    r"(?<!\S)(#+|>|\|?[-:|]{3,}|\|)(\s|$)|\*\*|`+|~~|!?\[(?=[^\]]*\]\()|\]\([^)]*\)?|^[-*] "
-)
-_EMPHASIS = re.compile(r"(?<!\S)([*_])(\w[^*_]*)\1(?!\w)")
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".heic")
 
 
@@ -49,10 +44,6 @@ def _code_spans(text: str) -> Markup:
     )
 
 
-def _gist(line: str) -> str:
-    return _EMPHASIS.sub(r"\2", _MARKS.sub("", line))
-
-
 def _sentence(text: str) -> Markup:
     """Makes a sentence of one of cruxd's own clauses. A name such as `main` keeps its case."""
     if re.match(
@@ -63,7 +54,7 @@ def _sentence(text: str) -> Markup:
 
 
 def _heading(thread: ThreadPage) -> str:
-    return thread["title"] or _gist(one_line(thread["text"].strip().partition("\n")[0], 80))
+    return thread["title"] or one_line(plain(thread["text"].strip().partition("\n")[0]), 80)
 
 
 def _next_step(change: ChangeReply) -> str:
@@ -92,7 +83,7 @@ TEMPLATES.filters |= {
     "code_spans": _code_spans,
     "anchor": lambda path: "lines-" + hashlib.sha256(ascii(path).encode()).hexdigest()[:16],
     "failing_lines": failing_lines,
-    "gist": _gist,
+    "gist": plain,
     "heading": _heading,
     "next_step": _next_step,
     "seen": work.version_of,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cruxd.protocol.branches.merging import Merges
 from cruxd.protocol.branches.routes import MergeJob
 from cruxd.protocol.runs.operations import Ps
 from cruxd.protocol.threads.routes import ThreadPage
@@ -39,8 +40,9 @@ class Work:
 
 
 def is_unmerged(row: InboxRow) -> bool:
-    standing = trays.standing_of(row)
-    return standing != "merged" and bool(standing or row["diffstat"] or row["dirty"])
+    if row["checks"] and row["checks"]["head"]:
+        return row["checks"]["standing"] not in (None, "merged")
+    return bool(row["diffstat"] or row["dirty"])
 
 
 def version_of(row: InboxRow) -> str:
@@ -64,4 +66,7 @@ async def of(visit: Visit, thread: ThreadPage) -> Work:
     item = thread["id"]
     [row] = (await visit.ask(Inbox, items=[item]))["threads"]
     attempts = await rows_of(visit, [item, *row["siblings"]] if row["siblings"] else [])
-    return Work(row, None, [attempts[item] for item in sorted(attempts)], [])
+    merges = await visit.ask(Merges, item=item) if thread["branch"] else []
+    merge = next((job for job in merges[:1] if not job["done"] or job["at"] >= row["at"]), None)
+    findings = [thread["checks"]["findings"]] if thread["checks"] else []
+    return Work(row, merge, [attempts[item] for item in sorted(attempts)], findings)
