@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cruxd.host.branches import removal
-from cruxd.host.branches.survey import Survey, diff, in_place, of_worktree
+from cruxd.host.branches.survey import Survey, in_place, of_worktree
 from cruxd.host.branches.worktrees import detached, ensure, setup_marker
 from cruxd.system.errors import Refusal
 from tests.support.repos import (
@@ -244,39 +244,12 @@ def test_a_survey_costs_one_process_if_untouched_and_none_outside(
     assert trace.read_text().count("built-in") == 1
 
 
-def changed(repo, path, base, branch=BRANCH):
-    return [row.split()[0] for row in diff(repo, path, branch, base, stat=True).splitlines()[:-1]]
-
-
-def test_a_diff_has_committed_uncommitted_and_untracked_work(repo, path, base):
-    assert diff(repo, path, BRANCH, base, stat=False) == ""
-    git(repo, "config", "color.ui", "always")
-    commit(path, {"b": "committed\n"})
-    write(path, {"a": "edited\n", "run.log": "noise\n"})
-    (path / "c").write_bytes(b"caf\xe9\n")
-    lines = diff(repo, path, BRANCH, None, stat=False).splitlines()
-    assert {"+committed", "+edited", "+caf\ufffd"} <= set(lines) and "+noise" not in lines
-
-
 @pytest.mark.parametrize("catch_up", ["merge", "rebase"])
-def test_a_diff_is_the_threads_own_work_even_after_merge_and_gc(repo, path, base, catch_up):
+def test_a_diffstat_leaves_out_what_the_thread_took_in(repo, path, base, catch_up):
     commit(path, {"mine": "m\n"})
     commit(repo, {"theirs": "t\n"})
     git(path, catch_up, "main")
-    assert changed(repo, path, base) == ["mine"]
     assert of_worktree(path, base, REF).diffstat == "1 file, +1 -0"
-    git(repo, "merge", "--no-ff", BRANCH)
-    assert remove(repo, path, BRANCH) is None
-    assert changed(repo, path, base) == ["mine"]
-
-
-def test_a_diff_leaves_out_the_thread_that_it_came_after(repo, path, base, tmp_path):
-    commit(path, {"earlier": "e\n"})
-    start = ensure(repo, later := tmp_path / "8", "crux/8", BRANCH, ours=False)
-    commit(later, {"mine": "m\n"})
-    commit(repo, {"theirs": "t\n"})
-    git(later, "merge", "main")
-    assert changed(repo, later, start, "crux/8") == ["mine"]
 
 
 WORK = {

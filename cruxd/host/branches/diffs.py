@@ -9,7 +9,6 @@ from typing import Literal
 
 from cruxd.config import Config
 from cruxd.host.branches import changes, combining, provenance
-from cruxd.host.branches.worktrees import branch_of
 from cruxd.host.checks import paths
 from cruxd.host.checks.looking import Branches
 from cruxd.protocol.branches.diffs import DiffBranch
@@ -41,7 +40,7 @@ async def diff_branch(state: Path, config: Config, details: DiffBranch) -> Revie
 
 def _review(state: Path, config: Config, asked: DiffBranch) -> Review:
     branches, subject = Branches(state, config, asked.project), asked.subject
-    home, branch = branches.home, branch_of(subject.item)
+    home, branch = branches.home, branches.home.branch_of(subject.item)
     head, into = home.existing_tip(branch), asked.into or branches.target_of(subject)
     if asked.expect and not head.startswith(asked.expect):
         raise Refusal(f"{branch} has moved from {asked.expect[:12]} to {head[:12]}. Look again.")

@@ -107,11 +107,16 @@ class Exchange:
         place = str(self.part.gitdir)
         which = (place, *wanted) if wanted else ("--all", place)
         try:
-            listing = self.part.git(*fetch, "--no-progress", *which, timeout=_PATIENCE)
+            listing = self.part.git(
+                *fetch, "--lock-pack", "--no-progress", *which, timeout=_PATIENCE
+            )
         except GitFailed as failure:  # the worker may have deleted its branch
             if "no such remote ref" not in failure.said:
                 raise
             listing = failure.output
+        # Before 2.46, git crashes if it checks a pack that it was not asked to lock.
+        for keep in re.findall(r"^lock (.+\.keep)$", listing, re.M):
+            (self.part.work / keep).unlink(missing_ok=True)
         found = {ref: at for at, ref in re.findall(r"^([0-9a-f]{40,64}) (\S+)$", listing, re.M)}
         # No ref of the user's may point at anything but a commit whose history is whole.
         commits = [f"{commit}^{{commit}}" for commit in found.values()] if wanted else []

@@ -12,7 +12,6 @@ from cruxd.config import Config
 from cruxd.host import link
 from cruxd.host.branches import provenance, submodules, target
 from cruxd.host.branches.tested_merge import Branch, Merge, Result
-from cruxd.host.branches.worktrees import branch_of
 from cruxd.host.checks.checking import rules_of
 from cruxd.host.checks.looking import Branches
 from cruxd.host.checks.testing import Tester
@@ -82,7 +81,7 @@ def _admit(
 ) -> Branch:
     """Refuses a branch whose merge would leave work out, or bring in what must stay out."""
     home, subject = branches.home, wanted.subject
-    branch = branch_of(subject.item)
+    branch = home.branch_of(subject.item)
     if into == branch:
         raise Refusal(f"{branch} cannot be merged into itself. Name another branch with --into.")
     head, tip = home.existing_tip(branch), home.existing_tip(into)
@@ -124,7 +123,7 @@ def _landed(
 ) -> Landed:
     detail = result.detail
     if result.status == "already":
-        detail = f"{into} already has {branch_of(branch.item)}."
+        detail = f"{into} already has {branches.home.branch_of(branch.item)}."
     elif result.status == "merged" and result.commit:
         unpushed = submodules.unpushed(branches.home, f"{result.commit}^", result.commit)
         detail = " ".join(filter(None, [*remarks, unpushed]))

@@ -11,6 +11,7 @@ sandbox, and the settings that may change are in files beside it, which it inclu
 """
 
 import os
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -103,7 +104,11 @@ def _shown_refs(exchange: Exchange) -> dict[str, str]:
     kinds = ("refs/heads", "refs/remotes", "refs/tags")
     listing = git(exchange.part.source, "for-each-ref", "--format=%(refname) %(objectname)", *kinds)
     refs = dict(line.split(" ") for line in listing.split("\n") if line)
-    return {ref: commit for ref, commit in refs.items() if not ref.startswith("refs/heads/crux/")}
+    return {
+        ref: commit
+        for ref, commit in refs.items()
+        if not re.match(r"refs/(heads|remotes/.+)/crux[/-]\d", ref)
+    }
 
 
 def _create(exchange: Exchange) -> None:

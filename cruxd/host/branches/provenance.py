@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from cruxd.host.branches.repository import IDENTITY, Repository
-from cruxd.host.branches.worktrees import branch_of
 from cruxd.protocol.branches.routes import ForeignCommit
 from cruxd.protocol.checks.errands import Neighbour, Subject
 from cruxd.system.git import git
@@ -57,7 +56,7 @@ def _makers(home: Repository, target: str, threads: Sequence[Neighbour]) -> dict
     heads = [
         (other, head)
         for other in threads
-        for head in {now.get(branch_of(other.item)), other.head}
+        for head in {now.get(home.branch_of(other.item)), other.head}
         if head
     ]
     walk = ("rev-list", "--first-parent", "--parents", "--ignore-missing", f"^{target}")

@@ -64,7 +64,7 @@ def of_worktree(top: Path, base: str | None, ref: str) -> Survey:
             part.git("update-ref", "--create-reflog", ref, saved, env=IDENTITY)
     start = found.head if base in (None, found.head) else commit_of(top, base or "")
     if start and found.head and start != found.head and checkout.branch:
-        start = own_start(Repository(top), checkout.branch, start, found.head)
+        start = _own_start(Repository(top), checkout.branch, start, found.head)
     diffstat = _diffstat(part, start, work) if start and work else ""
     dirty = bool(found.paths)
     return Survey(found.branch, found.head, dirty, diffstat, saved and ref, left_out, trouble)
@@ -104,7 +104,7 @@ def _touched(path: Path, since: float) -> bool:
     return there.lstat().st_ctime >= since - _CLOCK_TICK
 
 
-def own_start(home: Repository, branch: str, base: str, tip: str) -> str:
+def _own_start(home: Repository, branch: str, base: str, tip: str) -> str:
     """What to compare the work with: the base, plus what the thread took in from its trunk."""
     origin = home.origin(branch)
     if base == tip or origin is None or origin.trunk in (None, branch):
@@ -135,19 +135,3 @@ def _diffstat(part: Part, start: str, work: str, env: Mapping[str, str] | None =
         return ""
     added, removed = (sum(int(n or 0) for n in column) for column in zip(*rows, strict=True))
     return f"{len(rows)} file{'s' * (len(rows) != 1)}, +{added} -{removed}"
-
-
-def diff(repo: Path, path: Path, branch: str, base: str | None, *, stat: bool) -> str:
-    """The thread's own work: from its worktree if that is still there, else from its branch."""
-    home = Repository(repo)
-    live = home.owns(path)
-    tip = (commit_of(path, "HEAD") if live else None) or home.existing_tip(branch)
-    if base is None:
-        origin = home.origin(branch)
-        base = origin.base if origin else git(home.top, "merge-base", "HEAD", tip)
-    start = commit_of(home.top, base)
-    if start is None:
-        raise Refusal(f"The thread's base {base!r} is not in {repo}. Try `git log -p {branch}`.")
-    start, work = own_start(home, branch, start, tip), changes.working_tree(path) if live else tip
-    text = git(home.top, *_COMPARE, "--stat" if stat else "--patch", start, work, "--")
-    return text and os.fsencode(text).decode(errors="replace") + "\n"

@@ -17,10 +17,6 @@ from cruxd.system.git import commit_of, git, git_dir, head, is_dirty, toplevel
 _SETUP_MARKER = "cruxd-setup"
 
 
-def branch_of(item: int) -> str:
-    return f"crux/{item}"
-
-
 def setup_marker(path: Path) -> Path:
     """The file that says which `setup` has passed in this worktree."""
     return git_dir(path) / _SETUP_MARKER

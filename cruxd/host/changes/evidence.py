@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio.from_thread
 
 from cruxd.config import Config, Project
-from cruxd.host.branches import project_commands, remotes, worktrees
+from cruxd.host.branches import changes, project_commands, remotes, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.runs import launch
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
@@ -22,14 +22,20 @@ async def look_at_change(state: Path, config: Config, details: Look) -> Seen:
 
 
 def _look(state: Path, config: Config, asked: Look) -> Seen:
-    repo, branch = launch.repo_of(state, config, asked.project), worktrees.branch_of(asked.item)
+    repo = launch.repo_of(state, config, asked.project)
+    branch = (home := Repository(repo)).branch_of(asked.item)
     path = launch.worktree_path(state, asked.project, asked.item)
-    base = worktrees.ensure(repo, path, branch, None, ours=asked.has_branch) if asked.make else None
-    home = Repository(repo)
+    base = (
+        worktrees.ensure(
+            repo, path, branch, config.project(asked.project).base, ours=asked.has_branch
+        )
+        if asked.make
+        else None
+    )
     head, there, unsaved = home.tip(branch), home.owns(path), None
     if there and git.head(path) != head:
         unsaved = f"its worktree is not at the tip of {branch}"
-    elif there and git.is_dirty(path):
+    elif there and changes.of(path).paths:
         unsaved = "its worktree has uncommitted changes"
     pushed, trouble = False, None
     if asked.merged and asked.into:

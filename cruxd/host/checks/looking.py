@@ -8,7 +8,6 @@ from pathlib import Path
 from cruxd.config import Config
 from cruxd.host.branches import changes, combining, provenance
 from cruxd.host.branches.repository import Repository
-from cruxd.host.branches.worktrees import branch_of
 from cruxd.host.checks import paths
 from cruxd.host.runs import launch
 from cruxd.protocol.checks.errands import Neighbour, Sight, Subject
@@ -39,7 +38,7 @@ class Branches:
 
     def target_of(self, subject: Subject) -> str | None:
         """The branch that the thread began from, or the one that it has since been merged into."""
-        origin = self.home.origin(branch_of(subject.item))
+        origin = self.home.origin(self.home.branch_of(subject.item))
         began = (origin and origin.trunk) or None
         return subject.known.into if subject.known.merged_as else began or git.branch(self.home.top)
 
@@ -47,7 +46,7 @@ class Branches:
         path = launch.worktree_path(self.state, self.slug, subject.item)
         if not self.home.owns(path):
             return Loose()
-        found, branch = changes.of(path), branch_of(subject.item)
+        found, branch = changes.of(path), self.home.branch_of(subject.item)
         if edited := [*found.tracked, *found.modules]:
             return Loose(path, f"It has uncommitted work in {some_of(edited, 5)}.", True)
         if found.head not in (None, head) and not self.home.contains(head, found.head or head):
@@ -58,7 +57,7 @@ class Branches:
 
     def look(self, subject: Subject, neighbours: Sequence[Neighbour]) -> Sight:
         into = self.target_of(subject)
-        head = self.home.tip(branch_of(subject.item))
+        head = self.home.tip(self.home.branch_of(subject.item))
         return self._look(subject, neighbours, head, into, self.home.tip(into) if into else None)
 
     def _look(
@@ -69,7 +68,7 @@ class Branches:
         into: str | None,
         target: str | None,
     ) -> Sight:
-        home, known, branch = self.home, subject.known, branch_of(subject.item)
+        home, known, branch = self.home, subject.known, self.home.branch_of(subject.item)
         if not (head := tip or (known.head and git.commit_of(home.top, known.head))):
             return known if known.merged_as else Sight(trouble=f"Its branch {branch} is gone.")
         loose = self.loose(subject, head) if tip else Loose()
@@ -119,7 +118,7 @@ class Branches:
         """The sights that have changed. If no branch has moved, this costs a single process."""
         tips, sights = provenance.tips(self.home), {}
         for subject in subjects:
-            known, head = subject.known, tips.get(branch_of(subject.item))
+            known, head = subject.known, tips.get(self.home.branch_of(subject.item))
             into = known.into if known.into in tips else self.target_of(subject)
             target = tips.get(into or "")
             settled = not (known.unsaved or known.trouble) and (head or known.head) == known.head
