@@ -1,28 +1,13 @@
 """The real Claude Code CLI, pinned from npm, and aimed at a scripted API on loopback."""
 
-import shutil
-import subprocess
-from pathlib import Path
-
-import pytest
-
-from cruxd.system.files import locked
+from tests.support import npm
 from tests.support.mock_api import Mock
 
 VERSION = "2.1.358"
-_PREFIX = Path(__file__).parents[2] / ".cache" / f"claude-{VERSION}"
 
 
 def installed():
-    if not shutil.which("npm"):
-        pytest.skip("npm is absent, so the pinned Claude Code CLI cannot be installed")
-    _PREFIX.mkdir(parents=True, exist_ok=True)
-    with locked(_PREFIX / "install.lock", patience=170):
-        if not (_PREFIX / "installed").exists():
-            install = ["npm", "install", "--silent", "--no-package-lock", "--prefix", _PREFIX]
-            subprocess.run([*install, f"@anthropic-ai/claude-code@{VERSION}"], check=True)
-            (_PREFIX / "installed").touch()
-    return _PREFIX / "node_modules/.bin/claude"
+    return npm.installed("claude", "@anthropic-ai/claude-code", VERSION)
 
 
 def bash(command, **more):
