@@ -59,6 +59,8 @@ class Worker(Closed, Settings):
     read: list[Folder] = Field(default_factory=list)
     write: list[Folder] = Field(default_factory=list)
     cli: Slug = registry.DEFAULT.name
+    review_cli: Slug | None = None
+    lead_cli: Slug | None = None
     fallback: list[Slug] = Field(default_factory=list)
     timeout: Duration = 4 * 3600
     linger: Duration = 60
@@ -69,6 +71,11 @@ class Worker(Closed, Settings):
     review: bool = False
     take_turns: bool = True
     memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
+
+    def clis_by_kind(self) -> dict[str, str]:
+        """The CLI of each kind of run that has one of its own, and under "" that of the rest."""
+        named = {"": self.cli, "review": self.review_cli, "lead": self.lead_cli}
+        return {kind: cli for kind, cli in named.items() if cli}
 
 
 class Cli(Closed):
@@ -169,7 +176,8 @@ class Config(Closed):
                 )
         tables = {f"projects.{slug}": project for slug, project in self.projects.items()}
         for place, table in {"worker": self.worker, **tables}.items():
-            for key, name in (("cli", table.cli), *(("fallback", name) for name in table.fallback)):
+            named = [(f"{kind}_cli".lstrip("_"), cli) for kind, cli in table.clis_by_kind().items()]
+            for key, name in (*named, *(("fallback", name) for name in table.fallback)):
                 if name not in self.cli_names():
                     raise ValueError(f"{place}.{key}: {self._no_such_cli(name)}")
         return self
@@ -237,6 +245,7 @@ class GateTable(Closed):
 
 class ReviewTable(GateTable):
     rounds: Annotated[int, Field(ge=1)] = 3
+    cli: Slug | None = None
     model: Word | None = None
 
 

@@ -8,3 +8,4 @@ Cause = Literal[
 ]
 Kind = Literal["worker", "lead", "crew", "review"]
 SenderKind = Literal["human", "agent", "cruxd", "forge"]  # Whom a message is really from.
+CLIS = ("claude", "codex", "opencode", "gemini", "copilot")  # those of agents/registry.py

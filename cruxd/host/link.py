@@ -54,7 +54,7 @@ class Link:
                 await anyio.sleep(min(0.025 * 2 ** min(attempt, 9), 3))
 
     async def tell_started(self, spec: Spec, pids: Pids) -> None:
-        assert spec.session_id and spec.workdir
+        assert spec.workdir
         started = Started(
             run=spec.run,
             pid=pids.worker.pid,

@@ -155,7 +155,12 @@ class Host:
                 if project.forge
             },
             clis=config.cli_names(),
-            orders={slug: (p.cli, *p.fallback) for slug in repos for p in [config.project(slug)]},
+            orders={
+                f"{slug} {kind}".strip(): (cli, *project.fallback)
+                for slug in repos
+                for project in [config.project(slug)]
+                for kind, cli in project.clis_by_kind().items()
+            },
             trouble=self._config.trouble
             or (_FULL if time.monotonic() < self._full_until else None),
         )

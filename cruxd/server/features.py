@@ -16,6 +16,7 @@ from cruxd.server.messages import handlers as messages
 from cruxd.server.runs import batches, digest, logs
 from cruxd.server.runs import handlers as runs
 from cruxd.server.sandbox import handlers as sandbox
+from cruxd.server.siblings import choosing
 from cruxd.server.takeovers import handlers as takeovers
 from cruxd.server.threads import handlers as threads
 from cruxd.server.threads import needs, tail
@@ -68,3 +69,6 @@ HANDLERS = by_operation(
 REACTORS = [turns.REACTOR, flow.REACTOR]
 
 hooks.ON_SETTLED.append(publishing.on_settled)
+
+hooks.ON_MERGED.append(choosing.drop_the_others)
+hooks.LEFT_TO_OWNER.append(choosing.left_to_owner)

@@ -50,7 +50,7 @@ def test_it_works_asks_is_resumed_dies_and_is_cancelled(world, cli, api):
     log.write_text("the attached clue")
     work = "echo fixed > fix.txt && git add fix.txt && git commit -qm Fix"
     ask = 'crux need --item 1 --kind decide "Red or blue?"'
-    pry = f"echo changed >> {settings}; cat {world.state}/attachments/1/*/* {world.state}/attachments/1/*"
+    pry = f"echo changed >> {settings}; grep -r . {world.state}/attachments"
     api.load([{"text": "Let me look."} | shell(cli, f"{work}; {pry}; {ask}"), {"text": "I asked."}])
     world.crux("spawn", "--new", "Paint the café.", "--cli", cli, "--attach", log)
     first = world.wait(1)

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import click
 
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.runs import undelivered
+from cruxd.cli.runs import undelivered, windows
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import (
     DigestList,
     DigestPage,
     DigestRow,
+    Spend,
 )
-from cruxd.system.text import clean, one_line
+from cruxd.system.text import clean, dollars, one_line
 
 _LISTS: dict[DigestList, tuple[str, str]] = {
     "needs": ("Needs you", "magenta"),
@@ -52,18 +53,52 @@ def _lines(page: DigestPage) -> Iterator[tuple[str, str]]:
             yield from _row(row, brief=name == "open")
         if more := page["more"][name]:
             yield f"  and {more} older; `crux list` has them all", "dim"
-    spend = page["spend"]
-    if spend["runs"]:
+    yield from _side_by_side([row for name in _LISTS for row in page[name]])
+    if page["spend"]["runs"] or page["windows"]:
         yield "\nSpend", "bold"
-        shares = ", ".join(f"{slug} ${usd:.2f}" for slug, usd in spend["projects"].items())
-        yield (
-            f"  ${spend['usd']:.2f} in {spend['runs']} run{'s' * (spend['runs'] != 1)}: {shares}",
-            "",
-        )
+    for line in (*_spend(page["spend"]), *windows.lines(page["windows"])):
+        yield f"  {line}", ""
+
+
+def _spend(spend: Spend) -> Iterator[str]:
+    if priced := spend["runs"] - spend["unpriced"]:
+        paid = {
+            slug: usd for slug, usd in spend["projects"].items() if usd or not spend["unpriced"]
+        }
+        shares = ", ".join(f"{slug} ${usd:.2f}" for slug, usd in paid.items())
+        yield f"${spend['usd']:.2f} in {priced} run{'s' * (priced != 1)}{shares and ': '}{shares}"
+    if spend["estimated_usd"]:
+        yield f"${spend['estimated_usd']:.2f} of it is estimated from tokens"
     if spend["unattended_usd"]:
-        yield f"  ${spend['unattended_usd']:.2f} of it on runs that no human asked for", ""
-    if spend["unpriced"]:
-        yield f"  {spend['unpriced']} of the runs ended without giving a cost", ""
+        yield f"${spend['unattended_usd']:.2f} of it on runs that no human asked for"
+    if unpriced := spend["unpriced"]:
+        more = "more " * bool(priced)
+        yield f"The cost of {unpriced} {more}run{'s' * (unpriced != 1)} is unknown"
+
+
+def _cost(row: DigestRow) -> str | None:
+    if row["cost_usd"] is None and not row["unpriced"]:
+        return None
+    return dollars(row["cost_usd"], estimated=row["estimated"], incomplete=row["unpriced"] > 0)
+
+
+def _side_by_side(rows: list[DigestRow]) -> Iterator[tuple[str, str]]:
+    groups: dict[int, list[DigestRow]] = {}
+    for row in sorted(rows, key=lambda row: row["item"]):
+        groups.setdefault(min([row["item"], *row["siblings"]]), []).append(row)
+    for group in (group for group in groups.values() if group[1:]):
+        yield f"\nChoose one: {one_line(group[0]['title'], 60)}", "bold"
+        table = output.table(
+            ("THREAD", "AGENT", "CHECKS", "SIZE", "COST"), [*map(_attempt, group)], ""
+        )
+        yield from ((f"  {line}", "") for line in table.splitlines())
+
+
+def _attempt(row: DigestRow) -> tuple[str | None, ...]:
+    checks = row["checks"]
+    state = checks["summary"] if checks and checks["standing"] else row["ending"] or row["line"]
+    agent = " ".join(filter(None, (row["cli"], row["model"]))) or None
+    return f"#{row['item']}", agent, one_line(state, 40), row["diffstat"], _cost(row)
 
 
 def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
@@ -76,7 +111,7 @@ def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
         row["diffstat"],
         row["dirty"] and "uncommitted changes",
         row["merged"] and "merged",
-        row["cost_usd"] is not None and f"${row['cost_usd']:.2f}",
+        _cost(row),
         row["host"] and f"on {row['host']}",
     )
     if any(facts):

@@ -4,12 +4,16 @@ import json
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
 from cruxd.cli.common import api, arguments, output, waiting
+from cruxd.cli.runs import windows
+from cruxd.protocol.hosts.routes import HOSTS
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import ListedRun
+from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import one_line, span
 
 _HEADER = ("THREAD", "RUN", "STATE", "PID", "HOST", "PROJECT", "FOR", "MODEL", "COST", "WHAT")
@@ -57,9 +61,14 @@ def _table(runs: Sequence[ListedRun]) -> str:
     for name in _SPARED:
         if 0 < output.terminal_width() < sum(widths[kept] for kept in columns):
             del columns[name]
-    return output.table(
-        list(columns), list(zip(*columns.values(), strict=True))[1:], "No open runs."
-    )
+    rows = list(zip(*columns.values(), strict=True))[1:]
+    return "\n".join([output.table(list(columns), rows, "No open runs."), *_windows()])
+
+
+def _windows() -> list[str]:
+    with suppress(Refusal, Unreachable):  # Only a user may list the hosts.
+        return windows.lines([w for host in api.ask(HOSTS) for w in host["windows"]])
+    return []
 
 
 def _row(run: ListedRun) -> tuple[object, ...]:
@@ -67,8 +76,8 @@ def _row(run: ListedRun) -> tuple[object, ...]:
         f"#{run['item']}" if run["item"] else run["actor"],
         *(run["run"], run["state"], run["pid"], run["host"], run["project"]),
         span(run["seconds"]),
-        run["model"],
-        None if run["cost_usd"] is None else f"${run['cost_usd']:.2f}",
+        run["model"] or run["cli"],
+        None if run["cost_usd"] is None else f"{'~' * run['estimated']}${run['cost_usd']:.2f}",
         _what(run),
     )
 

@@ -8,14 +8,16 @@ import click
 
 from cruxd import __version__
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.runs import starting
+from cruxd.cli.runs import siblings, starting
 from cruxd.cli.sandbox import availability
+from cruxd.contract.names import CLIS
 from cruxd.host.setup import projects
 from cruxd.protocol.forges.routes import SPAWN_ISSUE
 from cruxd.protocol.runs import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import files, paths
 from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
 from cruxd.system.toml import read_toml
 
 
@@ -31,8 +33,21 @@ from cruxd.system.toml import read_toml
 @click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
 @click.option("--issue", metavar="NUMBER", help="A new thread for this issue; or its address.")
 @click.option("--again", is_flag=True, help="With --from, also queue the files that are under way.")
+@click.option(
+    "--try",
+    "attempts",
+    metavar="CLI[:MODEL],…",
+    help="Give the task to each of these, as sibling threads. Merging one drops the others.",
+)
 @click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
-def spawn(folder: str | None, issue: str | None, again: bool, in_place: bool, **given: Any) -> None:
+def spawn(
+    folder: str | None,
+    issue: str | None,
+    again: bool,
+    attempts: str | None,
+    in_place: bool,
+    **given: Any,
+) -> None:
     """Queue a worker for the daemon, and return.
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
@@ -46,7 +61,9 @@ def spawn(folder: str | None, issue: str | None, again: bool, in_place: bool, **
         fields = task["spawn"] | {"new": None, "issue": issue} | api.errand(120)
         queued = api.ask(SPAWN_ISSUE, **fields)
         return output.emit(given["as_json"], queued, _queued(queued))
-    if folder:
+    if attempts is not None:
+        tasks = siblings.tasks(attempts, given, alone=bool(folder or again or in_place))
+    elif folder:
         if given["item"] is not None or given["new"] or given["brief"]:
             raise click.UsageError(
                 "--from makes its own threads; leave out ITEM, --new and --brief."
@@ -60,6 +77,8 @@ def spawn(folder: str | None, issue: str | None, again: bool, in_place: bool, **
         tasks = _one_for_each_project(given, in_place)
     if not arguments.in_run():
         _check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
+    if not (arguments.in_run() or remote_url()):
+        _check_clis(task["spawn"]["options"] for task in tasks)
     if not (folder or tasks[1:]):
         run = api.ask(routes.SPAWN, **tasks[0]["spawn"])
         return output.emit(given["as_json"], run, _queued(run))
@@ -107,6 +126,18 @@ def _check_setup(slugs: Iterable[str]) -> None:
         output.say(
             "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
         )
+
+
+def _check_clis(chosen: Iterable[dict[str, Any]]) -> None:
+    own = read_toml(paths.config_file()).get("clis", {})
+    for options in (options for options in chosen if options.get("cli")):
+        if (cli := options["cli"]) not in (*CLIS, *own):
+            known = ", ".join(dict.fromkeys((*CLIS, *own)))
+            raise Refusal(f"There is no CLI named {one_line(cli, 40)}. Choose from {known}.")
+        if options.get("budget_usd") and own.get(cli, {}).get("protocol"):
+            raise Refusal(
+                f"{cli} gives no tokens to count, so --budget could not hold. Use --timeout."
+            )
 
 
 def _check_project(project: str, config: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ from tempfile import TemporaryFile
 import psutil
 from pydantic import BaseModel, ValidationError
 
-from cruxd.config import Config, Exec, Worker
+from cruxd.config import Config, Exec, Project, Worker
 from cruxd.contract import lead_brief
 from cruxd.host.leads import briefs, templates
 from cruxd.host.runs import environment
@@ -204,7 +204,7 @@ class ExecLead:
     def _fill(self, key: str, template: str) -> str:
         name, path = lead_brief.name_of(self._slug), str(briefs.path_of(self._state, self._slug))
         launcher = str(self._folder / "launch")
-        agent = self._config.agent(self._config.project(self._slug).cli)
+        agent = self._config.agent(self._settings().cli)
         opening = agent.opening(name, lead_brief.prompt(path))
         values = {
             "slug": self._slug,
@@ -215,13 +215,16 @@ class ExecLead:
         }
         return templates.fill(f"swarm.exec.{key}", template, values)
 
+    def _settings(self) -> Project:
+        return self._config.with_cli(self._slug, self._config.project(self._slug).lead_cli)
+
     def _agent_words(self) -> list[str]:
         try:
             words = shlex.split(self._config.swarm.agent or "")
         except ValueError as error:
             raise Refusal(f"swarm.agent is not a command line: {error}.") from None
         if not words:
-            project = self._config.with_cli(self._slug)
+            project = self._settings()
             access = briefs.lead_access(self._state, self._slug, ["crux tail"])
             words = [
                 *project.command,
@@ -234,7 +237,7 @@ class ExecLead:
         return f"{environment.install_crux(self._state)}:{path}"
 
     def _write_launcher(self, mark: str, token: str) -> None:
-        variables = self._config.with_cli(self._slug).env | MARKS.variable(mark)
+        variables = self._settings().env | MARKS.variable(mark)
         variables |= {
             "PATH": self._path(),
             "XDG_STATE_HOME": str(self._state.parent),

@@ -27,24 +27,38 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
     """The checks of `[worker]`, and then those of each project that come out differently."""
     agents: dict[str, list[Check]] = {}
 
-    def checks(project: Project, folder: Path) -> list[Check]:
+    def checks(slug: str, folder: Path) -> list[Check]:
+        """Those of the project's own CLI, and of each other that its runs may be given to."""
+        project = config.with_cli(slug)
+        others = (*project.clis_by_kind().values(), *project.fallback, *config.clis)
+        return [
+            *of_cli(project, folder),
+            _git_identity(project, environment.of_daemon(daemon_env, project), folder),
+            *(
+                check._replace(name=f"{cli} {check.name}")
+                for cli in dict.fromkeys(others)
+                if cli != project.cli
+                for check in of_cli(config.with_cli(slug, cli), folder)
+            ),
+        ]
+
+    def of_cli(project: Project, folder: Path) -> list[Check]:
         agent, env = config.agent(project.cli), environment.of_daemon(daemon_env, project)
         # Only a repo with settings of its own can change who pays, and each trial takes a second.
         files = [folder / name for name in agent.variables.files if (folder / name).is_file()]
-        if (key := repr((project.command, env, files))) not in agents:
+        if (key := repr((project.cli, project.command, env, files))) not in agents:
             agents[key] = [*_agent(agent, project, env, folder if files else state, files)]
         return [
             *agents[key],
             *_variables(agent, project, env, daemon_env),
             _permissions(agent, project, env),
-            _git_identity(project, env, folder),
         ]
 
-    usual = checks(config.with_cli(""), Path("/"))
+    usual = checks("", Path("/"))
     yield from usual
     for slug, repo in sorted(projects.known(state, config.repos()).items()):
         if repo.is_dir():
-            own = [check for check in checks(config.with_cli(slug), repo) if check not in usual]
+            own = [check for check in checks(slug, repo) if check not in usual]
         else:
             fix = f"Restore it, or set projects.{slug}.repo."
             own = [Check("folder", "warn", f"{repo} is gone", fix)]
@@ -67,6 +81,9 @@ def _agent(
     fix = f"Install {agent.product}, or set {command_key(agent.name)} in {paths.config_file()}."
     if not (path := shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))):
         yield Check("binary", "fail", f"{name} is not on the daemon's PATH, or cannot be run", fix)
+        return
+    if agent.protocol:  # A plain program might take any question for a task.
+        yield Check("binary", "ok", path)
         return
     passed, said = _try([path, *arguments, "--version"], env, folder)
     if not passed:

@@ -22,7 +22,8 @@ class Fact(BaseModel):
 class Gate(Fact):
     name: GateName
     stall_age: float
-    rounds: int = 3  # only the review gate uses `rounds` and `model`
+    rounds: int = 3  # only the review gate uses `rounds`, `cli` and `model`
+    cli: str | None = None
     model: str | None = None
 
 

@@ -26,11 +26,12 @@ class Offer(Value):
     trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
     clis: tuple[Slug, ...] = Field(default=(UNNAMED_CLI,), description="The agent CLIs it knows.")
     orders: dict[str, tuple[Slug, ...]] = Field(
-        default_factory=dict, description="Each project's CLI, and then its fallbacks."
+        default_factory=dict,
+        description="The CLI and then its fallbacks, by `PROJECT` or by `PROJECT KIND`.",
     )
 
-    def order(self, project: str) -> tuple[str, ...]:
-        return self.orders.get(project) or (UNNAMED_CLI,)
+    def order(self, project: str, kind: Kind = "worker") -> tuple[str, ...]:
+        return self.orders.get(f"{project} {kind}") or self.orders.get(project) or (UNNAMED_CLI,)
 
 
 class Assignment(Value):

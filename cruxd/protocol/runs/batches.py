@@ -17,6 +17,9 @@ class Task(Value):
     after: tuple[Number, ...] = Field(
         default=(), description="The earlier tasks that must report first, counted from 0."
     )
+    sibling_of: Number | None = Field(
+        default=None, description="An earlier task that this is another attempt at, from 0."
+    )
     fingerprint: Id | None = Field(
         default=None, description="It is skipped if an open thread came from a task with this one."
     )

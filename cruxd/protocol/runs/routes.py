@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from cruxd.contract.names import Cause, Ending, Kind
 from cruxd.protocol.checks.routes import Checks
-from cruxd.protocol.hosts.routes import Received
+from cruxd.protocol.hosts.routes import ListedWindow, Received
 from cruxd.protocol.wire import Route
 
 
@@ -58,6 +58,7 @@ class ListedRun(TypedDict):
     seconds: float
     model: str | None
     cost_usd: float | None
+    estimated: bool
     doing: str | None
     lingering: bool
     unheard: int
@@ -89,7 +90,10 @@ class SilentRun(TypedDict):
 
 
 class DigestRow(TypedDict):
-    """A thread and its last run. `line` says why it is listed, and `command` what to do next."""
+    """A thread and its last run. `line` says why it is listed, and `command` what to do next.
+
+    `unpriced` counts its runs whose cost is unknown, and `siblings` are other attempts at its task.
+    """
 
     item: int
     project: str
@@ -98,6 +102,11 @@ class DigestRow(TypedDict):
     branch: str | None
     workdir: str | None
     cost_usd: float | None
+    estimated: bool
+    unpriced: int
+    cli: str | None
+    model: str | None
+    siblings: list[int]
     run: str | None
     ending: Ending | None
     cause: Cause | None
@@ -114,10 +123,15 @@ class DigestRow(TypedDict):
 
 
 class Spend(TypedDict):
-    """What ended runs cost, in all and by project. `unpriced` counts those that gave no cost."""
+    """What ended runs cost, in all and by project.
+
+    `estimated_usd` is the part that was worked out from tokens. `unpriced` counts the runs whose
+    cost is unknown, and is in no sum.
+    """
 
     usd: float
     unattended_usd: float
+    estimated_usd: float
     runs: int
     unpriced: int
     projects: dict[str, float]
@@ -138,6 +152,7 @@ class DigestPage(TypedDict):
     open: list[DigestRow]
     more: dict[DigestList, int]
     spend: Spend
+    windows: list[ListedWindow]
 
 
 class LogPage(TypedDict):

@@ -88,6 +88,7 @@ class ThreadPage(ThreadOnForge, ThreadSummary):
     needs: list[Question]
     activities: list[ShownPost]
     older: bool
+    siblings: list[int]
 
 
 class Posted(TypedDict):

@@ -28,7 +28,8 @@ async def start(tx: Tx, item: int, *, unattended: bool = True) -> Run | None:
         change = await changes.load(tx, item)
         name, head = change_wording.name(change), change.head
         asked = f"{asked}\n\n{change_wording.task_list(change)}".strip()
-        options = Options(model=gate.model if (gate := gates.setting(change, "review")) else None)
+        if gate := gates.setting(change, "review"):
+            options = Options(cli=gate.cli, model=gate.model)
     assert head
     earlier = await records.evidence_of(tx, item)
     brief = wording.review_brief(name, item, head, asked, record.facts.sight, earlier)

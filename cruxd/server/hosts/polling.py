@@ -108,7 +108,7 @@ async def _take_back(tx: Tx, host: Host, held: HeldRun) -> None:
     """The host does not hold this run, and never said that it had started."""
     run = await tx.first(TAKE_BACK_RUN, id=held.id)
     if not run:  # It was abandoned, so it has ended already.
-        return await tx.run(LET_GO_OF_RUN, id=held.id, cost_usd=None)
+        return await tx.run(LET_GO_OF_RUN, id=held.id, **endings.costs(None))
     host.gate = start_gate.withdrawn(host.gate, run.id)
     if run.cancel:
         return await endings.end_cancelled(tx, run, run.cancel)

@@ -16,10 +16,12 @@ from cruxd.protocol.runs.routes import (
 )
 from cruxd.protocol.threads.routes import OpenNeed
 from cruxd.server.checks import records
+from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.handlers import ps
 from cruxd.server.runs.queries import SPEND_BY_PROJECT, THREADS_WITH_NEWS
 from cruxd.server.runs.rows import ProjectSpend, ThreadNews
+from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import OPEN_NEEDS
@@ -46,14 +48,17 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
     lists: dict[DigestList, list[DigestRow]] = {name: [] for name in _LISTS}
     news = await tx.all(THREADS_WITH_NEWS, since=since)
     checked = await records.of_many(tx, (thread.item for thread in news if thread.branch))
+    attempts = await siblings.of_many(tx, (thread.item for thread in news))
     for thread in news:
         if caller.project not in (None, thread.project):
             continue
         last = thread.outcome
-        item = thread.item
+        item, others = thread.item, attempts.get(thread.item, [])
+        if others and thread.state == "dropped":  # The owner has chosen another.
+            continue
         if placed := _place(thread, last, checked.get(item), needs[item], runs.get(item), since):
             name, line, command = placed
-            lists[name].append(_row(thread, checked.get(item), line, command))
+            lists[name].append(_row(thread, checked.get(item), others, line, command))
 
     projects = await tx.all(SPEND_BY_PROJECT, since=since)
     spend = _spend([row for row in projects if caller.project in (None, row.project)])
@@ -64,7 +69,7 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
     ]
     return {
         "since": since,
-        "summary": f"{', '.join(counts) or 'Nothing happened'}; ${spend['usd']:.2f} spent.",
+        "summary": f"{', '.join(counts) or 'Nothing happened'}; {_spent(spend)}.",
         "needs": lists["needs"][-op.limit :],
         "died": lists["died"][-op.limit :],
         "reported": lists["reported"][-op.limit :],
@@ -72,6 +77,7 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
         "open": lists["open"][-op.limit :],
         "more": {name: max(0, len(rows) - op.limit) for name, rows in lists.items()},
         "spend": spend,
+        "windows": [w for host in (await hosts.everyone(tx)).values() for w in host.windows],
     }
 
 
@@ -143,7 +149,9 @@ def _is_merged(thread: ThreadNews, last: Outcome, checks: Checks | None) -> bool
     return bool(later or (thread.merged == last.head and not last.dirty))
 
 
-def _row(thread: ThreadNews, checks: Checks | None, line: str, command: str) -> DigestRow:
+def _row(
+    thread: ThreadNews, checks: Checks | None, others: list[int], line: str, command: str
+) -> DigestRow:
     last = thread.outcome
     return {
         "item": thread.item,
@@ -153,6 +161,11 @@ def _row(thread: ThreadNews, checks: Checks | None, line: str, command: str) -> 
         "branch": thread.branch or (last.branch if last else None),
         "workdir": thread.workdir or (last.workdir if last else None),
         "cost_usd": thread.cost_usd and round(thread.cost_usd, 6),
+        "estimated": thread.estimated,
+        "unpriced": thread.unpriced,
+        "cli": last.cli if last else None,
+        "model": last.model if last else None,
+        "siblings": others,
         "run": last.run if last else None,
         "ending": last.ending if last else None,
         "cause": last.cause if last else None,
@@ -169,10 +182,18 @@ def _row(thread: ThreadNews, checks: Checks | None, line: str, command: str) -> 
     }
 
 
+def _spent(spend: Spend) -> str:
+    if spend["unpriced"] and not spend["usd"]:
+        return "cost unknown"
+    how = "at least " if spend["unpriced"] else "about " if spend["estimated_usd"] else ""
+    return f"{how}${spend['usd']:.2f} spent"
+
+
 def _spend(projects: list[ProjectSpend]) -> Spend:
     return {
         "usd": round(sum(row.usd for row in projects), 6),
         "unattended_usd": round(sum(row.unattended_usd for row in projects), 6),
+        "estimated_usd": round(sum(row.estimated_usd for row in projects), 6),
         "runs": sum(row.runs for row in projects),
         "unpriced": sum(row.unpriced for row in projects),
         "projects": {row.project: round(row.usd, 6) for row in projects},

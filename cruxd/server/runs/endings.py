@@ -61,8 +61,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         held=abandoned,
         ending=outcome.ending,
         session_id=outcome.session_id,
-        cost_usd=outcome.cost_usd,
-        estimated=outcome.estimated,
+        **costs(outcome),
         total_cost_usd=outcome.total_cost_usd,
         outcome=outcome.model_dump_json(exclude={"report"}, exclude_defaults=True),
         report=outcome.report,
@@ -94,6 +93,13 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     await threads.save(tx, thread)
     await strand_dependants(tx, thread)
     await reactions.record_ending(tx, run)
+
+
+def costs(outcome: Outcome | None) -> dict[str, object]:
+    """The columns of a run that say what it cost."""
+    if not outcome:
+        return {"cost_usd": None, "estimated": False, "assumed_usd": None}
+    return outcome.model_dump(include={"cost_usd", "estimated", "assumed_usd"})
 
 
 async def _tell_gate(
@@ -178,7 +184,7 @@ def keep_worktree(
 
 async def add_late_note(tx: Tx, run: Run, outcome: Outcome) -> None:
     """The host of an abandoned run came back. The ending stands, and the words are not lost."""
-    await tx.run(LET_GO_OF_RUN, id=run.id, cost_usd=outcome.cost_usd)
+    await tx.run(LET_GO_OF_RUN, id=run.id, **costs(outcome))
     tx.ring(f"host:{run.host}")
     if outcome.report and run.item:
         text = f"**A late report, from a run that was abandoned.**\n\n{notes.note(outcome)}"

@@ -205,6 +205,7 @@ def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: fl
         "seconds": now - (run.started_at or run.created_at),
         "model": live.model or run.options.model,
         "cost_usd": live.cost_usd,
+        "estimated": live.estimated,
         "doing": live.doing,
         "lingering": live.lingering,
         "unheard": run.unheard,

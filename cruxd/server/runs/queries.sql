@@ -27,7 +27,7 @@ ORDER BY seq DESC LIMIT 1;
 SELECT * FROM runs WHERE item = :item AND kind = 'worker' ORDER BY seq DESC LIMIT 1;
 
 -- name: spent_since
-SELECT coalesce(sum(cost_usd), 0) AS usd FROM runs
+SELECT coalesce(sum(coalesce(cost_usd, assumed_usd)), 0) AS usd FROM runs
 WHERE item = :item AND coalesce(origin, id) = :origin;
 
 -- name: next_pause_ends
@@ -72,7 +72,8 @@ JOIN runs head ON head.seq = (
         AND (pinned = :host OR (pinned IS NULL AND offers.project IS NOT NULL))
         AND priority = 0 -- if leads_only
         AND NOT unattended -- if capped
-        AND slug || ' ' || coalesce(queued.cli, '') || CASE WHEN movable THEN '+' ELSE '' END -- if lanes
+        AND slug || ' ' || kind || ' ' || coalesce(queued.cli, '') -- if lanes
+            || CASE WHEN movable THEN '+' ELSE '' END -- if lanes
             NOT IN (SELECT key FROM json_each(:lanes)) -- if lanes
         AND (kind = 'lead' OR NOT (in_place OR (kind <> 'review' AND offers.plain IS TRUE))
             OR NOT EXISTS (
@@ -126,12 +127,14 @@ UPDATE runs SET cancel = :cancel WHERE id = :id AND cancel IS NULL;
 -- name: end_run
 UPDATE runs SET state = 'ended', held = :held, token_hash = NULL, after_item = NULL,
     ended_at = :now, ending = :ending, session_id = :session_id, cost_usd = :cost_usd,
-    estimated = :estimated,
+    estimated = :estimated, assumed_usd = :assumed_usd,
     total_cost_usd = coalesce(:total_cost_usd, total_cost_usd), outcome = :outcome, report = :report
 WHERE id = :id AND state <> 'ended';
 
 -- name: let_go_of_run
-UPDATE runs SET held = FALSE, cost_usd = :cost_usd WHERE id = :id;
+UPDATE runs SET held = FALSE, cost_usd = :cost_usd, estimated = :estimated,
+    assumed_usd = :assumed_usd
+WHERE id = :id;
 
 -- name: runs_waiting_for
 SELECT id, project, options, brief, after_all FROM runs WHERE after_item = :item;
@@ -158,7 +161,7 @@ UPDATE runs SET heard_at = :now, flagged = FALSE WHERE id = :id;
 UPDATE runs SET flagged = TRUE WHERE id = :id;
 
 -- name: unattended_spend
-SELECT coalesce(sum(cost_usd), 0) AS usd FROM runs
+SELECT coalesce(sum(coalesce(cost_usd, assumed_usd)), 0) AS usd FROM runs
 WHERE account = :account AND ended_at >= :since AND unattended;
 
 -- name: threads_with_news
@@ -166,7 +169,13 @@ WHERE account = :account AND ended_at >= :since AND unattended;
 SELECT items.id AS item, items.project, coalesce(title, line) AS title, items.state, status,
     branch, workdir, merged, runs.ended_at, runs.outcome, substr(runs.report, 1, 2000) AS report,
     (SELECT max(at) FROM events WHERE item = items.id AND type = 'merged') AS merged_at,
-    (SELECT sum(cost_usd) FROM runs WHERE item = items.id AND ended_at >= :since) AS cost_usd
+    (SELECT sum(cost_usd) FROM runs WHERE item = items.id AND ended_at >= :since) AS cost_usd,
+    EXISTS (SELECT 1 FROM runs WHERE item = items.id AND ended_at >= :since AND estimated)
+        AS estimated,
+    (
+        SELECT count(*) - count(cost_usd) FROM runs
+        WHERE item = items.id AND ended_at >= :since AND host IS NOT NULL
+    ) AS unpriced
 FROM items LEFT JOIN runs ON runs.seq = (
     SELECT seq FROM runs
     WHERE item = items.id AND state = 'ended' AND kind <> 'review' AND host IS NOT NULL
@@ -184,7 +193,8 @@ ORDER BY items.id;
 -- name: spend_by_project
 SELECT project, count(*) AS runs, count(*) - count(cost_usd) AS unpriced,
     coalesce(sum(cost_usd), 0) AS usd,
-    coalesce(sum(CASE WHEN unattended THEN cost_usd END), 0) AS unattended_usd
+    coalesce(sum(CASE WHEN unattended THEN cost_usd END), 0) AS unattended_usd,
+    coalesce(sum(CASE WHEN estimated THEN cost_usd END), 0) AS estimated_usd
 FROM runs WHERE account = :account AND ended_at >= :since AND host IS NOT NULL
 GROUP BY project ORDER BY project;
 

@@ -9,6 +9,7 @@ from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads.threads import Thread
 
+_HOLDS: dict[str | None, str] = {"quota": "a usage limit", "auth": "a lost login"}
 _GO_ON = "Go on from where you were with:"
 
 
@@ -19,13 +20,18 @@ def _pause(thread: Thread, run: Run, outcome: Outcome, host: Host) -> float | No
     limits = host.offer.limits
     if outcome.cause == "quota":  # The start gate holds it until the limit resets.
         return 0 if limits.resume_after_quota and run.resumes < resuming.MOST_QUOTAS else None
+    if outcome.cause == "auth":  # A lost login does not come back, so only a fallback can go on.
+        movable = not run.options.cli and host.offer.order(run.project, run.kind)[1:]
+        return 0 if movable and run.resumes < resuming.MOST_QUOTAS else None
     return resuming.pause_after(outcome, run.crashes) if limits.resume_after_crash else None
 
 
 async def foretell(tx: Tx, thread: Thread, run: Run, outcome: Outcome, host: Host) -> Outcome:
     """Adds to an outcome whether `resume` will follow it, so that its note and push can say so."""
     pause = _pause(thread, run, outcome, host)
-    if pause is None or await unasked.obstacle(tx, thread, unrecorded_usd=outcome.cost_usd or 0):
+    if pause is None or await unasked.obstacle(
+        tx, thread, unrecorded_usd=outcome.cost_usd or outcome.assumed_usd or 0
+    ):
         return outcome
     return outcome.model_copy(update={"resumes_in": pause})
 
@@ -34,10 +40,10 @@ async def resume(tx: Tx, thread: Thread, run: Run, outcome: Outcome, host: Host)
     """Queues the next try of a run that has just ended, unless the thread has gone on already."""
     if thread.run or (pause := _pause(thread, run, outcome, host)) is None:
         return
-    quota = outcome.cause == "quota"
+    held = _HOLDS.get(outcome.cause)
     news = (
-        "A usage limit interrupted you."
-        if quota
+        f"{held.capitalize()} interrupted you."
+        if held
         else f"Your last run was cut short ({notes.what_happened(outcome)}), and the programs that "
         "it had started are gone. Check what you had done before you repeat anything."
     )
@@ -47,8 +53,8 @@ async def resume(tx: Tx, thread: Thread, run: Run, outcome: Outcome, host: Host)
         tx,
         thread,
         f"{news} {_GO_ON}\n\n{task or run.brief}" if outcome.session_id else news,
-        why=f"resuming after {'a usage limit' if quota else 'a crash'}",
+        why=f"resuming after {held or 'a crash'}",
         pause=pause,
-        resumes=run.resumes + quota,
-        crashes=run.crashes + (not quota),
+        resumes=run.resumes + bool(held),
+        crashes=run.crashes + (not held),
     )

@@ -17,7 +17,7 @@ _TAKING_OVER = "You are taking this thread over from another agent, which was ab
 
 def candidates(run: Run | OpenRun, offer: Offer) -> list[str]:
     """The CLIs that may take the run on this host. The first is the one that it is meant for."""
-    order = offer.order(run.project)
+    order = offer.order(run.project, run.kind)
     own = run.cli or order[0]
     return list(dict.fromkeys((own, *order))) if run.movable and order[1:] else [own]
 
@@ -39,7 +39,7 @@ def needs_checkout(run: Run | OpenRun, offer: Offer) -> bool:
 
 def lane(run: Run) -> str:
     """Names the runs that `choose` treats alike. The query `next_run` spells it the same way."""
-    return f"{run.project} {run.cli or ''}{'+' * run.movable}"
+    return f"{run.project} {run.kind} {run.cli or ''}{'+' * run.movable}"
 
 
 async def hand_over(tx: Tx, run: Run, meant_for: str, cli: str, why: str | None) -> Run:

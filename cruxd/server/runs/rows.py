@@ -150,6 +150,8 @@ class ThreadNews:
     merged: str | None  # The commit of its branch that was last merged.
     merged_at: float | None
     cost_usd: float | None
+    estimated: bool
+    unpriced: int
     ended_at: float | None
     outcome: Outcome | None
     report: str | None
@@ -162,6 +164,7 @@ class ProjectSpend:
     unpriced: int
     usd: float
     unattended_usd: float
+    estimated_usd: float
 
 
 @dataclass

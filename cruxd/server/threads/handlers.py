@@ -32,6 +32,7 @@ from cruxd.server.messages import attachments, inbox
 from cruxd.server.messages.queries import Sender
 from cruxd.server.runs import endings, reconciler
 from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, RUN_HEARD
+from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads import search, thread_limits, threads
 from cruxd.server.threads.closing import close
@@ -110,6 +111,7 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
         "checks": await records.of(tx, op.item) if thread.branch else None,
+        "siblings": await siblings.of(tx, op.item),
         "needs": [need.as_question() for need in needs],
         "activities": await attachments.added_to(tx, op.item, latest[: op.limit][::-1]),
         "older": len(latest) > op.limit,

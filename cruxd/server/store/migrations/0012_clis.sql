@@ -10,3 +10,10 @@ ALTER TABLE runs ADD COLUMN assumed_usd DOUBLE PRECISION;
 -- A host's gate held claude's incident beside its own fields. It now holds a gate for each CLI, so
 -- the old object is also nested there, and each of the two models reads the fields that it knows.
 UPDATE hosts SET gate = '{"clis":{"claude":' || gate || '},' || substr(gate, 2) WHERE gate <> '{}';
+
+-- Threads that attempt one task share the number of the first of them.
+CREATE TABLE siblings (
+    item BIGINT PRIMARY KEY REFERENCES items,
+    eldest BIGINT NOT NULL
+);
+CREATE INDEX siblings_by_eldest ON siblings (eldest, item);
