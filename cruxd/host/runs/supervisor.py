@@ -33,6 +33,7 @@ from cruxd.host.runs import (
 )
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
 from cruxd.host.runs.output import Output
+from cruxd.host.sandbox import runs as sandbox
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths
 from cruxd.system.bell import Bell
@@ -209,6 +210,7 @@ class Supervisor:
         One with a tombstone ends here instead, as the next host would know nothing of that.
         """
         await stopping.sweep(folder)
+        await run_sync(sandbox.finish, folder)
         if not (spec := folder.spec()):
             folder.discard()
         elif not await run_sync(self.tombstones.unless_placed, spec.item, spec.run, folder.discard):

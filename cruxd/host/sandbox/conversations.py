@@ -34,6 +34,7 @@ class Loan(BaseModel):
         self.stand_in.mkdir(0o700, parents=True, exist_ok=True)
         for name in self.lent:
             (self.stand_in / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.stand_in / name).unlink(missing_ok=True)  # An earlier launch may have left it.
             try:
                 os.link(Path(self.folder, name), self.stand_in / name)
             except OSError:  # Not every file system has hard links.
