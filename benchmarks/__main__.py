@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md, or only those named: peers, detector, soak, review, scale."""
+"""Prints the tables of the manual, or only those of the parts that are named; see PARTS."""
 
 import compileall
 import os
@@ -88,7 +88,13 @@ def review(scratch):
     table(*measure(scratch))
 
 
-PARTS = {part.__name__: part for part in (peers, detector, soak, review, scale)}
+def steering(scratch):
+    from benchmarks.steering import measure
+
+    table(["Measure", "ms"], measure(scratch))
+
+
+PARTS = {part.__name__: part for part in (peers, detector, soak, review, steering, scale)}
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
 print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")

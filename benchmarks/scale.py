@@ -47,7 +47,7 @@ PAGES = (
     *("/threads/{branched}/review", "/threads/{branched}/review/lines"),
 )
 # `server` and `mcp` are timed as `daemon` and the tools. The others do not use this store.
-UNTIMED = {"demo", "completion", "service", "database", "server", "mcp"}
+UNTIMED = {"demo", "completion", "service", "database", "server", "mcp", "takeover"}
 WORKER = """\
 [ -f .git ] && [ ! -e $CRUX_ITEM ] && { touch $CRUX_ITEM; git add .; git commit -m Work; } >&2
 echo Working >&2

@@ -13,8 +13,10 @@ from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.leads import operations as leads
-from cruxd.protocol.runs import digest, logs
+from cruxd.protocol.messages import operations as messages
+from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.takeovers.operations import TakeOver
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
 from tests.support.office import NO_LIMITS
@@ -66,6 +68,11 @@ def _thread():
         f"route {item} --project far --note x",
     )
     yield runs.Spawn(item=item), f"spawn {item}"
+    file = yield messages.Upload(name="a.txt", data="SGku"), None
+    yield messages.Download(attachment=file["id"]), None
+    yield messages.Say(item=item, text="Blue"), f"say {item} Blue"
+    task = batches.Task(name="a.md", spawn=runs.Spawn(project="far", new="Fix"), fingerprint=FAR)
+    yield batches.SpawnMany(tasks=[task]), None
     yield runs.CancelRun(item=item, note="x"), f"cancel {item} --note x"
     yield threads.Done(item=item), f"done {item}"
     yield threads.Show(item=item), f"show {item}"
@@ -115,10 +122,14 @@ def _host():
     offer = hosts.Offer(name="far", projects={}, limits=Limits(**NO_LIMITS))
     yield hosts.TakeWork(host=FAR, turn=0, offer=offer, holding=()), None
     run = new_id()
-    yield hosts.Supervise(run=run, host=FAR, host_name="far", new="Fix", project="far"), None
+    supervise = hosts.Supervise(run=run, host=FAR, host_name="far", new="Fix", project="far")
+    opened = yield supervise, None
     yield hosts.Started(run=run, pid=1, session_id="s", workdir="/far"), None
-    yield hosts.Deliver(run=run, outcome={"run": run, "ending": "reported"}), None
-    yield hosts.Reply(errand=run), None
+    yield live.Progress(run=run, live=live.Live(doing="Bash(ls)")), None
+    outcome = {"run": run, "ending": "reported", "session_id": "s", "workdir": "/far"}
+    yield hosts.Deliver(run=run, outcome=outcome), None
+    yield TakeOver(item=opened["item"], host=FAR, errand=run, process=("boot", 1, 1)), None
+    yield hosts.Reply(errand=run, answer={}), None
     yield fleet.Hosts(), "hosts"
     yield fleet.Pause(paused=True), "pause"
     yield fleet.Pause(paused=False), "unpause"
