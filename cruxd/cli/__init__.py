@@ -41,6 +41,7 @@ SECTIONS = {
         "branches.merging": ["merge"],
         "forges.commands": ["pr"],
         "branches.garbage": ["gc"],
+        "schedules.commands": ["schedule"],
         "hosts.start_gate": ["pause", "unpause", "reconcile"],
         "hosts.commands": ["hosts"],
     },

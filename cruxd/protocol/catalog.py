@@ -16,6 +16,7 @@ from cruxd.protocol.messages import operations as messages
 from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
 from cruxd.protocol.sandbox import operations as sandbox
+from cruxd.protocol.schedules import operations as schedules
 from cruxd.protocol.takeovers import operations as takeovers
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
@@ -29,6 +30,7 @@ FEATURES: dict[str, tuple[ModuleType, ...]] = {
     "branches": (merging, garbage, diffs),
     "checks": (checks,),
     "forges": (forges,),
+    "schedules": (schedules,),
     "hosts": (hosts, polling),
     "leads": (leads,),
     "changes": (changes,),

@@ -16,6 +16,7 @@ from cruxd.server.hub import FIRST_ACCOUNT, Hub
 from cruxd.server.leads import members
 from cruxd.server.notifications import sending
 from cruxd.server.runs import reconciler
+from cruxd.server.schedules import firing
 from cruxd.server.store import Tx
 from cruxd.server.store.database import Listener
 from cruxd.server.threads import search
@@ -39,6 +40,7 @@ DUTIES: dict[str, Round] = {
     "forges": _in_one_transaction(lambda _hub, tx: following.duty(tx)),
     "pushes": sending.send_due,
     "search": _in_one_transaction(lambda _hub, tx: search.catch_up(tx)),
+    "schedules": firing.duty,
     "reconciler": _in_one_transaction(reconciler.duty),
     **{f"reactor:{reactor.name}": reactor.duty for reactor in REACTORS},
 }

@@ -16,6 +16,8 @@ from cruxd.server.messages import handlers as messages
 from cruxd.server.runs import batches, digest, logs
 from cruxd.server.runs import handlers as runs
 from cruxd.server.sandbox import handlers as sandbox
+from cruxd.server.schedules import firing
+from cruxd.server.schedules import handlers as schedules
 from cruxd.server.siblings import choosing
 from cruxd.server.takeovers import handlers as takeovers
 from cruxd.server.threads import handlers as threads
@@ -59,6 +61,7 @@ HANDLERS = by_operation(
         *changes.HANDLERS,
         *crew.HANDLERS,
         *grants.HANDLERS,
+        *schedules.HANDLERS,
         *accounts.HANDLERS,
         *callers.HANDLERS,
         *web.HANDLERS,
@@ -66,7 +69,7 @@ HANDLERS = by_operation(
 )
 
 # What acts on the end of a run, once that ending has committed.
-REACTORS = [turns.REACTOR, flow.REACTOR]
+REACTORS = [firing.REACTOR, turns.REACTOR, flow.REACTOR]
 
 hooks.ON_SETTLED.append(publishing.on_settled)
 

@@ -36,7 +36,9 @@ R = TypeVar("R")
 
 # Only "human" lifts the bounds on unattended work. A new source of requests, such as a schedule,
 # gets a kind of its own here and is then bounded like any agent.
-Kind = Literal["human", "lead", "crew", "worker", "reviewer", "outside", "forge", "unidentified"]
+Kind = Literal[
+    "human", "lead", "crew", "worker", "reviewer", "outside", "schedule", "forge", "unidentified"
+]
 _KIND_OF_AGENT_TOKEN: dict[Role, Kind] = {
     "lead": "lead",
     "crew": "crew",

@@ -1,5 +1,6 @@
 """`spawn`: queue one run, or a folder of them."""
 
+import time
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +22,12 @@ from cruxd.system.text import one_line
 from cruxd.system.toml import read_toml
 
 
+def _moment(text: str) -> float:
+    from cruxd.system.clock_times import parse_moment
+
+    return parse_moment(text, time.time())
+
+
 @click.command()
 @starting.options
 @arguments.each_project
@@ -30,6 +37,7 @@ from cruxd.system.toml import read_toml
     multiple=True,
     help="Wait until this thread has reported, and build on it. It may be repeated.",
 )
+@click.option("--at", type=_moment, metavar="TIME", help="Hold it until then, such as 23:00.")
 @click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
 @click.option("--issue", metavar="NUMBER", help="A new thread for this issue; or its address.")
 @click.option("--again", is_flag=True, help="With --from, also queue the files that are under way.")
@@ -57,7 +65,7 @@ def spawn(
             raise click.UsageError("--issue makes one thread; leave out ITEM, --new and --from.")
         # The server fills in the task, once a host has read the issue.
         [task] = _one_for_each_project(given | {"new": "the issue"}, in_place)
-        _check_setup([task["spawn"]["project"]])
+        check_setup([task["spawn"]["project"]])
         fields = task["spawn"] | {"new": None, "issue": issue} | api.errand(120)
         queued = api.ask(SPAWN_ISSUE, **fields)
         return output.emit(given["as_json"], queued, _queued(queued))
@@ -76,7 +84,7 @@ def spawn(
     else:
         tasks = _one_for_each_project(given, in_place)
     if not arguments.in_run():
-        _check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
+        check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
     if not (arguments.in_run() or remote_url()):
         _check_clis(task["spawn"]["options"] for task in tasks)
     if not (folder or tasks[1:]):
@@ -117,7 +125,7 @@ def _checked_config() -> dict[str, Any]:
     return config
 
 
-def _check_setup(slugs: Iterable[str]) -> None:
+def check_setup(slugs: Iterable[str]) -> None:
     """Refuses a broken configuration, and warns of what would spoil a night's work."""
     config = _checked_config()
     for project in slugs:

@@ -65,6 +65,8 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
         "timeout": given["timeout"],
         **_start(given, fields["project"], has_worktree=has_worktree, in_place=in_place),
     }
+    if at := given.get("at"):
+        fields["at"] = at
     fields["attach"] = attaching.upload(files)
     return fields
 

@@ -69,6 +69,9 @@ class Spawn(Start):
     after: Number | tuple[Number, ...] | None = Field(
         default=None, description="Wait for this thread, or for all of these, to report first."
     )
+    at: Annotated[float, Field(ge=0, lt=1e11)] | None = Field(
+        default=None, description="Hold the run until this time, in seconds since the epoch."
+    )
 
     @property
     def waits_for(self) -> tuple[int, ...]:

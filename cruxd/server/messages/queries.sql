@@ -70,7 +70,7 @@ FROM attachments LEFT JOIN messages ON messages.event = attachments.event
 WHERE attachments.item = :item ORDER BY at, id;
 
 -- name: forget_unattached
-DELETE FROM attachments WHERE item IS NULL AND at < :before AND account = :account;
+DELETE FROM attachments WHERE item IS NULL AND schedule IS NULL AND at < :before AND account = :account;
 
 -- name: last_to_work
 SELECT * FROM runs WHERE item = :item AND state = 'ended' AND kind <> 'review' AND host IS NOT NULL

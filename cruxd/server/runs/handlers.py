@@ -58,6 +58,7 @@ async def _open(
     thread: Thread,
     *,
     after: Sequence[int] = (),
+    at: float | None = None,
     foreground: str | None = None,
 ) -> Run:
     actor = caller.name
@@ -91,6 +92,7 @@ async def _open(
         in_place=op.in_place,
         resume=last,
         after=after,
+        sequel=queue.Sequel(pause=max(at - tx.now, 0) if at else 0),
         foreground=foreground,
     )
     thread.title, thread.status = op.title or thread.title, op.status or thread.status
@@ -105,7 +107,7 @@ async def spawn(tx: Tx, caller: Caller, op: Spawn) -> Queued:
     thread = await _thread_for(tx, caller, op)
     if op.waits_for and (op.item is not None or thread.id in op.waits_for):
         await _refuse_cycle(tx, thread.id, op.waits_for)
-    run = await _open(tx, caller, op, thread, after=op.waits_for)
+    run = await _open(tx, caller, op, thread, after=op.waits_for, at=op.at)
     for item in op.waits_for:  # Those threads may have reported already.
         before = await threads.load(tx, item, caller)
         if before.closed and not (before.run or await queue.result_of(tx, before)):

@@ -1,6 +1,7 @@
 """Says why queued runs wait, in time that does not grow with the runs that are running."""
 
 from collections import Counter
+from datetime import datetime
 
 from cruxd.server.hosts import start_gate
 from cruxd.server.hosts.cli_gate import Hold
@@ -30,7 +31,10 @@ class WaitReasons:
         if run.after_item:
             return f"after #{run.after_item}, which must report with no open need"
         if run.not_before and run.not_before > self._now:
-            return f"it resumes in {span(run.not_before - self._now)}"
+            wait = span(run.not_before - self._now)
+            if run.unattended:
+                return f"it resumes in {wait}"
+            return f"held until {datetime.fromtimestamp(run.not_before):%a %H:%M}, in {wait}"
         pinned, project = run.pinned, run.project
         host = self._fleet.get(pinned) if pinned else self._likeliest.get(project)
         if pinned and not host:

@@ -114,7 +114,8 @@ async def create_for(
 ) -> Thread:
     """Creates a thread that a caller asked for, within the bound on threads that agents open."""
     bound = thread_limits.human_spoke if caller.kind == "human" else thread_limits.count
-    await bound(tx, project)
+    if caller.kind != "schedule":  # Its clock bounds it, and it must go on for many nights.
+        await bound(tx, project)
     return await create(tx, project, text, caller.name, title=title, filed=caller.kind == "lead")
 
 

@@ -1,0 +1,88 @@
+"""Fires the schedules that are due, and closes the threads that found nothing to do.
+
+One transaction queues the run and moves the schedule's next time past the present. So a time fires
+once, whatever restarts and however many servers look, and the times missed in a sleep fire as one.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from cruxd.contract.outcome import Outcome
+from cruxd.protocol.runs.routes import Queued
+from cruxd.server.hub import Caller, Hub
+from cruxd.server.reactions.reactions import Reactor
+from cruxd.server.runs import handlers as runs
+from cruxd.server.runs.rows import Run
+from cruxd.server.schedules import cron
+from cruxd.server.schedules.queries import MARK_FIRED, SELECT_SCHEDULES, SET_NEXT_TIME, Schedule
+from cruxd.server.store import Tx
+from cruxd.server.store.database import Listener
+from cruxd.server.threads import threads
+from cruxd.server.threads.closing import close
+from cruxd.system.errors import Refusal
+
+TOPIC = "schedules"
+# A timer stands still while the machine sleeps, so the wall clock is read at least this often.
+_LOOK = 30
+
+
+async def duty(hub: Hub, account: int, listener: Listener | None = None) -> float | None:
+    async def times(tx: Tx) -> dict[str, float]:
+        tx.watch(TOPIC)
+        found = await tx.all(SELECT_SCHEDULES, name=None)
+        return {each.name: each.next_at - tx.now for each in found if each.next_at}
+
+    waits = await hub.db.transact(account, times, writes=False, listener=listener)
+    for name in [name for name, wait in waits.items() if wait <= 0]:
+        try:
+            await hub.db.transact(account, partial(_fire_if_due, name, None))
+        except Refusal as refusal:  # All was rolled back, so the time has yet to be moved on.
+            await hub.db.transact(account, partial(_fire_if_due, name, refusal))
+    return min(_LOOK, *waits.values()) if waits else None
+
+
+async def _fire_if_due(name: str, refused: Refusal | None, tx: Tx) -> None:
+    schedule = await tx.first(SELECT_SCHEDULES, name=name)
+    if not (schedule and schedule.next_at and schedule.next_at <= tx.now):
+        return
+    next_at = cron.next_time(schedule.cron, schedule.timezone, tx.now)
+    await tx.run(SET_NEXT_TIME, name=name, next_at=next_at)
+    if refused:
+        await threads.alert(tx, f"The schedule {name} could not start", str(refused))
+    elif await is_busy(tx, schedule):
+        assert schedule.item
+        text = "Its next time came while this was still under way, so that time was skipped."
+        await threads.post(tx, await threads.load(tx, schedule.item), "note", _byline(name), text)
+    else:
+        await fire(tx, schedule, Caller(tx.account, "user", kind="schedule"))
+
+
+def _byline(name: str) -> str:
+    return f"schedule-{name}"
+
+
+async def is_busy(tx: Tx, schedule: Schedule) -> bool:
+    return bool(schedule.item and (await threads.load(tx, schedule.item)).run)
+
+
+async def fire(tx: Tx, schedule: Schedule, cause: Caller) -> Queued:
+    spawn = schedule.spawn.model_copy(update={"title": schedule.spawn.title or schedule.name})
+    queued = await runs.spawn(tx, replace(cause, name=_byline(schedule.name)), spawn)
+    await tx.run(MARK_FIRED, name=schedule.name, item=queued["item"])
+    await REACTOR.follow(tx, queued["item"])
+    return queued
+
+
+async def _close_if_nothing_to_do(tx: Tx, run: Run, outcome: Outcome) -> None:
+    assert run.item
+    thread = await threads.load(tx, run.item)
+    taken_up_by_a_human = run.resume_run and not run.unattended
+    if outcome.ending != "reported" or run.kind != "worker" or taken_up_by_a_human:
+        return
+    changed = outcome.diffstat or outcome.dirty or outcome.git_pending or outcome.git_trouble
+    if not (changed or thread.closed or thread.run or thread.open_needs):
+        note = "The scheduled run changed nothing and needs nothing, so its thread is closed."
+        await close(tx, thread, "supervisor", note=note, status="reported; no changes", drop=False)
+
+
+REACTOR = Reactor("schedules", _close_if_nothing_to_do)
