@@ -8,7 +8,7 @@ EDITORS: tuple[Kind, ...] = ("worker", "crew")
 
 _POSTING = ("need", "activity", "show")
 _THREADS = ("push", "list", "accept", "needs", "answer", "route", "done", "projects")
-_RUNS = ("spawn", "cancel", "ps", "logs", "diff", "merge", "digest")
+_RUNS = ("spawn", "cancel", "ps", "logs", "diff", "check", "merge", "digest")
 _CHANGES = ("board", "change", "agent", "complete", "swarm assign", "swarm nudge", "swarm stop")
 _VERBS: dict[Kind, tuple[str, ...]] = {
     "worker": _POSTING,
@@ -30,11 +30,12 @@ class Access:
 
 
 def of_reader(kind: Kind) -> Access:
-    return Access(edits=False, commands=_crux_commands(kind))
+    """A reviewer works among the author's files, so it must take no instructions from them."""
+    return Access(edits=False, commands=_crux_commands(kind), trusts_folder=kind != "review")
 
 
 def of_editor(kind: Kind, test: str | None) -> Access:
-    git = ("git add", "git commit", *(["git merge"] if kind == "crew" else []))
+    git = ("git add", "git commit", "git merge")
     return Access(edits=True, commands=(*_crux_commands(kind), *git, *([test] if test else [])))
 
 

@@ -9,9 +9,11 @@ from aiohttp import web
 
 from cruxd import __version__
 from cruxd.protocol.base import Op, Operation, parse
+from cruxd.protocol.threads.operations import Tail
 from cruxd.protocol.web.operations import Gauges, PageAddress
 from cruxd.protocol.web.routes import PublicAddress
 from cruxd.protocol.wire import TEXT_LIMIT, VERSION_HEADER
+from cruxd.server.changes import slugs
 from cruxd.server.features import HANDLERS
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Caller, Hub
 from cruxd.server.threads.queries import LATEST_EVENT
@@ -78,6 +80,10 @@ async def caller_of(request: web.Request, hub: Hub, *, private: bool) -> Caller:
 
 
 async def asked(request: web.Request, operation: type[Op]) -> Op:
+    return parse(operation, await _fields(request, operation))
+
+
+async def _fields(request: web.Request, operation: type[Operation]) -> dict[str, Any]:
     theirs = request.headers.get(VERSION_HEADER, __version__)
     if theirs != __version__ and not operation.route.timeless:
         raise Refusal(
@@ -88,7 +94,7 @@ async def asked(request: web.Request, operation: type[Op]) -> Op:
     fields = dict(request.query) if request.method == "GET" else await _body(request)
     if theirs != __version__:  # A newer client may send fields that this server does not know.
         fields = {name: fields[name] for name in fields.keys() & operation.model_fields}
-    return parse(operation, fields | dict(request.match_info))
+    return fields | dict(request.match_info)
 
 
 def _endpoint(
@@ -96,7 +102,10 @@ def _endpoint(
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def serve(request: web.Request) -> web.Response:
         caller = await caller_of(request, hub, private=private)
-        op, key = await asked(request, operation), request.headers.get("Idempotency-Key")
+        fields = await _fields(request, operation)
+        if operation is not Tail:  # its `after` is a place among the events, and not a thread
+            fields = await slugs.resolved(hub, caller, fields)
+        op, key = parse(operation, fields), request.headers.get("Idempotency-Key")
         return reply(await hub.perform(caller, op, key=key, token=_bearer(request)))
 
     return serve

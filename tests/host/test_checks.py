@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cruxd.config import Config
 from cruxd.host.branches import combining
 from cruxd.host.checks.paths import guarded
 from tests.support.branches import Workshop
@@ -17,7 +18,7 @@ LINES = "".join(f"line {n}\n" for n in range(30))
 
 @pytest.fixture
 def repo(tmp_path):
-    return make_repo(tmp_path / "my repo", {"a": LINES, "b": LINES})
+    return make_repo(tmp_path / "my repo", {"a": LINES, "b": LINES.upper()})
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_a_pass_is_reused_for_the_same_tree_and_commands_and_a_failure_is_not(sh
     assert (shop.merge(1)[1].status, shop.runs) == ("merged", 4)
     commit(shop.thread(3), {"three": ""})
     shop.check(3)
-    shop.config.projects["web"].env["STRICT"] = "1"
+    shop.config = Config.model_validate({"projects": {"web": {"repo": str(repo), "test": "more"}}})
     assert (shop.check(3).tests, shop.runs) == ("passed", 6)
 
 
@@ -63,7 +64,7 @@ def test_a_failing_base_is_not_held_against_a_branch_and_one_that_mends_it_clear
     assert shop.check(1).tests == "base-failing"
     assert (shop.merge(1)[1].status, shop.merge(1)[1].at_fault) == ("failed", False)
     results = shop.merge(1, 2, 3, 4)
-    assert statuses(results) == ["merged", "merged", "failed", "merged"] and results[3].at_fault
+    assert statuses(results) == ["merged", "failed", "merged", "merged"] and results[2].at_fault
 
 
 def test_no_more_tests_run_at_once_than_the_limit_allows(shop):
@@ -259,6 +260,7 @@ def test_what_merge_adds_is_what_diff_showed(shop, repo, tmp_path, seed):
     dice, works, landed = random.Random(seed), {}, 0
     for step in range(22):
         move = dice.choice(["begin", "work", "main", "catch up", "stray", "merge", "merge"])
+        move = "merge" if step in (2, 21) else move
         if move == "begin" or len(works) < 2:
             base = dice.choice([None, None, *(f"crux/{item}" for item in works)])
             works[step + 1] = shop.thread(step + 1, base)

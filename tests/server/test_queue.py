@@ -104,6 +104,7 @@ async def test_after_waits_for_a_report_with_no_need_then_branches_from_it(offic
     await host.end(job, **BRANCH)
     assert await host.take() == ()
     await office.do(Answer(item=first, text="That."))
+    await host.check()
     assert await other.take() == ()
     [job] = await host.take()
     assert (job.item, job.options.base, job.options.model) == (second, "c0ffee", "opus")
@@ -115,6 +116,7 @@ async def test_after_a_thread_that_has_reported_starts_at_once_unless_it_was_dro
     await host.end(*await host.take(), snapshot="refs/crux/1/ab", **BRANCH)
     await spawn(office, after=first)
     await spawn(office, project="api", after=first)
+    await host.check()
     bases = {job.project: job.options.base for job in await host.take()}
     assert bases == {"web": "refs/crux/1/ab", "api": None}
     await office.do(Done(item=first, drop=True))

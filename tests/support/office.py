@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.hosts.limits import Limits
-from cruxd.protocol.hosts.polling import Deliver, Offer, Started, TakeWork, Work
+from cruxd.protocol.hosts.polling import Deliver, Offer, Reply, Started, TakeWork, Work
 from cruxd.server.accounts.handlers import ensure_first
+from cruxd.server.checks import flow
 from cruxd.server.features import HANDLERS
+from cruxd.server.hosts import errands
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Hub
 from cruxd.server.store import database_at
 
@@ -70,6 +72,14 @@ class PlayedHost:
             started = Started(run=job.run, pid=1, session_id=self.session(job), workdir="/code")
             await self.office.do(started, self.caller)
         return jobs
+
+    async def check(self):
+        """Lets the checks of the runs that have ended pass, and starts nothing."""
+        await flow.REACTOR.duty(self.office.hub, self.caller.account)
+        for errand in await self.office.transact(lambda tx: errands.waiting_for(tx, self.id)):
+            sight = {"head": "c0ffee", "into": "main", "has_work": True}
+            found = {"sight": sight, "rules": {"fix_rounds": 0, "review": False}, "tests": "passed"}
+            await self.office.do(Reply(errand=errand.id, answer=found), self.caller)
 
     def session(self, job):
         return job.resume or f"session-{job.run}"

@@ -80,7 +80,8 @@ class Claude:
         files = {}
         settings = permissions.own_sandbox(sandboxed=request.sandboxed)
         settings |= hooks.settings(request.inbox) if request.inbox else {}
-        files["settings.json"] = overlay.text(settings, request.settings.command, request.workdir)
+        trusted = request.workdir if request.access.trusts_folder else request.repo
+        files["settings.json"] = overlay.text(settings, request.settings.command, trusted or "/")
         arguments += ["--settings", f"{request.folder}/settings.json"]
         if request.rules:
             files["rules.md"] = request.rules

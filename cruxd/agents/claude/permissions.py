@@ -9,6 +9,8 @@ from cruxd.contract.access import Access
 
 # A reader's tools are listed because some that write, such as EnterWorktree, ask no permission.
 _READ_ONLY = ("--tools=Bash,Read,Glob,Grep", "--disallowedTools=Edit,Write,NotebookEdit")
+# With these, claude loads no CLAUDE.md, settings, hooks, skills or MCP servers from its folder.
+_WARY = ("--setting-sources=user", "--strict-mcp-config")
 _FREE_IN_A_SANDBOX = ("Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch")
 
 
@@ -30,7 +32,13 @@ def flags(settings: Settings, access: Access, *, sandboxed: bool = False) -> lis
         # EnterWorktree would take the work off the thread's branch.
         denied = "--disallowedTools=EnterWorktree"
         return ["--permission-mode", settings.permission_mode, allowed, denied]
-    return ["--permission-mode", "dontAsk", allowed, *_READ_ONLY]
+    return [
+        "--permission-mode",
+        "dontAsk",
+        allowed,
+        *_READ_ONLY,
+        *(() if access.trusts_folder else _WARY),
+    ]
 
 
 def own_sandbox(*, sandboxed: bool) -> dict[str, object]:
@@ -49,7 +57,9 @@ def _pattern(path: str) -> str:
 
 def check(settings: Settings, test: str | None, env: Mapping[str, str], *, root: bool) -> Finding:
     if settings.permission_mode != "bypassPermissions":
-        allowed = filter(None, ["crux verbs", "git add", "git commit", test, *settings.allow])
+        allowed = filter(
+            None, ["crux verbs", "git add", "git commit", "git merge", test, *settings.allow]
+        )
         return Finding("ok", f"{settings.permission_mode}; allowed: {', '.join(allowed)}")
     if root and "IS_SANDBOX" not in env:
         fix = "Run cruxd as another user, or change worker.permission_mode."

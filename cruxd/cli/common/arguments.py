@@ -1,12 +1,14 @@
 """The arguments and options that commands share, and how they are read."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from cruxd.cli.common import api
 from cruxd.protocol.wire import TEXT_LIMIT
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
@@ -15,10 +17,19 @@ from cruxd.system.files import read_text
 
 
 def item_number(value: str | int) -> int:
-    digits = str(value).strip().removeprefix("#")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 18):
-        raise ValueError(f"{value!r} is not a thread. Write it as 7 or '#7'.")
-    return int(digits)
+    """A thread's number, from `7`, `#7` or the slug of a change."""
+    name = str(value).strip().removeprefix("#")
+    if name.isascii() and name.isdigit() and len(name) < 18:
+        return int(name)
+    if re.fullmatch(r"\w[\w.-]{0,63}", name):
+        from cruxd.protocol.changes.routes import SHOW_CHANGE
+
+        try:
+            return api.ask(SHOW_CHANGE, slug=name)["item"]
+        except Refusal as refusal:
+            if refusal.code not in ("not_found", "invalid"):
+                raise
+    raise ValueError(f"{value!r} is not a thread. Write it as 7 or '#7', or give a change's slug.")
 
 
 ITEM = click.types.FuncParamType(item_number)

@@ -18,6 +18,7 @@ from cruxd.cli.threads.commands import send_answer
 from cruxd.protocol.accounts.routes import WHO_AM_I
 from cruxd.protocol.base import Operation, parse
 from cruxd.protocol.catalog import operations
+from cruxd.protocol.changes.names import THREAD_FIELDS
 from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.threads.operations import Answer
 from cruxd.system.errors import Refusal, Unreachable
@@ -25,8 +26,9 @@ from cruxd.system.errors import Refusal, Unreachable
 TOOLS = {operation.tool: operation for operation in operations() if operation.tool}
 
 _INSTRUCTIONS = (
-    "cruxd runs headless coding agents on threads. `item` is a thread's number, and `project` a "
-    "slug from `projects`. `spawn` returns at once; `show` has the report when the worker ends."
+    "cruxd runs headless coding agents on threads. `item` is a thread's number or a change's slug, "
+    "and `project` a slug from `projects`. `spawn` returns at once; `show` has the report when the "
+    "worker ends."
 )
 
 
@@ -88,12 +90,27 @@ async def _call_tool(_context: object, call: types.CallToolRequestParams) -> typ
         files = (
             _files(fields.pop("attach", [])) if "attach" in TOOLS[call.name].model_fields else []
         )
-        op = parse(TOOLS[call.name], fields)
+        op = parse(TOOLS[call.name], await run_sync(_numbered, fields))
         reply = await run_sync(_perform, op, files, abandon_on_cancel=True)
         text, failed = json.dumps(reply, ensure_ascii=False), False
     except (Refusal, Unreachable, OSError) as error:
         text, failed = str(error), True
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+
+def _numbered(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields, with a thread's number in place of each slug."""
+
+    def number(value: object) -> object:
+        with suppress(ValueError):  # `parse` then refuses it by name
+            return arguments.item_number(value) if isinstance(value, str) else value
+        return value
+
+    named = {name: fields[name] for name in fields.keys() & THREAD_FIELDS}
+    return fields | {
+        name: list(map(number, given)) if isinstance(given, list) else number(given)
+        for name, given in named.items()
+    }
 
 
 def _perform(op: Operation, files: list[str]) -> object:

@@ -24,9 +24,18 @@ def await_outcome(item: int, run: str | None = None) -> Awaited:
 
 @click.command()
 @arguments.item
+@click.option("--checked", is_flag=True, help="Also wait for its tests, review and fix rounds.")
 @arguments.as_json
-def wait(item: int, as_json: bool) -> int:
+def wait(item: int, checked: bool, as_json: bool) -> int:
     """Wait for a thread's latest run, and print its outcome."""
+    if checked:
+        from cruxd.cli.checks.commands import await_checked, describe
+
+        reply = await_checked(item)
+        status = output.outcome(as_json, reply)
+        if not as_json:
+            output.out(describe(reply["checks"]))
+        return status
     return output.outcome(as_json, await_outcome(item))
 
 

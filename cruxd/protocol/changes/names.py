@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+# In these fields of a request, a change's slug may stand for the number of its thread.
+THREAD_FIELDS = frozenset({"item", "items", "after"})
+
 GateName = Literal[
     "worktree", "implement", "tests", "review", "merge", "push", "deploy", "live-test"
 ]
