@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import click
 
+from cruxd.cli.checks import standings
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import undelivered, windows
 from cruxd.protocol.runs import routes
@@ -21,9 +22,10 @@ _LISTS: dict[DigestList, tuple[str, str]] = {
     "needs": ("Needs you", "magenta"),
     "died": ("Died", "red"),
     "reported": ("Reported", "green"),
-    "unmerged": ("Closed, but not merged", "yellow"),
+    "unmerged": ("Closed or cancelled, but not merged", "yellow"),
     "open": ("Still queued or running", "cyan"),
 }
+_STANDING_COLOURS: dict[object, str] = {"ready": "green", "failing": "red", "conflict": "yellow"}
 
 
 @click.command()
@@ -33,6 +35,7 @@ _LISTS: dict[DigestList, tuple[str, str]] = {
 def digest(since: float, push: bool, as_json: bool) -> None:
     """Show what needs you, what died, what reported, and the spend."""
     undelivered.warn()
+    standings.refresh(None, retest=True)
     page = api.ask(routes.PUSH_DIGEST if push else routes.DIGEST, since=since)
     if as_json:
         return output.emit(True, page, "")
@@ -103,6 +106,9 @@ def _attempt(row: DigestRow) -> tuple[str | None, ...]:
 
 def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
     yield f"  #{row['item']} {one_line(row['title'], 70)} ({row['project']})", "bold"
+    checks = None if brief else row["checks"]
+    for line in standings.lines(checks) if checks else ():
+        yield f"    {line}", _STANDING_COLOURS.get(checks and checks["standing"], "")
     yield f"    {row['line']}", ""
     if brief:
         return

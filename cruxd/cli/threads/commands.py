@@ -5,6 +5,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from cruxd.cli.checks import standings
 from cruxd.cli.common import api, arguments, output
 from cruxd.protocol.runs import routes as run_routes
 from cruxd.protocol.threads import routes
@@ -76,6 +77,9 @@ def of_projects(only: Sequence[str], ask: Callable[[str | None], list[T]]) -> li
 def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
     threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
+    if standings.may_have_moved(thread["checks"] for thread in threads):
+        standings.refresh(only[0] if len(only) == 1 else None)
+        threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
     if only[1:]:
         threads = sorted(threads, key=lambda thread: -thread["id"])[: query["limit"]]
     if not threads and query["search"] and query["state"] == "open":
@@ -83,10 +87,17 @@ def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
         if of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **wider)):
             output.say("Only closed threads match. Add --state all to list them.")
     rows = [
-        (f"#{t['id']}", t["project"], t["state"], (t["title"] or t["text"])[:48], t["status"])
+        (
+            f"#{t['id']}",
+            t["project"],
+            t["state"],
+            standings.word(t["checks"]),
+            (t["title"] or t["text"])[:48],
+            t["status"],
+        )
         for t in threads
     ]
-    header = ("THREAD", "PROJECT", "STATE", "TITLE", "STATUS")
+    header = ("THREAD", "PROJECT", "STATE", "WORK", "TITLE", "STATUS")
     output.emit(as_json, threads, output.table(header, rows, "No threads."))
     if len(threads) == query["limit"] and not as_json:
         output.say(f"For more, add --before {threads[-1]['id']}.")
@@ -98,6 +109,9 @@ def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
 def show(item: int, as_json: bool) -> None:
     """Print a thread, with all of its activities."""
     thread = page = api.ask(routes.SHOW, item=item)
+    if standings.may_have_moved([thread["checks"]]) and not arguments.in_run():
+        standings.refresh(thread["project"])
+        thread = page = api.ask(routes.SHOW, item=item)
     while page["older"]:
         page = api.ask(routes.SHOW, item=item, before=thread["activities"][0]["id"])
         thread["activities"][:0] = page["activities"]
@@ -116,6 +130,8 @@ def show(item: int, as_json: bool) -> None:
         heading = " · ".join(part for part in about if isinstance(part, str))
         attached = "".join(f"\n\nAttached: {file['name']}" for file in post["attachments"])
         output.markdown(heading, post["text"] + attached, output.COLOURS.get(post["type"], "cyan"))
+    for line in standings.lines(thread["checks"]) if thread["checks"] else ():
+        output.out(line)
     return None
 
 

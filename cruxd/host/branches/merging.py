@@ -37,7 +37,8 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
         item = wanted.subject.item
         try:
             into = asked.into or _default_target(branches, wanted, asked.checked_out)
-            by_target[into].append(_admit(branches, wanted, into, asked, remarks[item]))
+            branch = _admit(branches, wanted, into, asked, remarks[item])
+            by_target[into].append(branch)
         except Refusal as refusal:
             results[item] = Landed(status="refused", detail=legible(str(refusal)))
 

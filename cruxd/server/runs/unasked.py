@@ -16,6 +16,7 @@ from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import NEEDS_OF
 from cruxd.server.threads.threads import Thread
+from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal
 
 MOST = 10
@@ -67,7 +68,8 @@ async def queue_run(
             unattended=True,
             sequel=sequel,
         )
-    await threads.post(tx, thread, "spawned", "supervisor", why, run=run.id)
+    topic = QUIET if kind == "review" else "activities"  # A lead hears only of what a review found.
+    await threads.post(tx, thread, "spawned", "supervisor", why, topic=topic, run=run.id)
     return run
 
 
