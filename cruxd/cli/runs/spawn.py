@@ -47,6 +47,7 @@ def _moment(text: str) -> float:
     metavar="CLI[:MODEL],…",
     help="Give the task to each of these, as sibling threads. Merging one drops the others.",
 )
+@click.option("--review", is_flag=True, help="Have a separate reviewer read the work.")
 @click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
 def spawn(
     folder: str | None,

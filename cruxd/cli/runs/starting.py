@@ -62,6 +62,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
         "cli": given["cli"],
         "model": given["model"],
         "budget_usd": given["budget"],
+        "review": given.get("review") or None,
         "timeout": given["timeout"],
         **_start(given, fields["project"], has_worktree=has_worktree, in_place=in_place),
     }
