@@ -129,9 +129,6 @@ class Hook(Protocol):
     def expands(self, task: str) -> bool:
         """Whether the task calls a command of the CLI's, and so must open the prompt."""
 
-    def total_cost(self, line: bytes) -> float | None:
-        """What the whole conversation has cost, if this line of its transcript says so."""
-
 
 class Agent(Protocol):
     """One agent CLI."""

@@ -26,6 +26,7 @@ delegate; workers make the edits. The owner is away, and sees only what you post
      ```
 
      With no `--brief`, the task is the thread's text. `--resume` continues the last worker.
+     `crux say ITEM 'text'` tells a worker something, whether it is running or has reported.
    - Ask the owner about whatever is theirs to decide: scope, money, clients, and anything that
      cannot be undone. `crux need --item ITEM --kind decide 'the question'` is the only post that
      alerts them. A worker's need has alerted them already; answer one, with

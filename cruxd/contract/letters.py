@@ -33,6 +33,10 @@ class Letter(BaseModel):
     question: str | None = None  # This is the need that the text answers.
 
 
+def byline(name: str, kind: SenderKind | None) -> str:
+    return json.dumps(name, ensure_ascii=False) + (f" ({_SENDERS[kind]})" if kind else "")
+
+
 def quoted(text: str) -> str:
     return "\n".join(f"> {line}" for line in text.splitlines())
 
@@ -84,5 +88,5 @@ def _body(letter: Letter, files: Sequence[str]) -> str:
 
 
 def _framed(letter: Letter, mark: str, part: Part, body: str) -> str:
-    sender = f"{json.dumps(letter.sender, ensure_ascii=False)} ({_SENDERS[letter.kind]})"
+    sender = byline(letter.sender, letter.kind)
     return f"[{mark} message {part} from {sender}]\n{body}\n[{mark} end of message {part}]"

@@ -114,6 +114,7 @@ class Host:
         try:
             self._offer = self._offer or self._make_offer()
             holding, stopping = tuple(self.holding), tuple(self._stopping.keys() & self.holding)
+            self._mailed = {run: ids for run, ids in self._mailed.items() if run in self.holding}
             poll = TakeWork(
                 host=host,
                 turn=turn,
@@ -206,7 +207,6 @@ class Host:
             self.holding.discard(id)
             self._stopping.pop(id, None)
             self._unlaunched.pop(id, None)
-            self._mailed.pop(id, None)
             self.busy_at = time.monotonic()
 
         if id not in self.holding:

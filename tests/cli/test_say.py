@@ -55,7 +55,7 @@ def test_a_message_and_its_image_reach_the_model_after_the_next_tool_call(world,
     mock.load([held_until("go", "false"), held_until("on")])
     world.crux("spawn", "--new", "Paint it.", "--attach", "~/crash.log")
     until(lambda: world.json("ps")[0]["doing"])
-    assert re.search(r"Paint it. · Bash\(until", world.crux("ps").stdout)
+    assert re.search(r"claude-\S+ +~?\$\S+ +Paint it. · Bash\(until", world.crux("ps").stdout)
 
     text = 'Use "blue", 100% \\n $HOME `id` ☃'
     say_and_wait_for_the_inbox(world, text, "--attach", "~/a shot.png")
@@ -109,7 +109,7 @@ def test_now_interrupts_and_an_expired_conversation_starts_afresh(world, mock, t
     world.crux("spawn", "--new", "Paint the shed.")
     until(lambda: world.json("ps")[0]["doing"])
     assert "being stopped" in world.crux("say", 1, "Use blue.", "--now").stdout
-    until(lambda: world.endings(1) == ["cancelled", "reported"])
+    assert world.wait(1)["ending"] == "reported" and world.endings(1) == ["cancelled", "reported"]
     assert "never" in sent(mock)[-1] and "Use blue." in sent(mock)[-1]
 
     for transcript in world.home.glob(".claude/projects/*/*.jsonl"):

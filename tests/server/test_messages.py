@@ -68,6 +68,7 @@ async def test_a_running_worker_is_mailed_until_its_host_says_that_it_heard(offi
     assert await states(office) == {"Blue.": "heard"}
     [row] = await office.do(Ps())
     assert (row["model"], row["cost_usd"], row["doing"]) == ("opus", 0.5, "Bash(ls)")
+    assert (await office.do(Show(item=1)))["model"] == "opus"
     await host.end(job)
     assert not await host.take()
 
@@ -169,7 +170,8 @@ async def test_a_lost_conversation_gives_way_to_one_that_is_told_the_past(office
     assert fresh.brief.startswith("Paint it.")
     for part in ("> Use blue.", "> I used blue.", "crux/1", "+3 -1", "not committed"):
         assert part in fresh.brief
-    assert (await office.do(Await(item=1, run=failed.run)))["run"] == fresh.run
+    assert (await office.do(Await(item=1, run=failed.run, follow=True)))["run"] == fresh.run
+    assert (await office.do(Await(item=1, run=failed.run)))["ending"] == "died"
     assert not await office.pushes()
 
 

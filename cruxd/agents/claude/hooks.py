@@ -72,9 +72,3 @@ class BatchHook:
 
     def expands(self, task: str) -> bool:
         return bool(_COMMAND.match(task))
-
-    def total_cost(self, line: bytes) -> float | None:
-        match b'"cost-state"' in line and progress.event_of(line):
-            case {"type": "cost-state", "totalCostUSD": int(usd) | float(usd)} if 0 <= usd < 1e9:
-                return usd
-        return None

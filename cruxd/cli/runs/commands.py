@@ -16,7 +16,7 @@ def await_outcome(item: int, run: str | None = None) -> Awaited:
     reply = api.ask(routes.AWAIT, item=item, run=run)
     if reply["ending"]:
         return reply
-    fields = {"item": item, "run": reply["run"], "wait": 60}
+    fields = {"item": item, "run": reply["run"], "follow": run is None, "wait": 60}
     with output.waiting(f"#{item} waiting for run {reply['run']}"):
         replies = waiting.replies(routes.AWAIT, lambda: fields, give_up=lambda: False)
         return next(reply for reply in replies if reply["ending"])

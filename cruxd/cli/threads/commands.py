@@ -120,7 +120,7 @@ def show(item: int, as_json: bool) -> None:
             True, {key: value for key, value in thread.items() if key != "older"}, ""
         )
     facts = (f"#{item}", thread["title"], thread["project"], thread["state"], thread["status"])
-    output.markdown(" · ".join(filter(None, facts)), thread["text"], "magenta")
+    output.markdown(" · ".join(filter(None, (*facts, thread["model"]))), thread["text"], "magenta")
     if pull := thread["pull_request"]:
         state = f"{pull['state']}, CI {pull['ci']}" if pull["state"] == "open" else pull["state"]
         output.out(f"Pull request: {pull['url']} ({state}). {pull['trouble'] or ''}".strip() + "\n")

@@ -16,7 +16,7 @@ from cruxd.contract import access
 from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.repository import delete
 from cruxd.host.branches.survey import of_worktree
-from cruxd.host.runs import environment, launch, progress
+from cruxd.host.runs import environment, launch, spending
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.sandbox import launching, runs
 from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
@@ -95,18 +95,7 @@ def _clear_up(folder: RunFolder) -> Returned:
     if spec.base and spec.workdir and (checkout := Checkout.holding(Path(spec.workdir))):
         # This also brings the person's commits out of the sandbox.
         found = of_worktree(checkout.top, spec.base, f"refs/crux/{spec.item}/{folder.run}")
-    left = Returned(
-        run=spec.run, total_cost_usd=_total_cost(spec), diffstat=found.diffstat if found else None
-    )
+    total = spending.Tab(folder, spec).read_on().total_cost_usd
+    left = Returned(run=spec.run, total_cost_usd=total, diffstat=found.diffstat if found else None)
     delete(folder.path)
     return left
-
-
-def _total_cost(spec: Spec) -> float | None:
-    if not (hook := spec.agent.hook):
-        return None
-    path, tail, total = progress.transcript(spec), progress.Tail(), None
-    tail.skip_to_last(4 << 20, path)  # An agent CLI writes its total as it exits.
-    for line in tail.lines(path, over=True):
-        total = hook.total_cost(line) or total
-    return total

@@ -92,6 +92,11 @@ class Await(Operation):
     route, roles = routes.AWAIT, LEADS
     item: Number
     run: Id | None = None
+    follow: bool = Field(
+        default=False,
+        description="Go on to the next run if this one was interrupted for a message, or found "
+        "its conversation gone. This is always done if `run` is left out.",
+    )
     wait: Wait = 0
 
 

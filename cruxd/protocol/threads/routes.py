@@ -80,6 +80,7 @@ class ThreadPage(ThreadOnForge, ThreadSummary):
 
     text: str
     run: str | None
+    model: str | None
     workdir: str | None
     branch: str | None
     created_at: float

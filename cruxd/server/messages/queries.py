@@ -33,6 +33,7 @@ class Remark:
 
     type: str
     actor: str
+    kind: SenderKind | None
     text: str
     cut: bool
 

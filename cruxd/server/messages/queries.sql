@@ -36,7 +36,7 @@ WHERE runs.account = :account AND host = :host AND held AND runs.state = 'runnin
 ORDER BY event;
 
 -- name: said_lately
-SELECT type, actor, substr(text, 1, :longest) AS text, length(text) > :longest AS cut
+SELECT type, actor, kind, substr(text, 1, :longest) AS text, length(text) > :longest AS cut
 FROM events LEFT JOIN messages ON event = events.id
 WHERE events.item = :item AND (state = 'heard' OR (state IS NULL AND type NOT IN (
     'pushed', 'accepted', 'silent', 'claim', 'reopened'

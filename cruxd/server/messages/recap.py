@@ -1,8 +1,6 @@
 """The brief of a new conversation on a thread that has a past."""
 
-import json
-
-from cruxd.contract.letters import quoted
+from cruxd.contract.letters import byline, quoted
 from cruxd.server.messages.queries import LAST_TO_WORK, SAID_LATELY
 from cruxd.server.store import Tx
 from cruxd.server.threads.threads import Thread
@@ -26,7 +24,7 @@ async def _said(tx: Tx, thread: Thread) -> str:
     told: list[str] = []
     for remark in remarks:
         if sum(map(len, told)) < _LONGEST:
-            who = json.dumps(remark.actor, ensure_ascii=False)
+            who = byline(remark.actor, remark.kind)
             told.append(f"{remark.type}, by {who}:\n{quoted(remark.text + ' …' * remark.cut)}")
     if not told:
         return ""

@@ -2,6 +2,7 @@
 
 import json
 
+from cruxd.contract.access import EDITORS
 from cruxd.protocol.hosts.polling import Assignment, Offer
 from cruxd.server.hosts import cli_gate, hosts, probes, start_gate
 from cruxd.server.hosts.cli_gate import Hold
@@ -122,5 +123,5 @@ async def hand_out(tx: Tx, run: Run, host: str, checkout: str | None, cli: str) 
         afresh=await recap.brief(tx, thread) if thread and may_have_expired else None,
         allowance=await allowance_of(tx, thread.id) if thread else None,
         letters=await inbox.for_brief(tx, run) if thread and thread.unheard else (),
-        files=await attachments.enclosures(tx, thread.id) if thread else (),
+        files=await attachments.enclosures(tx, thread.id) if thread and run.kind in EDITORS else (),
     )

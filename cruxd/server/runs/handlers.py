@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from cruxd.contract.outcome import Cancel
+from cruxd.contract.outcome import INTERRUPTED, Cancel
 from cruxd.protocol.hosts.polling import Supervise
 from cruxd.protocol.hosts.routes import (
     Received,
@@ -233,11 +233,13 @@ async def wait(tx: Tx, caller: Caller, op: Await) -> Awaited | Pending[Awaited]:
         raise Refusal(
             f"#{op.item} has had no such run. `cruxd spawn {op.item}` starts one.", "not_found"
         )
-    if expiry.was_replaced(run):
+    follow = op.follow or op.run is None
+    interrupted = run.ending == "cancelled" and run.cancel and run.cancel.note == INTERRUPTED
+    if follow and (interrupted or expiry.was_replaced(run)):
         run = await tx.one(LATEST_RUN, item=op.item, id=None)
     if run.state != "ended":
         # Keep to this run, as its ending may queue the thread's next run in the same commit.
-        same_run = op.model_copy(update={"run": run.id})
+        same_run = op.model_copy(update={"run": run.id, "follow": follow})
         return Pending({"item": op.item, "run": run.id, "ending": None}, then=same_run)
     return notes.with_note(queue.outcome_of(run))
 

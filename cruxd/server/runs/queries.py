@@ -6,6 +6,7 @@ from cruxd.server.runs.rows import (
     Dependant,
     Dependency,
     HeldRun,
+    ModelClues,
     NextRun,
     OpenRun,
     Placement,
@@ -54,3 +55,4 @@ OPEN_THREAD_OF_TASK = _SQL.query("open_thread_of_task", int)
 COMPLETE_OUTCOME = _SQL.statement("complete_outcome")
 CLOSED_AMONG = _SQL.query("closed_among", ClosedThread)
 FINISHED_RUNS_AMONG = _SQL.query("finished_runs_among", str)
+MODEL_CLUES = _SQL.query("model_clues", ModelClues)

@@ -202,6 +202,7 @@ GROUP BY project ORDER BY project;
 SELECT items.id FROM json_each(:items) CROSS JOIN items
 WHERE items.id = CAST(key AS BIGINT) AND account = :account AND (
     state NOT IN ('done', 'dropped') OR EXISTS (SELECT 1 FROM runs WHERE item = items.id AND held)
+    OR EXISTS (SELECT 1 FROM takeovers WHERE item = items.id)
 ) ORDER BY 1;
 
 -- name: run_progressed
@@ -231,3 +232,7 @@ SELECT runs.id FROM json_each(:runs) CROSS JOIN runs
 WHERE runs.id = key AND account = :account AND state = 'ended' AND NOT EXISTS (
     SELECT 1 FROM items WHERE items.id = runs.item AND items.state NOT IN ('done', 'dropped')
 ) ORDER BY 1;
+
+-- name: model_clues
+SELECT options, live, outcome FROM runs
+WHERE item = :item AND kind <> 'review' ORDER BY seq DESC LIMIT 1;

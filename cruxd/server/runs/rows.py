@@ -86,6 +86,20 @@ class OpenRun:
 
 
 @dataclass
+class ModelClues:
+    """Where a run names its model: what it asked for, what it was seen to use, and its outcome."""
+
+    options: Options
+    live: Live | None
+    outcome: Outcome | None
+
+    @property
+    def model(self) -> str | None:
+        clues = (self.outcome, self.live, self.options)
+        return next((clue.model for clue in clues if clue and clue.model), None)
+
+
+@dataclass
 class HeldRun:
     """A run whose host has yet to deliver an outcome."""
 

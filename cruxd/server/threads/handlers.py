@@ -31,7 +31,7 @@ from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments, inbox
 from cruxd.server.messages.queries import Sender
 from cruxd.server.runs import endings, reconciler
-from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, RUN_HEARD
+from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, MODEL_CLUES, RUN_HEARD
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads import search, thread_limits, threads
@@ -101,11 +101,13 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
     thread = await threads.load(tx, op.item, caller)
     latest = await tx.all(EVENTS_OF_THREAD, item=op.item, before=op.before, limit=op.limit + 1)
     needs = await tx.all(NEEDS_OF, item=op.item, state="open")
+    clues = await tx.first(MODEL_CLUES, item=op.item)
     return {
         **thread.summary(),
         **await pulls.of_thread(tx, thread),
         "text": thread.text,
         "run": thread.run,
+        "model": clues.model if clues else None,
         "workdir": thread.workdir,
         "branch": thread.branch,
         "created_at": thread.created_at,
