@@ -16,6 +16,7 @@ from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.messages import operations as messages
 from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.schedules import operations as schedules
 from cruxd.protocol.takeovers.operations import TakeOver
 from cruxd.protocol.threads import operations as threads
 from cruxd.protocol.web import operations as web
@@ -52,6 +53,7 @@ READS = {
 def steps(name):
     yield from _thread()
     yield from _change(name)
+    yield from _schedule(name)
     yield from _host()
     yield from _upkeep(name)
 
@@ -86,6 +88,18 @@ def _thread():
     yield diffs.OpenAmong(items=[1, item]), None
     yield FinishedAmong(items=[1, item], runs=["0" * 12]), "gc"
     yield None, "supervise --new Fix"
+
+
+def _schedule(name):
+    task = runs.Spawn(project="far", new="Fix")
+    add = schedules.AddSchedule(name=name, cron="@yearly", timezone="UTC", spawn=task)
+    yield add, f"schedule add {name} @yearly Fix --project far"
+    yield schedules.Schedules(), "schedule list"
+    item = (yield schedules.RunSchedule(name=name), f"schedule run {name}")["item"]
+    yield threads.Done(item=item), None
+    yield schedules.PauseSchedule(name=name), f"schedule pause {name}"
+    yield None, f"schedule resume {name}"
+    yield schedules.RemoveSchedule(name=name), f"schedule remove {name}"
 
 
 def _change(name):

@@ -13,7 +13,7 @@ from cruxd.protocol.schedules import routes
 # These options of `spawn` are about one thread or one moment. A schedule takes all the others.
 _NOT_SCHEDULED = (
     *("item", "new", "brief", "reopen", "resume", "fresh"),
-    *("after", "at", "folder", "again", "project"),
+    *("after", "at", "folder", "again", "issue", "attempts", "project"),
 )
 _name = click.argument("name")
 
@@ -57,8 +57,7 @@ def add(name: str, cron: str, task: str, timezone: str | None, **given: Any) -> 
     """
     given = dict.fromkeys(_NOT_SCHEDULED) | given | {"new": task, "reopen": False, "resume": False}
     request = starting.request(given, in_place=given["in_place"])
-    options = request["options"]
-    options["base"] = given["base"] or options.get("trunk")  # `spawn` would pin today's commit.
+    request["options"]["base"] = given["base"]  # `spawn` would pin today's commit.
     spawn.check_setup([request["project"]])
     added = api.ask(
         routes.ADD_SCHEDULE,

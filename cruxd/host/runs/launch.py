@@ -68,7 +68,7 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     home, path = Repository(repo), worktree_path(state, job.project, job.item)
     branch, options = home.branch_of(job.item), job.options
     # Starting afresh means the base that the thread had, unless another is named.
-    usual = None if job.has_worktree else config.project(job.project).base
+    usual = None if job.has_worktree else config.project(job.project).base or options.trunk
     base = worktrees.ensure(
         repo,
         path,
