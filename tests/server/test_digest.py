@@ -73,6 +73,7 @@ async def test_a_death_that_was_made_good_is_not_listed_but_is_paid_for(office):
     assert page["spend"] == {
         "usd": 3,
         "unattended_usd": 0,
+        "estimated_usd": 0,
         "runs": 3,
         "unpriced": 1,
         "projects": {"api": 0, "web": 3},
