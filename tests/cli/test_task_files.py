@@ -74,11 +74,11 @@ def test_one_folder_is_an_evening_across_repos(world):
     git(api, "branch", "release"), commit(api, {"new.txt": "new"})
     world.crux("pause"), world.crux("push", "Register it.", cwd=api)
     files = "report(' '.join(sorted(os.listdir())))"
-    attached = "report(open(brief.split('to read: ')[1].split(chr(10))[0]).read())"
+    attached = "report(open(brief.split('to read: ')[-1].split(chr(10))[0]).read())"
     add = lambda name: script(f"sh('touch {name}; git add .; git commit -m x')", "report()")  # noqa: E731
     tasks = {
         "1-both.md": f"---\nafter: [2-left, 3-right.md]\n---\n# Join them\n{script(files)}",
-        "2-left.md": add("left"),
+        "2-left.md": add("left").replace("-m x", "-m x; touch loose"),
         "3-right.md": f"---\ntitle: The right\nmodel: opus\nbudget: $3\n---\n{add('right')}",
         "4-api.md": f"---\nproject: api\nbase: release\ncli: claude\n---\n{script(files)}",
         "5-log.md": f"---\nattach: crash.txt\n---\n{script(attached)}",
@@ -105,7 +105,9 @@ def test_one_folder_is_an_evening_across_repos(world):
     assert (runs["The right"]["model"], runs["4-api"]["project"]) == ("opus", "api")
     world.crux("unpause")
     reports = {title: world.wait(run["item"])["report"] for title, run in runs.items()}
-    assert reports["Join them"] == ".git README.md left right"
+    assert reports["Join them"] == ".git README.md left loose right"
+    both = f"crux/{runs['Join them']['item']}"
+    assert git(web, "ls-tree", "--name-only", both).split() == ["README.md", "left", "right"]
     assert (reports["4-api"], reports["5-log"]) == (".git README.md", "Segfault.")
 
     world.crux("pause"), world.crux("done", runs["4-api"]["item"])

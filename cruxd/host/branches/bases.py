@@ -23,9 +23,9 @@ def choose(
     elif asked and commit_of(home.top, f"refs/heads/{asked}"):
         name, trunk = f"refs/heads/{asked}", asked
     commit, carried = commit_of(home.top, name), None
-    if commit and git(home.top, "show", "-s", "--format=%an: %s", commit) == f"cruxd: {SNAPSHOT}":
+    if commit and (parent := parent_if_snapshot(home, commit)):
         # Uncommitted files must never become a commit that could be merged.
-        commit, carried = commit_of(home.top, f"{commit}^"), commit
+        commit, carried = parent, commit
     if tip:  # the branch outlived the record of where it began
         commit, carried = (commit and ask(home.top, "merge-base", commit, tip)) or tip, None
     if commit is None and head(home.top) is None:
@@ -33,6 +33,11 @@ def choose(
     if commit is None:
         raise Refusal(f"{home.top} has no commit or branch {asked!r}. Fetch it, or name another.")
     return Origin(str(path), asked, commit, trunk or current_branch(home.top), False, carried)
+
+
+def parent_if_snapshot(home: Repository, commit: str) -> str | None:
+    ours = git(home.top, "show", "-s", "--format=%an: %s", commit) == f"cruxd: {SNAPSHOT}"
+    return commit_of(home.top, f"{commit}^") if ours else None
 
 
 def _fetch(home: Repository, remote: str, branch: str) -> str:

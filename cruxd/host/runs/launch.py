@@ -11,7 +11,7 @@ from pathlib import Path
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project, command_key
 from cruxd.contract import access
-from cruxd.host.branches import project_setup, spares, worktrees
+from cruxd.host.branches import joining, project_setup, spares, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.leads import briefs
 from cruxd.host.messages import inbox
@@ -69,11 +69,14 @@ def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> P
     branch, options = home.branch_of(job.item), job.options
     # Starting afresh means the base that the thread had, unless another is named.
     usual = None if job.has_worktree else config.project(job.project).base or options.trunk
+    start = options.base or usual
+    if start and options.also and not job.has_worktree:
+        start = joining.joined(home, start, options.also)
     base = worktrees.ensure(
         repo,
         path,
         branch,
-        options.base or usual,
+        start,
         ours=job.has_worktree,
         trunk=options.trunk,
         attempt=options.attempt,

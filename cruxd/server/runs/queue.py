@@ -195,10 +195,10 @@ async def _release(tx: Tx, run: Dependant, results: Sequence[Run]) -> None:
         base, *also = work
         options = options.model_copy(update={"base": base, "also": tuple(also) or None})
         host = work[base].host
-        for commit in also:
+        for other in (outcome_of(work[commit]) for commit in also):
             brief += (
-                f"\n\nThis task also builds on thread #{work[commit].item}. Before you start, run "
-                f"`git merge {commit}`, unless your branch holds that already."
+                f"\n\nThis task also builds on thread #{other.item}. Your worktree holds "
+                f"its work unless that conflicted. If not, first run `git merge {other.head}`."
             )
     await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host, brief=brief)
     announce(tx, await tx.one(GET_RUN, id=run.id))
