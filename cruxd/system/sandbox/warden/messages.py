@@ -109,10 +109,9 @@ def _copy_response(server: socket.socket, client: socket.socket) -> None:
         pass
     kept = [(name, value) for name, value in response.headers if name.lower() not in _HOP_BY_HOP]
     client.sendall(head_bytes(" ".join(response.first), [*kept, ("Connection", "close")]))
-    while server in _readable([server, client]):
-        if not (data := server.recv(_CHUNK)):
-            break
-        client.sendall(data)
+    while data := (source := _readable([server, client])[0]).recv(_CHUNK):
+        if source is server:
+            client.sendall(data)
 
 
 def _readable(sockets: list[socket.socket]) -> list[socket.socket]:
