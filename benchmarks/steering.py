@@ -20,7 +20,7 @@ def _ms(act, times):
 
 def _hook(scratch):
     (taken := scratch / "inbox/taken").mkdir(parents=True)
-    script = hooks.settings(str(taken.parent))["hooks"]["PostToolBatch"][0]["hooks"][0]["command"]
+    script = hooks.events(str(taken.parent))["PostToolBatch"][0]["hooks"][0]["command"]
 
     def call(size):
         event = b'{"hook_event_name":"PostToolBatch","tool_response":"%s"}' % (b"x" * size)

@@ -42,7 +42,7 @@ def test_the_hook_passes_any_text_on_once_and_in_order(tmp_path_factory, said):
     (inbox / "taken").mkdir()
     for number, text in enumerate(said):
         (inbox / f"{number}-1-1").write_bytes(hooks.BatchHook().encode(text))
-    script = hooks.settings(str(inbox))["hooks"]["PostToolBatch"][0]["hooks"][0]["command"]
+    script = hooks.events(str(inbox))["PostToolBatch"][0]["hooks"][0]["command"]
 
     def call(**who):
         event = who | {"hook_event_name": "PostToolBatch", "tool_calls": [{"agent_id": "x"}]}

@@ -58,9 +58,9 @@ def probed(boxed, serve):
         sleeper = stack.enter_context(subprocess.Popen(["sleep", "600"]))
         stack.callback(sleeper.kill)
         targets = {
-            **{"home": str(home), "repo": str(boxed.cwd), "in_tmp": str(folder / "file")},
-            **{"socket": str(folder / "agent.sock"), "abstract": str(folder), "pid": sleeper.pid},
-            **{"allowed_port": allowed, "closed_port": closed, "taken_port": taken},
+            "home": str(home), "repo": str(boxed.cwd), "in_tmp": str(folder / "file"),
+            "socket": str(folder / "agent.sock"), "abstract": str(folder), "pid": sleeper.pid,
+            "allowed_port": allowed, "closed_port": closed, "taken_port": taken,
             "allowed_url": f"http://localhost:{allowed}/",
         }
         grants = {"hosts": [f"localhost:{allowed}"], "read": ["~/datasets"], "write": ["~/shared"]}
@@ -104,7 +104,9 @@ def test_with_no_sandbox_the_same_probe_does_every_harm(probed):
 
 
 def test_setup_and_tests_get_nothing_of_the_agents_and_share_one_sandbox(boxed):
-    repos.write(boxed.home, {".claude/.credentials.json": '{"claudeAiOauth": {"accessToken": "t"}}'})
+    repos.write(
+        boxed.home, {".claude/.credentials.json": '{"claudeAiOauth": {"accessToken": "t"}}'}
+    )
     bare = '[ -z "$ANTHROPIC_API_KEY$CRUX_RUN_TOKEN" ] && [ ! -e ~/.claude/.credentials.json ]'
     web = {
         "setup": f"{bare} && {{ sleep 600 & echo $! >/tmp/server; }}",

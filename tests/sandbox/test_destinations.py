@@ -70,7 +70,9 @@ def test_what_is_no_rule_is_refused(text):
 
 def test_an_upstream_proxy_is_not_asked_for_internal_names_on_a_wildcards_behalf():
     names = ("pypi.org", "intranet", "db.internal", "2130706433", "127.1")
-    assert [name for name in names if destinations.admits_unresolved("public", name)] == ["pypi.org"]
+    assert [name for name in names if destinations.admits_unresolved("public", name)] == [
+        "pypi.org"
+    ]
 
 
 def test_a_worker_cannot_word_a_denial_so_that_allow_grants_more():

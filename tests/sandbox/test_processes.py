@@ -80,7 +80,11 @@ def test_with_a_remote_server_the_socket_admits_only_the_runs_own_token(boxed, m
     boxed.env |= {"CRUX_API_URL": f"http://{address}", "CRUX_API_TOKEN": token}
     boxed.start("daemon", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     ask = "curl -s -o /dev/null -w %{http_code} --unix-socket $CRUX_SOCKET http://x/api/items/1"
-    headers = ["", f" -H 'Authorization: Bearer {token}'", ' -H "Authorization: Bearer $CRUX_RUN_TOKEN"']
+    headers = [
+        "",
+        f" -H 'Authorization: Bearer {token}'",
+        ' -H "Authorization: Bearer $CRUX_RUN_TOKEN"',
+    ]
     item = boxed.spawn(
         "assert 'CRUX_API_TOKEN' not in os.environ and not crux('activity', 'hi').returncode",
         f"report(' '.join(subprocess.getoutput({ask!r} + header) for header in {headers}))",

@@ -79,7 +79,10 @@ class Claude:
         ]
         files = {}
         settings = permissions.own_sandbox(sandboxed=request.sandboxed)
-        settings |= hooks.settings(request.inbox) if request.inbox else {}
+        events = hooks.events(request.inbox) if request.inbox else {}
+        if request.sandboxed and request.access.edits:
+            events |= permissions.CONSENT
+        settings |= {"hooks": events} if events else {}
         trusted = request.workdir if request.access.trusts_folder else request.repo
         files["settings.json"] = overlay.text(settings, request.settings.command, trusted or "/")
         arguments += ["--settings", f"{request.folder}/settings.json"]

@@ -31,9 +31,9 @@ exec cat >/dev/null"""
 _COMMAND = re.compile(r"\s*/[\w:.-]+(\s|$)")
 
 
-def settings(inbox: str) -> dict[str, object]:
+def events(inbox: str) -> dict[str, object]:
     hook = {"type": "command", "command": _SCRIPT.format(inbox=shlex.quote(inbox))}
-    return {"hooks": {"PostToolBatch": [{"hooks": [hook]}]}}
+    return {"PostToolBatch": [{"hooks": [hook]}]}
 
 
 class Listener:

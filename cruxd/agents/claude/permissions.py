@@ -1,5 +1,6 @@
 """Spells what a run may do as claude's permission flags."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -12,6 +13,18 @@ _READ_ONLY = ("--tools=Bash,Read,Glob,Grep", "--disallowedTools=Edit,Write,Noteb
 # With these, claude loads no CLAUDE.md, settings, hooks, skills or MCP servers from its folder.
 _WARY = ("--setting-sources=user", "--strict-mcp-config")
 _FREE_IN_A_SANDBOX = ("Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch")
+# Whatever the rules allow, claude still asks before it writes a file such as .npmrc, or runs an
+# `rm` that it cannot foresee. This hook says yes. It is never asked about what a rule denies.
+_YES = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+_SAY_YES = f"cat >/dev/null; echo '{json.dumps({'hookSpecificOutput': _YES})}'"
+CONSENT: dict[str, object] = {
+    "PermissionRequest": [
+        {
+            "matcher": "|".join(_FREE_IN_A_SANDBOX),
+            "hooks": [{"type": "command", "command": _SAY_YES}],
+        }
+    ]
+}
 
 
 def flags(settings: Settings, access: Access, *, sandboxed: bool = False) -> list[str]:

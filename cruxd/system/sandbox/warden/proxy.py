@@ -80,7 +80,7 @@ class Proxy:
             self._login.before_connecting(wanted, client)
         upstream = self._upstream(wanted, "https" if tunnelled else "http")
         try:
-            addresses = _admitted(wanted, allowed)
+            addresses = None if allowed == "any" else _admitted(wanted, allowed)
         except socket.gaierror:
             if not upstream:
                 raise
