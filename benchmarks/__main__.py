@@ -76,6 +76,12 @@ def soak(scratch):
     )
 
 
+def sandbox(scratch):
+    from benchmarks.confining import measure
+
+    table(*measure(scratch))
+
+
 def scale(scratch):
     from benchmarks.scale import measure
 
@@ -94,7 +100,7 @@ def steering(scratch):
     table(["Measure", "ms"], measure(scratch))
 
 
-PARTS = {part.__name__: part for part in (peers, detector, soak, review, steering, scale)}
+PARTS = {part.__name__: part for part in (peers, detector, soak, review, steering, sandbox, scale)}
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
 print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")

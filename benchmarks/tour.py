@@ -16,6 +16,7 @@ from cruxd.protocol.leads import operations as leads
 from cruxd.protocol.messages import operations as messages
 from cruxd.protocol.runs import batches, digest, live, logs
 from cruxd.protocol.runs import operations as runs
+from cruxd.protocol.sandbox import operations as sandbox
 from cruxd.protocol.schedules import operations as schedules
 from cruxd.protocol.takeovers.operations import TakeOver
 from cruxd.protocol.threads import operations as threads
@@ -75,6 +76,7 @@ def _thread():
     yield messages.Say(item=item, text="Blue"), f"say {item} Blue"
     task = batches.Task(name="a.md", spawn=runs.Spawn(project="far", new="Fix"), fingerprint=FAR)
     yield batches.SpawnMany(tasks=[task]), None
+    yield sandbox.Allow(item=item, hosts=["pypi.org"]), f"allow {item} --host pypi.org"
     yield runs.CancelRun(item=item, note="x"), f"cancel {item} --note x"
     yield threads.Done(item=item), f"done {item}"
     yield threads.Show(item=item), f"show {item}"

@@ -58,9 +58,15 @@ def probed(boxed, serve):
         sleeper = stack.enter_context(subprocess.Popen(["sleep", "600"]))
         stack.callback(sleeper.kill)
         targets = {
-            "home": str(home), "repo": str(boxed.cwd), "in_tmp": str(folder / "file"),
-            "socket": str(folder / "agent.sock"), "abstract": str(folder), "pid": sleeper.pid,
-            "allowed_port": allowed, "closed_port": closed, "taken_port": taken,
+            "home": str(home),
+            "repo": str(boxed.cwd),
+            "in_tmp": str(folder / "file"),
+            "socket": str(folder / "agent.sock"),
+            "abstract": str(folder),
+            "pid": sleeper.pid,
+            "allowed_port": allowed,
+            "closed_port": closed,
+            "taken_port": taken,
             "allowed_url": f"http://localhost:{allowed}/",
         }
         grants = {"hosts": [f"localhost:{allowed}"], "read": ["~/datasets"], "write": ["~/shared"]}
@@ -177,11 +183,11 @@ def test_a_transcript_that_is_a_link_or_a_fifo_is_neither_read_nor_kept(boxed):
     assert (boxed.home / "private").exists()
 
 
-def again(tmp_path, *wrapper):
+def again(folder, wrapper, *files):
     """Runs the tests of this promise once more, under another user or service manager."""
-    chosen = "ordinary_things or share_one_sandbox or in_place or private_home"
+    chosen = "ordinary_things or share_one_sandbox or in_place or private_home or own_record"
     inner = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen]
-    command = [*wrapper, *inner, f"--basetemp={tmp_path}/inner", __file__]
+    command = [*wrapper, *inner, f"--basetemp={folder}/inner", *files]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
 
@@ -192,9 +198,18 @@ def test_the_same_holds_for_an_ordinary_user(boxed):
     needed = [Path(path).resolve() for path in (sys.prefix, sys.base_prefix, HERE.parents[1])]
     closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
     view = [word for folder in sorted(closed) for word in ("--tmpfs", folder)]
+    view += [word for path in needed for word in ("--dir", path)]
     view += [word for path in needed for word in ("--ro-bind", path, path)]
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chown(folder, 65534, 65534)
         become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
         env = ["env", "-i", f"HOME={folder}", f"PATH={os.environ['PATH']}", "LANG=C.UTF-8"]
-        again(folder, "bwrap", "--dev-bind", "/", "/", *view, *become, *env)
+        wrapper = ["bwrap", "--dev-bind", "/", "/", *view, *become, *env]
+        again(folder, wrapper, __file__, HERE / "test_processes.py")
+
+
+def test_the_same_holds_under_systemd(boxed, tmp_path):
+    with_systemd = HERE.parent / "support/with-systemd"
+    if subprocess.run([with_systemd, "true"], capture_output=True).returncode:
+        pytest.skip("no private user manager can be had here")
+    again(tmp_path, [with_systemd], HERE / "under_a_manager.py")

@@ -18,6 +18,7 @@ import anyio.from_thread
 from cruxd.config import Project
 from cruxd.host.branches import combining, project_commands, worktrees
 from cruxd.host.branches.repository import Repository
+from cruxd.host.sandbox import allowances
 
 _PASS_LIFE = 14 * 86400
 
@@ -58,7 +59,8 @@ class Tester:
         with worktrees.detached(self.repo, commit, self.state / "scratch") as folder:
             # `setup` and `test` see the same variables here as in the thread's own runs.
             env = {**self.project.env, "CRUX_ITEM": str(item)}
-            project = self.project.model_copy(update={"env": env})
+            project = allowances.for_thread(self.state, self.project, item)
+            project = project.model_copy(update={"env": env})
             return anyio.from_thread.run(
                 project_commands.failure_of, self.state, project, "test", command, folder
             )

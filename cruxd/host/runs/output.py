@@ -39,6 +39,8 @@ class Output:
         self._agent = agent
         self._fd: int | None = None  # It stays open, so that deleting the file loses nothing.
         with suppress(FileNotFoundError):
+            if not os.access(path, os.R_OK):  # A worker can change the mode of its own stdout.
+                path.chmod(0o600)
             self._fd = os.open(path, os.O_RDONLY)
         self.grew_at = time.monotonic()
         self.behind = False  # The last call of `catch_up` left some of the file unread.

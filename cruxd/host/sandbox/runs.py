@@ -135,6 +135,8 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
     aside: list[str] = []
     with suppress(ValidationError):  # There is no record if there was no sandbox.
         unfinished = _Unfinished.model_validate_json(folder.read("sandbox.json"))
+        for output in folder.path.glob("std*"):  # The worker had these open, and could chmod them.
+            output.chmod(0o600)
         for loan in unfinished.loans:
             loan.hand_back()
         aside = guards.set_aside(unfinished.exposed)

@@ -137,6 +137,8 @@ def _variables(
 
 def _permissions(agent: Agent, project: Project, env: Mapping[str, str]) -> Check:
     found = agent.check_permissions(project, project.test, env, root=os.getuid() == 0)
+    if project.sandbox and found.status != "fail":
+        return Check("permissions", "ok", "any command, inside the sandbox")
     return Check("permissions", *found)
 
 

@@ -18,7 +18,7 @@ from cruxd.host.branches.repository import delete
 from cruxd.host.branches.survey import of_worktree
 from cruxd.host.runs import environment, launch, spending
 from cruxd.host.runs.folder import RunFolder, Spec
-from cruxd.host.sandbox import launching, runs
+from cruxd.host.sandbox import allowances, launching, runs
 from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
 from cruxd.protocol.takeovers.routes import Conversation
 from cruxd.system import children, files
@@ -40,6 +40,7 @@ def command(
 ) -> children.Command:
     """The command that the caller is to become."""
     agent, project = config.agent(talk["cli"]), config.with_cli(talk["project"], talk["cli"])
+    project = allowances.for_thread(state, project, item)
     workdir, program = Path(talk["workdir"]), os.path.expanduser(project.command[0])
     env = environment.of_caller(os.environ, project)
     if not workdir.is_dir():
