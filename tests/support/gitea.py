@@ -57,14 +57,31 @@ class Gitea:
 
     def api(self, method, path, who="owner", **fields):
         basic = base64.b64encode(f"{who}:{self.tokens.get(who, _PASSWORD)}".encode()).decode()
-        request = urllib.request.Request(
-            f"{self.url}/api/v1{path}",
-            json.dumps(fields).encode() if fields else None,
-            {"Authorization": f"Basic {basic}", "Content-Type": "application/json"},
-            method=method,
+        return self._ask(
+            method, f"/api/v1{path}", {"Authorization": f"Basic {basic}"}, fields or None
         )
+
+    def _ask(self, method, path, headers, fields):
+        body = None if fields is None else json.dumps(fields).encode()
+        headers = {**headers, "Content-Type": "application/json"}
+        request = urllib.request.Request(self.url + path, body, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return json.loads(reply.read() or "null")
+
+    def fail_job(self, repo, label, lines):
+        """Plays a runner of Gitea Actions, which takes one job, logs these lines and fails it."""
+        signed, at = {}, "2030-01-01T00:00:00Z"
+
+        def call(name, /, **fields):
+            return self._ask("POST", f"/api/actions/runner.v1.RunnerService/{name}", signed, fields)
+
+        token = self.api("POST", f"{repo}/actions/runners/registration-token")["token"]
+        runner = call("Register", name="tests", token=token, labels=[label])["runner"]
+        signed |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = until(lambda: call("FetchTask").get("task"))["id"]
+        rows = [{"time": at, "content": line} for line in lines]
+        call("UpdateLog", taskId=task, rows=rows, noMore=True)
+        call("UpdateTask", state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": at})
 
     def is_up(self):
         with suppress(OSError):

@@ -13,7 +13,7 @@ import tarfile
 import threading
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -73,7 +73,10 @@ def _filled(value, schema):
         nullable = choices[0] == {"type": "null"}
         if nullable and value in (None, ...):
             return None
-        return _filled(value, choices[nullable])
+        for choice in choices[nullable:-1]:
+            with suppress(KeyError):
+                return _filled(value, choice)
+        return _filled(value, choices[-1])
     if schema.get("type") == "array":
         return [_filled(each, schema["items"]) for each in ([] if value is ... else value)]
     if fields := schema.get("properties"):
