@@ -7,7 +7,7 @@ from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
 from cruxd.server.checks import flow, hooks, surveys
 from cruxd.server.checks import handlers as checks
-from cruxd.server.forges import following, intake, publishing
+from cruxd.server.forges import following, intake, publishing, pulls
 from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
@@ -72,6 +72,7 @@ HANDLERS = by_operation(
 REACTORS = [firing.REACTOR, turns.REACTOR, flow.REACTOR]
 
 hooks.ON_SETTLED.append(publishing.on_settled)
+hooks.LEFT_TO_OWNER.append(pulls.left_to_reviewers)
 
 hooks.ON_MERGED.append(choosing.drop_the_others)
 hooks.LEFT_TO_OWNER.append(choosing.left_to_owner)

@@ -8,8 +8,10 @@ import pytest
 
 from cruxd.config import Config, load_file
 from cruxd.host.forges.connecting import connect
+from cruxd.system.sandbox import bubblewrap
 from tests.support import gitea as real_gitea
 from tests.support.crashes import tampered
+from tests.support.real_claude import bash
 from tests.support.repos import commit, git, make_repo
 from tests.support.world import AGENT, until
 
@@ -180,3 +182,35 @@ async def test_a_failed_job_of_gitea_actions_has_its_log(world, gitea):
     async with connect(world.state, config, "web", world.env) as connection:
         [failed] = [job for job in await connection.forge.jobs(head) if job.state == "failed"]
         assert "unit" in failed.name and "FAILED test_x" in await connection.forge.log(failed)
+
+
+def test_the_real_cli_mends_a_conflict_in_its_sandbox_and_never_sees_the_token(
+    world, gitea, mock, tmp_path
+):
+    if trouble := bubblewrap.trouble():
+        pytest.skip(trouble)
+    repo = on_gitea(world, gitea, "confined", pr="auto", test="test -f a", sandbox=True)
+    mock.load([bash("echo ours > a && git add a && git commit -m Ours"), {"text": "Added a."}])
+    world.crux("spawn", "--new", "Add a")
+    until(lambda: world.json("show", 1)["pull_request"], 60)
+
+    git(tmp_path, "clone", "--quiet", gitea.remote("confined", "mate"), theirs := tmp_path / "mate")
+    git(theirs, "config", "include.path", world.cwd / ".git/config")
+    base = commit(theirs, {"a": "theirs\n"})
+    git(theirs, "switch", "--quiet", "crux/1")
+    extra = commit(theirs, {"b": "theirs\n"})
+    mend = f"env; cat /proc/*/environ; git merge {base}; echo both > a && git commit -am Both"
+    mock.load([bash(mend), {"text": "Merged."}])
+    git(theirs, "push", "--quiet", gitea.remote("confined", "mate"), "crux/1", "main")
+    [answer] = until(lambda: gitea.api("GET", f"{repo}/issues/1/comments"), 60)
+    assert "Merged." in answer["body"]
+
+    mock.load([bash("cat a b > c && git add c && git commit -m More"), {"text": "Added c."}])
+    gitea.api("POST", f"{repo}/issues/1/comments", "mate", body="Join them.")
+    until(lambda: gitea.api("GET", f"{repo}/issues/1/comments")[2:], 60)
+    git(theirs, "pull", "--quiet", "--ff-only", gitea.remote("confined", "mate"), "crux/1")
+    assert (theirs / "c").read_text() == "both\ntheirs\n"
+    assert {base, extra} < set(git(theirs, "rev-list", "HEAD").split())
+    kept = b"".join(path.read_bytes() for path in world.home.rglob("*.jsonl"))
+    assert b"CRUX_ITEM=1" in kept and b"Join them." in kept
+    assert gitea.tokens["owner"].encode() not in kept

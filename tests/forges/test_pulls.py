@@ -213,7 +213,9 @@ async def test_a_label_starts_work_once_with_the_text_that_a_writer_saw(desk, hu
     [job] = desk.jobs
     assert "> Discussed" in job.brief and "SWAPPED" not in job.brief
     assert job.options.base == "origin/main" and await keeps_the_daemon_up(desk)
-    assert ["issues/2 may have" in push["body"] for push in await desk.office.pushes()] == [True]
+    assert ["issues/2 was not started" in push["body"] for push in await desk.office.pushes()] == [
+        True
+    ]
 
     await desk.office.do(Done(item=1))
     for number in (2, 3):

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from yarl import URL
 
 from cruxd.config import Config
+from cruxd.host.forges.client import Rejected
 from cruxd.host.forges.connecting import connect
 from cruxd.host.forges.interface import Address, Forge, Issue
 from cruxd.protocol.forges.errands import IssueText, ReadIssue
@@ -26,7 +27,12 @@ async def read_issue(state: Path, config: Config, details: ReadIssue) -> IssueTe
             raise Refusal(f"{issue.url} is {'a pull request' if issue.is_pull else 'closed'}.")
         if not details.stamp:
             return _taken(issue, issue.title)
-        found = await _as_labelled(forge, issue, project.label or "")
+        try:
+            found = await _as_labelled(forge, issue, project.label or "")
+        except Rejected as cause:
+            return IssueText(
+                status="unreadable", number=issue.number, url=issue.url, text=str(cause)
+            )
         if found.status != "taken" or project.base:
             return found
         # Nobody is at the checkout, so whichever branch was left there is no place to begin.

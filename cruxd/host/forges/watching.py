@@ -12,6 +12,7 @@ from pathlib import Path
 from cruxd.config import Config
 from cruxd.host.branches import changes
 from cruxd.host.branches.combining import merge_trees
+from cruxd.host.branches.repository import NO_HOOKS, refs_of
 from cruxd.host.forges import markup
 from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import Connection, connect
@@ -31,6 +32,7 @@ from cruxd.protocol.forges.errands import (
 from cruxd.protocol.forges.routes import CiState
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
+from cruxd.system.git import git
 from cruxd.system.text import clean, one_line
 
 _LOG_LINES, _TEXT_SIZE = 150, 16_000
@@ -79,8 +81,8 @@ class _Look:
         if pull.state == "closed":
             return seen()
         if pull.state == "merged":
-            left = partial(_has_unpushed_work, remote, followed.item, worktree, pull)
-            return seen(unpushed=await in_own_thread(left))
+            note = partial(_note_merge, remote, followed.item, worktree, pull)
+            return seen(unpushed=await in_own_thread(note))
         if pull.head in followed.ours[:-1] and pull.head != followed.ours[-1]:
             return None  # The forge has yet to notice the last push.
         if pull.base not in self._tips:
@@ -158,9 +160,12 @@ def _fetch_head(remote: Remote, pull: Pull) -> bool:
     return remote.fetch(pull.head, f"refs/pull/{pull.number}/head")
 
 
-def _has_unpushed_work(remote: Remote, item: int, worktree: Path, pull: Pull) -> bool:
-    home = remote.home
+def _note_merge(remote: Remote, item: int, worktree: Path, pull: Pull) -> bool:
+    """Tells `gc` which commits were merged, and returns whether the thread has any other work."""
+    home, branch = remote.home, remote.home.branch_of(item)
+    if fetched := _fetch_head(remote, pull):
+        git(home.top, *NO_HOOKS, "update-ref", f"{refs_of(branch)}/merged", pull.head)
     if home.owns(worktree) and changes.of(worktree).paths:
         return True
-    tip = home.tip(home.branch_of(item))
-    return bool(tip and not (_fetch_head(remote, pull) and home.contains(pull.head, tip)))
+    tip = home.tip(branch)
+    return bool(tip and not (fetched and home.contains(pull.head, tip)))

@@ -149,10 +149,11 @@ class IssueText(Value):
     """An issue, if it may become a thread.
 
     It is `untrusted` if nobody with write access labelled it, and `edited` if the text that they
-    labelled can no longer be had. In both cases its words are left out.
+    labelled can no longer be had. In both cases its words are left out. It is `unreadable` if
+    the forge will not say who labelled it, and `text` is then the cause.
     """
 
-    status: Literal["taken", "untrusted", "edited"]
+    status: Literal["taken", "untrusted", "edited", "unreadable"]
     number: int
     url: str
     title: str = ""

@@ -98,12 +98,8 @@ async def _take_issue(
         op = Spawn(project=asked.project, options=Options(base=answer.base))
         await _start(tx, caller, op, answer, errand.id)
         return
-    if answer.status == "edited" and not (known and known.status == "edited"):
-        text = (
-            f"{answer.url} may have been edited since it was labelled, so it was not started. "
-            f"Read it, and label it again or run `cruxd spawn --issue {answer.number}`."
-        )
-        await tell_owner(tx, asked.project, text)
+    if answer.status != "untrusted" and not (known and known.status == answer.status):
+        await tell_owner(tx, asked.project, wording.not_started(answer))
     url, number, status = answer.url, answer.number, answer.status
     await _note(tx, Reading(url, number, asked.stamp, status, None, asked.project, None, errand.id))
 

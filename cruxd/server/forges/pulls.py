@@ -47,6 +47,14 @@ async def described(tx: Tx, row: PullRow | None) -> PullRequest | None:
     )
 
 
+async def left_to_reviewers(tx: Tx, thread: Thread) -> str | None:
+    """Work that others are reviewing is merged on the forge, unless the owner names it."""
+    row = await load(tx, thread)
+    if row and row.live and row.record.pull:
+        return f"It has an open pull request, {row.record.pull.url}."
+    return None
+
+
 async def of_thread(tx: Tx, thread: Thread) -> ThreadOnForge:
     row = await load(tx, thread)
     issue = await tx.first(READING_OF_THREAD, item=thread.id)

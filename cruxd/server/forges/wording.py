@@ -73,6 +73,14 @@ def not_pushed(item: int, cause: str) -> str:
     return f"{cause}\n\n{NOT_PUSHED} `cruxd pr {item}` does."
 
 
+def not_started(issue: IssueText) -> str:
+    cause = issue.text or "It may have been edited since it was labelled."
+    return (
+        f"{issue.url} was not started. {cause} "
+        f"Read it, and label it again or run `cruxd spawn --issue {issue.number}`."
+    )
+
+
 def issue_task(issue: IssueText, note: str | None) -> str:
     task = (
         f"Resolve the issue {issue.url}, and commit the result.\n\n"

@@ -16,7 +16,7 @@ CREATE TABLE issues (
     url TEXT NOT NULL,
     number BIGINT NOT NULL,
     stamp TEXT,
-    status TEXT NOT NULL,                -- taken, untrusted or edited
+    status TEXT NOT NULL,                -- taken, or why it was not
     item BIGINT REFERENCES items,
     project TEXT NOT NULL,
     run TEXT,
