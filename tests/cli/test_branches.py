@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.repos import commit, git, make_repo, write
+from tests.support.world import until
 
 COMMIT = "touch $CRUX_ITEM.txt && git add -A && git commit -qm Work"
 
@@ -81,3 +82,45 @@ def test_gc_finishes_a_removal_that_was_cut_short(world, repo):
     world.crux("gc")
     assert list(tree.parent.iterdir()) == []
     assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_gc_takes_squashed_and_dropped_work_and_names_ignored_files(world, repo):
+    commit(repo, {".gitignore": "*.db\ndeps/\n"})
+    world.configure(projects={"web": {"setup": "mkdir deps; touch deps/made"}})
+    commands = [COMMIT, f"{COMMIT}; echo kept >loose", "touch scraped.db deps/found"]
+    trees = [Path(worked(world, command)["workdir"]) for command in commands]
+    git(repo, "merge", "--squash", "crux/1")
+    commit(repo, {})
+    commit(repo, {"1.txt": "changed since\n"})
+    world.crux("done", 1)
+    world.crux("done", 2, "--drop")
+    world.crux("done", 3)
+    assert "did not make: deps/found, scraped.db" in world.crux("gc").stdout
+    assert [tree.exists() for tree in trees] == [False, False, True]
+    assert git(repo, "show", "refs/crux/2/dropped:loose") == "kept"
+    assert "removed, with its ignored files deps/found" in world.crux("gc", "--ignored").stdout
+    assert not trees[2].exists()
+
+
+def test_gc_keeps_what_its_server_does_not_know(world, repo):
+    first, second = (worked(world, "true") for _ in range(2))
+    world.crux("daemon", "--stop")
+    world.configure(server={"database": str(world.home / "another.db")})
+    world.crux("done", world.json("push", "Another thread with the same number.")["id"])
+    swept = world.json("gc", "--keep", "0")
+    assert all("does not know" in tree["kept"] for tree in swept["worktrees"])
+    assert Path(first["workdir"]).exists() and Path(second["workdir"]).exists()
+    assert swept["runs_removed"] == 0
+
+
+def test_an_outcome_does_not_wait_for_git_and_the_facts_follow_a_restart(world, repo):
+    commit(repo, {".gitattributes": "slow filter=slow\n"})
+    git(repo, "config", "filter.slow.clean", "until [ -e ~/go ]; do sleep 0.05; done; cat")
+    outcome = worked(world, "echo work >slow")
+    assert outcome["git_pending"] and "not known yet" in outcome["note"]
+    world.crux("daemon", "--stop")
+    (world.home / "go").touch()
+    later = until(lambda: not (now := world.wait(1))["git_pending"] and now)
+    assert git(repo, "show", f"{later['snapshot']}:slow") == "work"
+    assert later["snapshot"] in world.crux("show", 1).stdout
+    assert world.endings(1) == ["reported"]

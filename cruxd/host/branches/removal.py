@@ -33,6 +33,7 @@ def remove(
     path = path.resolve()
     doomed = path.with_name(f".{path.name}.removing")
     ignored: list[str] = []
+    dropped = dropped or ".attempt-" in path.name  # starting afresh gave that attempt up
     try:
         home = Repository(repo)
         with home.lock_branch(branch, patience=5):
