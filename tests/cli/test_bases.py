@@ -35,7 +35,11 @@ def test_a_base_is_any_commit_and_a_remotes_branch_is_fetched_first(world, repo)
     assert seen(world, "--base", "release") == "a local"
     trunks = [Repository(repo).origin(f"crux/{item}").trunk for item in (1, 2, 3, 4)]
     assert trunks == ["main", "main", "main", "release"]
-    for base, words in [("nope", "no commit"), ("origin/nope", "no branch"), ("--all", "no commit")]:
+    for base, words in [
+        ("nope", "no commit"),
+        ("origin/nope", "no branch"),
+        ("--all", "no commit"),
+    ]:
         assert words in world.refused("spawn", "--new", "x", f"--base={base}")
     assert "--fresh" in world.refused("spawn", 1, "--base", "main")
     assert "in place" in world.refused("spawn", "--new", "x", "--base", "main", "--in-place")

@@ -89,7 +89,10 @@ def test_no_hook_runs_when_a_worktree_is_made_or_saved(repo, tmp_path):
 
 @pytest.mark.parametrize(
     ("later", "is_used"),
-    [({"a": "newer\n", "dir/b": None, "c": "c\n"}, True), ({".gitattributes": "a eol=crlf"}, False)],
+    [
+        ({"a": "newer\n", "dir/b": None, "c": "c\n"}, True),
+        ({".gitattributes": "a eol=crlf"}, False),
+    ],
 )
 def test_a_spare_checkout_becomes_just_what_a_new_one_would_be(repo, tmp_path, later, is_used):
     commit(repo, {"same": "s\n"})

@@ -8,6 +8,7 @@ import click
 from cruxd.cli.common import api, arguments, output
 from cruxd.protocol.branches import routes
 from cruxd.system import paths
+from cruxd.system.text import some_of
 
 
 @click.command()
@@ -25,7 +26,6 @@ def gc(keep: float, ignored: bool, dry_run: bool, as_json: bool) -> None:
     report.
     """
     from cruxd.config import load_config
-    from cruxd.host.branches.changes import some
     from cruxd.host.branches.garbage import collect
 
     def ask(items: Sequence[int], runs: Sequence[str]) -> routes.Finished:
@@ -35,7 +35,7 @@ def gc(keep: float, ignored: bool, dry_run: bool, as_json: bool) -> None:
     swept = collect(state, config, ask, keep=keep, with_ignored=ignored, dry_run=dry_run)
     did, lines = "would be removed" if dry_run else "removed", []
     for tree in swept.worktrees:
-        lost = f", with its ignored files {some(tree.ignored)}" if tree.ignored else ""
+        lost = f", with its ignored files {some_of(tree.ignored, 5)}" if tree.ignored else ""
         lines.append(f"{tree.path}: {f'kept, as {tree.kept}' if tree.kept else did + lost}")
     if any(tree.kept and tree.ignored for tree in swept.worktrees):
         lines.append("`cruxd gc --ignored` deletes such ignored files too.")

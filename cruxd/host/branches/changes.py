@@ -10,16 +10,17 @@ import shutil
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from cruxd.host.branches import settings
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.system.errors import Refusal
 from cruxd.system.git import git_dir
-from cruxd.system.text import one_line
+from cruxd.system.text import some_of
 
 MOST_IN_A_FILE, MOST_IN_ALL, MOST_FILES = 20 << 20, 100 << 20, 10_000
 _FILTER_PATIENCE = 120
@@ -139,18 +140,18 @@ def working_tree(top: Path) -> str:
 
 def left_out(top: Path, found: Changes) -> tuple[str, ...]:
     """What `store` would leave out, as far as can be told without storing."""
-    return _phrases(_choose(top, found)[1])
+    return _phrases(_choose(top, found)[2])
 
 
 def _phrases(left: Mapping[str, list[str]]) -> tuple[str, ...]:
-    return tuple(f"{some(names)} ({why})" for why, names in left.items())
+    return tuple(f"{some_of(sorted(names), 5)} ({why})" for why, names in left.items())
 
 
 def store(
     top: Path, found: Changes, env: Mapping[str, str] = {}, *, filters: bool = True
 ) -> Stored:
     """Writes the tree of HEAD with these changes, through a copy of the index."""
-    part, (names, left) = part_at(top), _choose(top, found)
+    part, (gone, names, left) = part_at(top), _choose(top, found)
     with tempfile.TemporaryDirectory(prefix="cruxd-index-") as folder:
         env = {**env, "GIT_INDEX_FILE": f"{folder}/index"}
         with suppress(FileNotFoundError):
@@ -160,6 +161,10 @@ def store(
         if not filters:  # Git LFS would copy the files into its store
             plain = (*plain, *settings.without_filters(settings.read(part.gitdir)))
         add = (*plain, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        if gone:
+            part.git(
+                *plain, "update-index", "--force-remove", "-z", "--stdin", env=env, records=gone
+            )
         try:
             part.git(*add, env=env, records=names, timeout=_FILTER_PATIENCE)
         except Refusal:
@@ -175,16 +180,17 @@ def store(
     return Stored(tree, _phrases(left))
 
 
-def _choose(top: Path, found: Changes) -> tuple[list[str], dict[str, list[str]]]:
-    """The paths to store, and the others by the reason why they are left out."""
+def _choose(top: Path, found: Changes) -> tuple[list[str], list[str], dict[str, list[str]]]:
+    """The paths to remove, those to store, and the others by the reason why they are left out."""
+    top = top.resolve()
     left: dict[str, list[str]] = {"uncommitted in a submodule": found.modules}
-    sizes, gone = {}, []
+    sizes, gone, real = {}, [], cache(os.path.realpath)
     for name in (*found.tracked, *found.untracked):
-        try:
-            facts = os.lstat(path := f"{top}/{name}")
-        except OSError:
+        folder = os.path.dirname(path := f"{top}/{name}")
+        if not os.path.lexists(path) or real(folder) != folder:  # a link has replaced its folder
             gone.append(name)
             continue
+        facts = os.lstat(path)
         if name.endswith("/"):
             left.setdefault("a repository of its own", []).append(name)
         elif stat.S_ISREG(facts.st_mode) and not os.access(path, os.R_OK):
@@ -207,17 +213,10 @@ def _choose(top: Path, found: Changes) -> tuple[list[str], dict[str, list[str]]]
             limit = f"past the limit of {MOST_IN_ALL >> 20} MB and {MOST_FILES:,} files"
             left.setdefault(limit, []).append(name)
     # In the index's order, since git inserts each into a sorted array.
-    return [*gone, *sorted(chosen)], {why: names for why, names in left.items() if names}
+    return gone, sorted(chosen), {why: names for why, names in left.items() if names}
 
 
 def _filtered(part: Part, names: list[str]) -> set[str]:
     fields = part.git("check-attr", "-z", "--stdin", "filter", records=names).split("\0")
     pairs = zip(fields[::3], fields[2::3], strict=False)
     return {name for name, driver in pairs if driver not in ("unspecified", "unset")}
-
-
-def some(names: Iterable[str], most: int = 5) -> str:
-    """The first few names, for a message."""
-    listing = sorted(names)
-    shown = ", ".join(one_line(name, 100) for name in listing[:most])
-    return shown + f" and {len(listing) - most:,} more" * (len(listing) > most)

@@ -10,6 +10,7 @@ from cruxd.host.branches.repository import IDENTITY, Repository, delete, refs_of
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, ask, commit_of, git
 from cruxd.system.git import branch as current_branch
+from cruxd.system.text import some_of
 
 _UNFINISHED = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "sequencer", "BISECT_LOG")
 
@@ -47,7 +48,7 @@ def remove(
                 return Removal(reason)
             ignored = _ignored_work(path) if path.exists() else []
             if ignored and not with_ignored:
-                why = f"it has ignored files that `setup` did not make: {changes.some(ignored)}"
+                why = f"it has ignored files that `setup` did not make: {some_of(ignored, 5)}"
                 return Removal(why, ignored)
             if dry_run:
                 return Removal(None, ignored)
