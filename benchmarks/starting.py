@@ -1,4 +1,4 @@
-"""Times a start and an ending in a small repo and a huge one, with the real claude in its sandbox."""
+"""Times a start and an ending in a small repo and a huge one, with the real claude confined."""
 
 import statistics
 import subprocess
