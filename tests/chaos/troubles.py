@@ -12,6 +12,8 @@ def repeat(fleet, *troubles):
     rng, fleet.rounds = Random(fleet.seed), 0
 
     def one_after_another():
+        while not fleet.services:
+            fleet.pause(0.1)
         while not fleet.calm:
             for trouble in troubles:
                 fleet.pause(rng.uniform(1, 3))
@@ -58,7 +60,12 @@ def fill_disk(fleet, rng):
 def mount_small_disk(fleet):
     (disk := fleet.root / "disk").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", disk], check=True)
-    fleet.stack.callback(subprocess.run, ["umount", "--lazy", disk])
+
+    @fleet.stack.callback
+    def unmount():
+        if fleet.faults:  # The logs and run folders of a failure are kept.
+            subprocess.run(["cp", "-a", disk / "home", fleet.root], check=False)
+        subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def kill_server(fleet, rng):
