@@ -100,7 +100,16 @@ def steering(scratch):
     table(["Measure", "ms"], measure(scratch))
 
 
-PARTS = {part.__name__: part for part in (peers, detector, soak, review, steering, sandbox, scale)}
+def starts(scratch):
+    from benchmarks.starting import measure
+
+    table(*measure(scratch))
+
+
+PARTS = {
+    part.__name__: part
+    for part in (peers, starts, detector, soak, review, steering, sandbox, scale)
+}
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
 print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")
