@@ -68,6 +68,12 @@ def detector(scratch):
     table(["Input", "Once", "Ten times"], rows)
 
 
+def floods(scratch):
+    from benchmarks.floods import measure
+
+    table(*measure(scratch))
+
+
 def soak(scratch):
     early, late = supervising.soak(scratch)
     table(
@@ -108,7 +114,7 @@ def starts(scratch):
 
 PARTS = {
     part.__name__: part
-    for part in (peers, starts, detector, soak, review, steering, sandbox, scale)
+    for part in (peers, starts, detector, floods, soak, review, steering, sandbox, scale)
 }
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
