@@ -5,7 +5,7 @@ from cruxd.protocol.changes.facts import Evidence
 from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Activity, Need, NewThread
-from cruxd.server.changes import evidence
+from cruxd.server.checks import evidence
 
 REPORT = """\
 The checkout test no longer flakes. It **raced the cart's debounce**: the test pressed Pay before

@@ -2,8 +2,10 @@
 
 import http.server
 import json
+import re
 import signal
 import threading
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -142,6 +144,30 @@ def test_only_what_is_ticked_is_allowed_and_the_worker_goes_on(desk, open_page):
     expect(page.locator(f"#thread-{item}")).to_be_visible()
     [allowed] = [text for text in desk.said(item) if text.startswith("Now allowed")]
     assert "mcp__figma__read" in allowed and "WebSearch" not in allowed
+
+
+def test_the_queue_has_live_cost_the_windows_and_the_schedules(desk, open_page):
+    desk.configure(worker={"output_format": "stream-json"})
+    usage = {"input_tokens": 1_000_000, "output_tokens": 0}
+    message = {"id": "m", "model": "claude-sonnet-4-5", "usage": usage, "content": "Thinking."}
+    limits = {"status": "allowed", "rateLimitType": "five_hour", "utilization": 0.42}
+    events = [
+        {"type": "assistant", "message": message},
+        {"type": "rate_limit_event", "rate_limit_info": limits | {"resetsAt": time.time() + 3600}},
+    ]
+    printing = (f"print({json.dumps(event)!r}, flush=True)" for event in events)
+    desk.crux(
+        "schedule", "add", "nightly", "0 2 1 1 *", script(*printing, "until('paid')", "report()")
+    )
+    page = open_page("/queue")
+    press(page, "Pause it")
+    expect(page.locator("#schedule-nightly .pill")).to_have_text("paused")
+    press(page, "Run now")
+    expect(page.locator(".run header")).to_contain_text(re.compile(r"sonnet.*\$[1-9].* so far"))
+    (desk.home / "paid").touch()
+    page.get_by_role("link", name="Queue").tap()
+    expect(page.locator("#windows")).to_contain_text("42% used")
+    expect(page.locator("#schedule-nightly")).to_contain_text("last #")
 
 
 def test_a_double_tap_confirms_only_the_need_that_was_under_the_finger(desk, open_page):

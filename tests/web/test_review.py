@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.support import github
 from tests.support.repos import git
 from tests.support.world import script, until
 from tests.web.desk import CART, committing
@@ -32,7 +33,10 @@ def test_a_diff_is_read_commented_on_and_sent_back_as_one_message(desk, open_pag
     item = worked(desk, files)
     page = open_page()
     expect(page.locator(f"#failing #thread-{item} .pill")).to_have_text("failing")
-    page.goto(f"/threads/{item}/review")
+    page.goto(f"/threads/{item}")
+    expect(page.locator("#posts .log.failing")).to_contain_text("FAILED test_total")
+    page.get_by_role("link", name="Review").tap()
+    expect(page.locator("#diff")).to_be_visible()
     expect(page.locator(".log.failing")).to_have_text("FAILED test_total: expected <b>12</b>")
     expect(page.get_by_role("button", name="Merge", exact=True)).to_have_count(0)
     expect(page.locator(".file[open] .path")).to_have_text([odd_name, "broken", "cart.py"])
@@ -100,6 +104,10 @@ def test_each_decision_is_tied_to_the_commit_that_was_shown(desk, open_page):
     page.get_by_role("link", name="Show it").tap()
     expect(page.locator(".line")).to_have_text(["seen", "unseen"])
     page.get_by_label("More actions").tap()
+    page.locator("#drop summary").dblclick()
+    assert desk.show(item)["state"] == "idle"
+    page.reload()
+    page.get_by_label("More actions").tap()
     page.locator("#drop summary").tap()
     press(page, "Drop this work")
     until(lambda: desk.show(item)["state"] == "dropped")
@@ -126,3 +134,38 @@ def test_all_that_is_ready_is_merged_from_home_with_progress_that_outlasts_a_rel
     expect(page.locator("h1")).to_have_text("One thing needs you")
     assert {"a.txt", "b.txt", "broken"} & set(files_on_main(desk)) == {"a.txt", "b.txt"}
     assert [desk.show(item)["state"] for item in items] == ["done", "done", "idle"]
+
+
+def test_sibling_attempts_stand_side_by_side_and_merging_one_drops_the_other(desk, open_page):
+    task = script(*committing({"attempt.txt": "x\n"}))
+    desk.crux("spawn", "--new", task, "--try", "claude:sonnet,claude:opus")
+    second, first = (thread["id"] for thread in desk.api("GET", "/api/items"))
+    page = open_page()
+    expect(page.locator(".attempts .pill")).to_have_text(["ready", "ready"])
+    expect(page.locator(f"#attempt-{second}")).to_contain_text("$0.01")
+    left, right = (card.bounding_box() for card in page.locator(".attempts a").all())
+    assert left["y"] == right["y"] and fits(page) and not page.locator("#ready").count()
+    page.locator(f"#attempt-{second}").tap()
+    page.get_by_label("More actions").tap()
+    press(page, "Squash and merge")
+    expect(page.locator(".banner")).to_contain_text("is merged into main")
+    assert desk.show(first)["state"] == "dropped"
+    assert len(git(desk.cwd, "log", "-1", "--format=%p", "main").split()) == 1
+
+
+def test_a_pull_request_is_opened_from_the_review(desk, open_page, tmp_path):
+    item = worked(desk, {"pulled.txt": "x\n"})
+    page = open_page(f"/threads/{item}/review")
+    page.get_by_label("More actions").tap()
+    press(page, "Open a pull request")
+    expect(page.locator(f"#more-{item} .problem")).to_contain_text("forge")
+    with github.serving(desk.cwd, tmp_path) as hub:
+        desk.env["HUB_TOKEN"] = github.TOKEN
+        forge = {"forge": "github", "forge_url": hub.url, "forge_token": "HUB_TOKEN"}
+        desk.configure(projects={"web": forge})
+        desk.crux("daemon", "--restart")
+        press(page, "Open a pull request")
+        expect(page.locator("#pull")).to_contain_text("Pull request 1")
+        page.reload()
+        expect(page.locator("#pull .pill").first).to_have_text("open")
+        assert git(hub.bare, "show", f"crux/{item}:pulled.txt") == "x"

@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager, suppress
 
 from tests.support.world import until
 
+_ELEMENT = "element-6066-11e4-a52e-4f735466cecf"  # how WebDriver marks an element in JSON
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -57,6 +59,9 @@ class WebKit:
 
     def tap(self, xpath):
         element = self.find(f"({xpath})[not(@aria-disabled)]")
+        # WebDriver would scroll it only as far as the edge, where the tab bar covers it.
+        centre = "arguments[0].scrollIntoView({block: 'center'})"
+        self._ask("/execute/sync", script=centre, args=[{_ELEMENT: element}])
         self._ask(f"/element/{element}/click")
 
     def type(self, xpath, text):

@@ -38,7 +38,8 @@ class InboxRow(TypedDict):
 
     `at` is when that run ended, and `line` is the cause of its death or the start of its report.
     `denied` and `blocked_hosts` hold only what `allow` can grant as it stands.
-    `cost_usd` is that of all the thread's runs, and `siblings` are the other attempts at its task.
+    `cost_usd` is that of all the thread's runs but the `unpriced` ones, and `siblings` are the
+    other attempts at its task that are still open.
     """
 
     item: int
@@ -57,6 +58,8 @@ class InboxRow(TypedDict):
     denied: list[str]
     blocked_hosts: list[str]
     cost_usd: float | None
+    estimated: bool
+    unpriced: int
     checks: Checks | None
     siblings: list[int]
 
@@ -71,11 +74,13 @@ class InboxPage(TypedDict):
 class EndingTotals(TypedDict):
     """How many runs came to each ending in a period, and what they cost.
 
-    `unpriced` counts the runs whose cost is unknown.
+    `estimated_usd` is the part that was worked out from tokens, and `unpriced` counts the runs
+    whose cost is unknown.
     """
 
     endings: dict[str, int]
     cost_usd: float
+    estimated_usd: float
     unpriced: int
 
 

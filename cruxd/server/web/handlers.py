@@ -38,6 +38,7 @@ async def _endings(tx: Tx, since: float, until: float) -> EndingTotals:
     return {
         "endings": dict.fromkeys(get_args(Ending), 0) | {r.ending: r.runs for r in rows},
         "cost_usd": sum(row.usd for row in rows),
+        "estimated_usd": sum(row.estimated_usd for row in rows),
         "unpriced": sum(row.unpriced for row in rows),
     }
 

@@ -1,5 +1,7 @@
 """Sums up threads for the page: how each one's last run ended, and where its work stands."""
 
+from itertools import chain
+
 from cruxd.contract import allowances
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.checks.routes import Checks
@@ -8,6 +10,8 @@ from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxPage, InboxRow
 from cruxd.server.checks import records
 from cruxd.server.hub import Caller
+from cruxd.server.runs.queries import OPEN_AMONG
+from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads.search import as_keys
 from cruxd.server.web.queries import LATELY_UPDATED, SUM_UP_THREADS, ThreadSum
@@ -19,8 +23,13 @@ _MOST = 200
 async def inbox(tx: Tx, caller: Caller, op: Inbox) -> InboxPage:
     items = op.items or await tx.all(LATELY_UPDATED, limit=_MOST + 1)
     threads = await tx.all(SUM_UP_THREADS, items=as_keys(items[:_MOST]))
-    checks = await records.of_many(tx, [thread.item for thread in threads])
-    rows = [_row(thread, checks.get(thread.item)) for thread in threads]
+    found = [thread.item for thread in threads]
+    checks, attempts = await records.of_many(tx, found), await siblings.of_many(tx, found)
+    rivals = set(await tx.all(OPEN_AMONG, items=as_keys(chain(*attempts.values()))))
+    rows = [
+        _row(thread, checks.get(item), [each for each in attempts.get(item, ()) if each in rivals])
+        for item, thread in zip(found, threads, strict=True)
+    ]
     return {"threads": rows, "older": len(items) > _MOST}
 
 
@@ -45,7 +54,7 @@ def _line(thread: ThreadSum) -> str:
     )
 
 
-def _row(thread: ThreadSum, checks: Checks | None) -> InboxRow:
+def _row(thread: ThreadSum, checks: Checks | None, rivals: list[int]) -> InboxRow:
     last = thread.outcome
     return {
         "item": thread.item,
@@ -58,14 +67,16 @@ def _row(thread: ThreadSum, checks: Checks | None) -> InboxRow:
         "ending": last.ending if last else None,
         "line": _line(thread),
         "cli": last.cli if last else None,
-        "model": None,
+        "model": last.model if last else None,
         "diffstat": last.diffstat if last else None,
         "dirty": bool(last and last.dirty),
         "cost_usd": thread.cost_usd,
+        "estimated": thread.estimated > 0,
+        "unpriced": thread.unpriced,
         "denied": list(allowances.tools_for(last.denied[: notes.LISTED])) if last else [],
         "blocked_hosts": list(allowances.hosts_for(last.blocked_hosts[: notes.LISTED]))
         if last
         else [],
         "checks": checks,
-        "siblings": [],
+        "siblings": rivals,
     }

@@ -21,6 +21,7 @@ class EndingCount:
     ending: str
     runs: int
     usd: float
+    estimated_usd: float
     unpriced: int
 
 
@@ -49,6 +50,8 @@ class ThreadSum:
     updated_at: float
     open_run: str | None
     cost_usd: float | None
+    estimated: int  # This many of its runs have a cost that is an estimate.
+    unpriced: int
     ended_at: float | None
     outcome: Outcome | None
     report: str | None

@@ -29,7 +29,8 @@ ORDER BY ended_at DESC LIMIT :limit;
 
 -- name: count_endings
 SELECT ending, count(*) AS runs, coalesce(sum(cost_usd), 0) AS usd,
-    count(started_at) - count(cost_usd) AS unpriced
+    count(started_at) - count(cost_usd) AS unpriced,
+    coalesce(sum(CASE WHEN estimated THEN cost_usd END), 0) AS estimated_usd
 FROM runs
 WHERE account = :account AND ended_at >= :since AND coalesce(started_at, ended_at) <= :until
 GROUP BY ending;
@@ -46,7 +47,10 @@ ORDER BY updated_at DESC LIMIT :limit;
 SELECT items.id AS item, items.project, coalesce(title, line) AS title, items.state, updated_at,
     runs.ended_at, runs.outcome, substr(runs.report, 1, 2000) AS report,
     (SELECT id FROM runs WHERE item = items.id AND state <> 'ended') AS open_run,
-    (SELECT sum(cost_usd) FROM runs WHERE item = items.id) AS cost_usd
+    (SELECT sum(cost_usd) FROM runs WHERE item = items.id) AS cost_usd,
+    (SELECT count(*) FROM runs WHERE item = items.id AND estimated) AS estimated,
+    (SELECT count(started_at) - count(cost_usd) FROM runs
+        WHERE item = items.id AND state = 'ended') AS unpriced
 FROM json_each(:items) CROSS JOIN items LEFT JOIN runs ON runs.seq = (
     SELECT seq FROM runs WHERE item = items.id AND state = 'ended' AND kind <> 'review'
     ORDER BY seq DESC LIMIT 1

@@ -7,6 +7,7 @@ from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.sandbox.operations import Allow
+from cruxd.protocol.schedules.operations import PauseSchedule, RunSchedule
 from cruxd.protocol.threads.operations import Answer, Done, NewThread
 from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxRow
@@ -48,7 +49,7 @@ async def _spawn(form: Form) -> Sequel:
 
 
 async def _pause(form: Form) -> Sequel:
-    await form.perform(Pause, paused=True, host=form.fields.get("host"))
+    await form.perform(Pause, paused=True)
     return {"said": "The queue is paused. Running workers go on."}
 
 
@@ -60,6 +61,16 @@ async def _release(form: Form) -> Sequel:
 async def _undrain(form: Form) -> Sequel:
     await form.perform(Drain, drained=False, host=form["host"])
     return {"said": "The host takes runs again."}
+
+
+async def _run_schedule(form: Form) -> Sequel:
+    queued = await form.perform(RunSchedule, name=form["name"])
+    return {"location": f"/threads/{queued['item']}"}
+
+
+async def _pause_schedule(form: Form) -> Sequel:
+    await form.perform(PauseSchedule, name=form["name"], paused=form["do"] == "pause-schedule")
+    return {}
 
 
 async def _say(form: Form, text: str | None = None) -> Sequel:
@@ -134,6 +145,9 @@ _ELSEWHERE: dict[str, Action] = {
     "merge-all": decisions.merge_all,
     "pause": _pause,
     "release": _release,
+    "run-schedule": _run_schedule,
+    "pause-schedule": _pause_schedule,
+    "resume-schedule": _pause_schedule,
     "undrain": _undrain,
 }
 _ON_A_THREAD: dict[str, Action] = {

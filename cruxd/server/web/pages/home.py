@@ -54,7 +54,7 @@ async def screen(visit: Visit) -> Page:
         "runs": runs,
         "unmerged": [row for row in digest["unmerged"][::-1] if row["state"] == "done"],
         "older": inbox["older"],
-        "spend": {**digest["spend"], "estimated_usd": 0},
+        "spend": digest["spend"],
         "live_usd": sum(run["cost_usd"] or 0 for run in runs),
         "hours": _NIGHT,
         "most": _ROWS,

@@ -1,17 +1,26 @@
 """How a thread's activities are shown: as an ending, as a chat bubble, or as a passing remark."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from cruxd.contract.outcome import Ending, Outcome
+from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.protocol.runs import notes
 from cruxd.protocol.threads.routes import AttachedFile, Question, ShownPost, ThreadPage
+from cruxd.server.checks import records
 from cruxd.server.web.inbox import cause_of
 
 ENDINGS = get_args(Ending)
 EXCERPT = 20_000  # characters of a post in its thread; the rest is a link away
-_REMARKS = ("accepted", "spawned", "reopened", "done", "dropped", "routed", "merged", "claim")
+_REMARKS = (
+    *("accepted", "spawned", "reopened", "done", "dropped"),
+    *("routed", "merged", "claim", "evidence"),
+)
+_TESTERS = (records.ACTOR, COORDINATOR)
+_BLOCK = re.compile(r"^(`{3,})\n(.*?)\n\1$", re.MULTILINE | re.DOTALL)
+_SHORT_LOG = 8  # lines
 
 
 def shortened(needs: Sequence[Question]) -> list[Question]:
@@ -30,6 +39,7 @@ class Post:
     cut: bool = False
     cause: str = ""  # the agent's own words for its death
     sequel: str = ""  # what cruxd says after a report, which is shown however long that is
+    log: str = ""  # the output of a command that failed
     footer: str = ""
     resume: str | None = None
 
@@ -44,7 +54,7 @@ class Post:
             *(activity["text"], activity["message"], activity["attachments"]),
         )
         if not outcome:
-            return post
+            return post._with_log_apart() if post.actor in _TESTERS else post
         # The text comes from the post and not from the outcome, because the post's advice was
         # worded for its kind of run. Only the footer is taken off, to be shown apart.
         text = post.text.removesuffix(notes.note(outcome).removeprefix(notes.body(outcome)))
@@ -63,6 +73,13 @@ class Post:
             resume=notes.resume_command(outcome),
         )
 
+    def _with_log_apart(self) -> "Post":
+        """Left in its post, a long log would open on its passing lines and fill the screen."""
+        block = _BLOCK.search(self.text)
+        if not block or block[2].count("\n") < _SHORT_LOG:
+            return self
+        return replace(self, text=self.text.replace(block[0], "", 1), log=block[2])
+
     @property
     def is_ending(self) -> bool:
         return self.type in ENDINGS
@@ -70,7 +87,11 @@ class Post:
     @property
     def is_remark(self) -> bool:
         is_short = len(self.text) <= 140 and "\n" not in self.text
-        return self.type in _REMARKS and is_short and not (self.attachments or self.message)
+        return (
+            self.type in _REMARKS
+            and is_short
+            and not (self.attachments or self.message or self.log)
+        )
 
     @property
     def markdown(self) -> tuple[str, ...]:

@@ -43,7 +43,7 @@ async def screen(visit: Visit) -> Page:
             room -= (file["patch"] or "").count("\n")
     standing = await work.of(visit, thread)
     values = {
-        "thread": {"pull_request": None, "publishing": False, **thread},
+        "thread": thread,
         "work": standing,
         "review": review,
         "rows": rows,

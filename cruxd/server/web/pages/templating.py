@@ -18,7 +18,7 @@ from cruxd.server.checks.failures import failing_lines
 from cruxd.server.hosts.start_gate import SPACING
 from cruxd.server.web.pages import trays, work
 from cruxd.server.web.rendering.patches import visible
-from cruxd.system.text import one_line, plain, span
+from cruxd.system.text import dollars, one_line, plain, span
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".heic")
 
@@ -82,6 +82,9 @@ TEMPLATES.filters |= {
     "ago": _ago,
     "code_spans": _code_spans,
     "anchor": lambda path: "lines-" + hashlib.sha256(ascii(path).encode()).hexdigest()[:16],
+    "cost": lambda row: dollars(
+        row["cost_usd"], estimated=row["estimated"], incomplete=bool(row.get("unpriced"))
+    ),
     "failing_lines": failing_lines,
     "gist": plain,
     "heading": _heading,

@@ -42,7 +42,7 @@ async def screen(visit: Visit) -> Page:
     its_work = await work.of(visit, shown)
     status = shown["status"]
     values = {
-        "thread": {"pull_request": None, "publishing": False, **shown},
+        "thread": shown,
         "posts": posts,
         "closed": shown["state"] in CLOSED,
         "run": run,

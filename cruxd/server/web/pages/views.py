@@ -5,6 +5,7 @@ from typing import get_args
 from cruxd.protocol.changes.names import GateName
 from cruxd.protocol.changes.operations import SwarmStatus
 from cruxd.protocol.runs.operations import Ps
+from cruxd.protocol.schedules.operations import Schedules
 from cruxd.protocol.threads.operations import List, Projects
 from cruxd.protocol.web.operations import Timeline
 from cruxd.server.threads.states import CLOSED
@@ -44,6 +45,7 @@ async def queue(visit: Visit) -> Page:
     values = {
         "started": [run for run in runs if run["state"] != "queued"],
         "waiting": [run for run in runs if run["state"] == "queued"],
+        "schedules": await visit.ask(Schedules),
         "most": _ROWS,
     }
     return Page("queue", values)

@@ -56,10 +56,13 @@ async def rows_of(visit: Visit, items: Iterable[int | str]) -> dict[int, MarkedR
         return {}
     rows = (await visit.ask(Inbox, items=wanted))["threads"]
     runs = await visit.ask(Ps) if any(row["open_run"] for row in rows) else []
-    states = {run["item"]: run["state"] for run in runs}
-    return {
-        row["item"]: {**row, "mark": trays.mark_of(row, states.get(row["item"]))} for row in rows
-    }
+    open_runs = {run["item"]: run for run in runs}
+    marked: dict[int, MarkedRow] = {}
+    for row in rows:
+        if run := open_runs.get(row["item"]):
+            row["cli"], row["model"] = run["cli"] or row["cli"], run["model"] or row["model"]
+        marked[row["item"]] = {**row, "mark": trays.mark_of(row, run["state"] if run else None)}
+    return marked
 
 
 async def of(visit: Visit, thread: ThreadPage) -> Work:

@@ -54,7 +54,7 @@ function restore(form) {
   for (const field of fieldsOf(form)) {
     if (field.name in draft.values) field[part(field)] = draft.values[field.name];
   }
-  form.closest("details")?.setAttribute("open", "");
+  if (!form.matches(".sheet")) form.closest("details")?.setAttribute("open", "");
   form.dispatchEvent(new Event("filled", { bubbles: true }));
 }
 

@@ -122,4 +122,5 @@ addEventListener("click", ({ target }) => {
 addEventListener("click", ({ target }) => {
   const opened = target.closest("#decide > details");
   for (const sheet of document.querySelectorAll("#decide > details")) sheet.open &&= sheet === opened;
+  document.querySelector("#decide > form > .problem")?.replaceChildren(); // It would cover a sheet.
 });

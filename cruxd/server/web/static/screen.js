@@ -8,7 +8,7 @@ import { guardTaps } from "./taps.js";
 const screen = document.getElementById("screen");
 const here = () => location.pathname + location.search;
 const folds = new Map(); // whether the reader has left each <details> open
-let shownAddress;
+let shownAddress, opening;
 let visits = 0; // A reply is dropped if the reader has gone elsewhere since it was asked for.
 
 export const isSignedIn = () => Boolean(document.getElementById("pages"));
@@ -19,8 +19,9 @@ export function go(address, { replace = false } = {}) {
   return open();
 }
 
-export async function open() {
-  const visit = ++visits;
+export const open = () => (opening = load(++visits));
+
+async function load(visit) {
   shownAddress = null;
   screen.setAttribute("aria-busy", "true");
   const fresh = await fetched(here()).catch(() => null);
@@ -43,7 +44,8 @@ export function reveal() {
 
 // Throws if the server does not answer. A screen may name a cheaper address to be updated from.
 export async function refresh() {
-  if (!shownAddress) return open();
+  await opening;
+  if (!shownAddress) return open(); // The screen itself has yet to arrive.
   const source = screen.querySelector("[data-updates]")?.dataset.updates ?? here();
   const visit = visits;
   const fresh = await fetched(source);
@@ -94,8 +96,8 @@ export function clock(moment, detail) {
 
 function arrive() {
   const named = document.getElementById(location.hash.slice(1));
-  // A thread opens at the start of its last word, if that is below the first screen.
-  const last = [...screen.querySelectorAll("#posts article, #posts ~ .need")].at(-1);
+  // A thread opens at its last report, message or need, if that is below the first screen.
+  const last = [...screen.querySelectorAll("#posts :is(.ending, .mine), #posts ~ .need")].at(-1);
   scrollTo(0, history.state?.scroll ?? 0);
   screen.querySelector("main").focus({ preventScroll: true });
   if (history.state) return;

@@ -17,11 +17,13 @@ export function guardTaps(change) {
     const was = before.get(button);
     return !was || was.aim !== aimOf(button) || Math.abs(was.place - placeOf(button)) > 8;
   });
-  for (const button of unsettled) {
-    button.setAttribute("aria-disabled", "true");
-    clearTimeout(timers.get(button));
-    timers.set(button, setTimeout(() => button.removeAttribute("aria-disabled"), MOMENT));
-  }
+  unsettled.forEach(holdOff);
+}
+
+function holdOff(button) {
+  button.setAttribute("aria-disabled", "true");
+  clearTimeout(timers.get(button));
+  timers.set(button, setTimeout(() => button.removeAttribute("aria-disabled"), MOMENT));
 }
 
 addEventListener(
@@ -29,6 +31,8 @@ addEventListener(
   (event) => {
     const isTap = event.detail > 0; // A key acts on the focused button, wherever that has moved.
     if (isTap && event.target.closest("[aria-disabled]")) event.preventDefault();
+    // A sheet grows upward as it unfolds, which can put "Drop this work" where "Drop" was.
+    event.target.closest("summary")?.closest("#decide")?.querySelectorAll("button").forEach(holdOff);
   },
   true,
 );
