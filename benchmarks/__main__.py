@@ -112,9 +112,16 @@ def starts(scratch):
     table(*measure(scratch))
 
 
+def forges(scratch):
+    from benchmarks.forges import ALLOWANCE, measure
+
+    rows = [(*row, f"{row[2] / ALLOWANCE:.1%}") for row in measure(scratch)]
+    table(["100 open pull requests", "Requests", "Not 304", "Of GitHub's allowance"], rows)
+
+
 PARTS = {
     part.__name__: part
-    for part in (peers, starts, detector, floods, soak, review, steering, sandbox, scale)
+    for part in (peers, starts, detector, floods, soak, forges, review, steering, sandbox, scale)
 }
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers

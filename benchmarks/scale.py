@@ -28,6 +28,7 @@ from cruxd.protocol.threads.operations import NewThread
 from cruxd.server.duties import DUTIES
 from cruxd.server.web.app import _VIEWS
 from cruxd.system import identity, paths
+from tests.support import github
 from tests.support.office import opened
 from tests.support.repos import make_repo
 from tests.support.world import World
@@ -199,6 +200,16 @@ def seeded(scratch, number, threads, idle, waiting):
     return world
 
 
+def add_hosted_project(stack, world):
+    """A project whose forge is the stand-in for GitHub, and has one issue."""
+    repo = make_repo(world.home / "hosted")
+    hub = stack.enter_context(github.serving(repo, world.home))
+    hub.add_issue("mate", "Fix", "Fix it.")
+    world.env["FORGE_TOKEN"] = github.TOKEN
+    forge = {"forge": "github", "forge_url": hub.url, "forge_token": "FORGE_TOKEN"}
+    world.configure(projects={"hosted": {"repo": repo, **forge}})
+
+
 def check_nothing_is_left_out(door, timed):
     wanted = {
         "route": {str(op.route) for op in operations()},
@@ -215,6 +226,8 @@ def check_nothing_is_left_out(door, timed):
 def measure(scratch):
     with ExitStack() as stack:
         worlds = [seeded(scratch, n, *size) for n, size in enumerate(STORES.values())]
+        for world in worlds:
+            add_hosted_project(stack, world)
         stores = [Store(stack.enter_context(closing(world))) for world in worlds]
         for store in stores:
             store.sign_in()

@@ -9,6 +9,7 @@ from cruxd.protocol.base import new_id
 from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.branches.garbage import FinishedAmong
 from cruxd.protocol.changes import operations as crew
+from cruxd.protocol.forges import operations as forges
 from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts
 from cruxd.protocol.hosts.limits import Limits
@@ -55,6 +56,7 @@ def steps(name):
     yield from _thread()
     yield from _change(name)
     yield from _schedule(name)
+    yield from _forge()
     yield from _host()
     yield from _upkeep(name)
 
@@ -132,6 +134,14 @@ def _change(name):
     yield crew.ShowChange(**slug), f"change show {name}"
     yield crew.Complete(**slug), f"complete {name}"
     yield crew.RevokeGrant(project="web"), None
+
+
+def _forge():
+    spawn = forges.SpawnIssue(issue="1", project="hosted")
+    item = (yield spawn, "spawn --issue 1 --project hosted")["item"]
+    yield runs.Await(item=item, wait=60), None
+    yield forges.OpenPull(item=item, wait=60), f"pr {item}"
+    yield threads.Done(item=item), None
 
 
 def _host():

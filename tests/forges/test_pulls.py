@@ -3,6 +3,7 @@
 import pytest
 
 from cruxd.protocol.forges.operations import OpenPull
+from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Done, List
 from cruxd.server.accounts.queries import ANYTHING_PENDING
@@ -64,6 +65,8 @@ async def test_only_passing_work_is_pushed_unasked(desk, hub):
     await desk.thread({"good": ""})
     assert [pull["head"]["ref"] for pull in hub.pulls.values()] == ["crux/3"]
     pushed = on_forge(desk, "crux/3")
+    row = (await desk.office.do(Digest()))["reported"][-1]
+    assert hub.pulls[1]["html_url"] in row["line"] and "merge" not in row["command"]
     hub.say(1, "mate", "Break it.")
     await desk.settle(60)
     await desk.work({"bad": ""})

@@ -62,15 +62,14 @@ def spawn(
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
     if issue is not None:
-        if given["item"] is not None or given["new"] or folder or again or given["project"][1:]:
-            raise click.UsageError("--issue makes one thread; leave out ITEM, --new and --from.")
+        others = (given["new"], given["project"][1:], folder, again, attempts)
+        if given["item"] is not None or any(others):
+            raise click.UsageError(
+                "--issue makes one thread; leave out ITEM, --new, --from and --try."
+            )
         # The server fills in the task, once a host has read the issue.
-        [task] = _one_for_each_project(given | {"new": "the issue"}, in_place)
-        check_setup([task["spawn"]["project"]])
-        fields = task["spawn"] | {"new": None, "issue": issue} | api.errand(120)
-        queued = api.ask(SPAWN_ISSUE, **fields)
-        return output.emit(given["as_json"], queued, _queued(queued))
-    if attempts is not None:
+        tasks = _one_for_each_project(given | {"new": "the issue"}, in_place)
+    elif attempts is not None:
         tasks = siblings.tasks(attempts, given, alone=bool(folder or again or in_place))
     elif folder:
         if given["item"] is not None or given["new"] or given["brief"]:
@@ -88,6 +87,10 @@ def spawn(
         check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
     if not (arguments.in_run() or remote_url()):
         _check_clis(task["spawn"]["options"] for task in tasks)
+    if issue is not None:
+        fields = tasks[0]["spawn"] | {"new": None, "issue": issue} | api.errand(120)
+        queued = api.ask(SPAWN_ISSUE, **fields)
+        return output.emit(given["as_json"], queued, _queued(queued))
     if not (folder or tasks[1:]):
         run = api.ask(routes.SPAWN, **tasks[0]["spawn"])
         return output.emit(given["as_json"], run, _queued(run))

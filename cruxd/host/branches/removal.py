@@ -138,6 +138,8 @@ def _unmerged(home: Repository, entry: Path, branch: str | None) -> str | None:
     names = (
         [f"refs/{kind}/{origin.trunk}" for kind in ("heads", "remotes/origin")] if origin else []
     )
+    if branch:  # This ref has the last commit of a pull request that was merged.
+        names.append(f"{refs_of(branch)}/merged")
     trunks = [commit for name in names if (commit := commit_of(home.top, name))]
     tips = {git(entry, "rev-parse", "HEAD"), *filter(None, [branch and home.tip(branch)])}
     listing = ("rev-list", "--count", *tips, "--not", *trunks, *others, "--branches", "--")

@@ -5,6 +5,7 @@ from cruxd.server.forges.queries import (
     GET_POLL,
     GET_PULL,
     LATEST_REPORTS,
+    LIVE_PULLS,
     READING_OF_THREAD,
     SAVE_PULL,
     PullRow,
@@ -45,6 +46,12 @@ async def described(tx: Tx, row: PullRow | None) -> PullRequest | None:
         conflicts=list(row.record.conflicts),
         trouble=row.record.trouble or (poll.trouble if poll else None),
     )
+
+
+async def open_urls(tx: Tx) -> dict[int, str]:
+    """The address of each pull request that is followed, by its thread."""
+    rows = await tx.all(LIVE_PULLS)
+    return {row.item: pull.url for row in rows if (pull := row.record.pull) and not row.abandoned}
 
 
 async def left_to_reviewers(tx: Tx, thread: Thread) -> str | None:

@@ -16,6 +16,7 @@ from cruxd.protocol.runs.routes import (
 )
 from cruxd.protocol.threads.routes import OpenNeed
 from cruxd.server.checks import records
+from cruxd.server.forges import pulls
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.handlers import ps
@@ -49,6 +50,7 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
     news = await tx.all(THREADS_WITH_NEWS, since=since)
     checked = await records.of_many(tx, (thread.item for thread in news if thread.branch))
     attempts = await siblings.of_many(tx, (thread.item for thread in news))
+    in_review = await pulls.open_urls(tx)
     for thread in news:
         if caller.project not in (None, thread.project):
             continue
@@ -58,6 +60,8 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
             continue
         if placed := _place(thread, last, checked.get(item), needs[item], runs.get(item), since):
             name, line, command = placed
+            if name == "reported" and item in in_review:  # It is merged on the forge, not here.
+                line, command = f"In review at {in_review[item]}. {line}", f"crux show {item}"
             lists[name].append(_row(thread, checked.get(item), others, line, command))
 
     projects = await tx.all(SPEND_BY_PROJECT, since=since)
