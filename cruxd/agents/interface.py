@@ -50,6 +50,7 @@ class Invocation:
     folders: Sequence[str] = ()  # folders that must exist before it starts
     start_in: str | None = None  # the folder to start it in, if that is not the working folder
     resume_env: Mapping[str, str] = field(default_factory=dict)  # what `resume_command` needs set
+    likely_transcript: str | None = None  # looking here first spares a search of all of them
     model: str | None = None  # the model that its settings choose, if its output will not name it
 
 

@@ -90,7 +90,8 @@ class Claude:
             files["rules.md"] = request.rules
             arguments += ["--append-system-prompt-file", f"{request.folder}/rules.md"]
         config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
-        return Invocation(arguments, env, session, config_dir, files)
+        likely = f"{config_dir}/projects/{footprint.folder_name(request.workdir)}/{session}.jsonl"
+        return Invocation(arguments, env, session, config_dir, files, likely_transcript=likely)
 
     def footprint(self, request: Request, invocation: Invocation) -> Footprint:
         return footprint.of(request, invocation)

@@ -104,11 +104,11 @@ class Hearing:
         self.tail = progress.Tail()
         self._parts: set[letters.Part] = set()
 
-    def so_far(self) -> tuple[int, ...]:
+    def so_far(self, transcript: Path | None) -> tuple[int, ...]:
         """Reads on in the transcript. This blocks, so call it in a thread."""
         if not (self.listener and self._spec.mark):
             return ()
-        for line in self.tail.lines(progress.transcript(self._spec)):
+        for line in self.tail.lines(transcript):
             for text in self.listener.feed(line):
                 self._parts |= letters.parts_in(text, self._spec.mark)
         briefed = self._spec.letters if self.listener.replied else ()
@@ -119,9 +119,10 @@ class Hearing:
         put = [path.name for path in inbox.glob("*") if _PART.fullmatch(path.name)]
         if not (put or self._spec.letters):
             return ()
-        heard = self.so_far()
+        transcript = progress.transcript(self._spec)
+        heard = self.so_far(transcript)
         for _ in range(30):  # A transcript of more than 240 MB only makes a message repeat.
-            heard = self.so_far() if self.tail.more else heard
+            heard = self.so_far(transcript) if self.tail.more else heard
         if reported and self.listener and not self.listener.replied:
             # The transcript tells nothing. But the report was written after every hook had run.
             taken = (name for name in put if os.path.lexists(inbox / "taken" / name))

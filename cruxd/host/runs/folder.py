@@ -63,6 +63,7 @@ class Spec(BaseModel):
     resume_env: dict[str, str] = {}
     model: str | None = None  # the one that was asked for, if any
     budget_usd: float = 0
+    likely_transcript: str | None = None
     spent: float = 0
     afresh: bool = False  # it was to resume a conversation that had expired
     mark: str | None = None  # the word by which the worker knows a real message

@@ -212,6 +212,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         protocol=agent.protocol,
         session_id=invocation.session_id,
         transcripts=invocation.transcripts,
+        likely_transcript=invocation.likely_transcript,
         spent=spent,
         resume_env=invocation.resume_env,
         model=invocation.model or request.model,

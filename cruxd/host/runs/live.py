@@ -48,13 +48,13 @@ class _Reading:
 
     def read_on(self, settled: bool) -> Progress:
         spec = self._spec
-        self.transcript = progress.transcript(spec)
+        self.transcript = progress.transcript(spec, self.transcript)
         source = self._folder.file("stdout") if self._streams else self.transcript
         self._tail.skip_to_last(_LAST_BYTES, source)
         latest = deque(self._tail.lines(source), maxlen=200)
         worded = (spec.agent.describe(line, self._since) for line in reversed(latest))
         self._doing = next((words[-1] for words in worded if words), self._doing)
-        heard, listener = self._hearing.so_far(), self._hearing.listener
+        heard, listener = self._hearing.so_far(self.transcript), self._hearing.listener
         # Every worker ends its turn just before it exits, so it lingers only if that lasts.
         before, self.ended_turn = self.ended_turn, settled or bool(listener and listener.finished)
         spent = self._tab.read_on()

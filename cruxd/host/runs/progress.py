@@ -4,20 +4,24 @@ A worker can write these files, so they are hints, and none is followed through 
 """
 
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.system import files
 
 _LONGEST_LINE = 2 << 20
 _PIECE = 8 << 20
 
 
-def transcript(spec: Spec) -> Path | None:
+def transcript(spec: Spec, last_seen: Path | None = None) -> Path | None:
+    """A search takes longer with every thread that has ever run, so it comes last."""
     if not (spec.transcripts and spec.session_id):
         return None
+    for path in (last_seen, spec.likely_transcript):
+        if path and os.path.isfile(path):
+            return Path(path)
     return spec.agent.transcript(Path(spec.transcripts), spec.session_id)
 
 
@@ -41,10 +45,7 @@ class Tail:
         self.more = False
         if not path:
             return
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with suppress(OSError), open(os.open(path, flags), "rb") as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return
+        with suppress(OSError), files.open_plain(path) as file:
             file.seek(max(self.offset - 1, 0))
             at_start, end = not self.offset or file.read(1) == b"\n", self.offset + _PIECE
             self.more = True
