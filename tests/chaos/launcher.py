@@ -19,6 +19,7 @@ import cruxd
 from cruxd.cli import main
 from cruxd.cli.common import ondemand
 from cruxd.contract import resuming
+from cruxd.host.sandbox import runs
 from cruxd.protocol import wire
 from cruxd.server import api
 from cruxd.server.store.database import Database
@@ -26,6 +27,7 @@ from cruxd.system.linux.processes import Process
 from tests.chaos.sabotage import SABOTAGES
 
 ondemand.ensure_daemon = lambda: False  # the test restarts each daemon itself, with a new fuse
+runs._REVIVE = "pass"
 resuming._AFTER_SIGNAL = resuming._AFTER_LOSS = (0.1, 0.2)
 
 

@@ -68,6 +68,13 @@ def test_a_worker_that_fills_the_disk_ends_at_its_deadline(small):
     assert ended(small, queue(small, "report()")) == ("reported", None, 0)
 
 
+def test_a_report_that_a_full_disk_swallowed_is_lost_and_not_silence(small):
+    small.crux("ps")
+    run = queue(small, "import subprocess; subprocess.run(['yes'], stderr=subprocess.DEVNULL)")
+    assert ended(small, run) == ("died", "lost", 0)
+    assert "The disk was full" in small.wait(run["item"])["note"]
+
+
 def test_a_foreground_supervisor_that_cannot_save_the_outcome_waits_for_the_daemon(small):
     # The report takes up most of the room that was set aside, so its outcome cannot fit.
     supervisor, run = foreground(small, "until('go'); report('word ' * 25_000)")
@@ -103,17 +110,20 @@ def test_after_a_reboot_runs_are_judged_by_their_files_and_no_pid_is_believed(wo
     working, unsynced = launched(world, "hang()"), launched(world, "hang()")
     spoke = launched(world, "report(); mark('spoke'); hang()")
     world.marked("spoke")
-    cut_power(world, working, unsynced, spoke)
-    for run in (working, unsynced, spoke):
+    clean = launched(world, "hang()")
+    cut_power(world, working, unsynced, spoke, clean)
+    for run in (working, unsynced, spoke, clean):
         spec = json.loads((run["folder"] / "run.json").read_text())
         (run["folder"] / "run.json").write_text(json.dumps(spec | {"boot": "the one before"}))
         # The same pid and the same start time: only the boot tells them apart.
         (run["folder"] / "pids").write_text(Path(f"/proc/{stranger.pid}/stat").read_text() * 2)
     for name in ("pids", "exit"):
         (unsynced["folder"] / name).write_bytes(b"")
+    (clean["folder"] / "exit").write_text("0")  # It reached the disk, and the report did not.
     world.crux("cancel", working["item"], "--note", "too late")
     assert ended(world, working) == ended(world, unsynced) == ("died", "lost", None)
     assert ended(world, spoke) == ("reported", None, None)
+    assert ended(world, clean) == ("died", "lost", 0)
     assert stranger.poll() is None
 
 

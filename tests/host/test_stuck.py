@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from cruxd.system.sandbox import bubblewrap
 from tests.support.crashes import ended, foreground, kill_daemon, launched, offer_project, queue
 from tests.support.repos import commit, git, make_repo
 from tests.support.world import script, until
@@ -130,3 +131,13 @@ def test_killed_workers_get_up_again_under_the_default_limits(world):
     for item in [world.spawn(act) for _ in range(3)]:
         until(lambda item=item: world.endings(item) == ["died", "reported"])
     assert not world.json("hosts")[0]["holds"]
+
+
+@pytest.mark.skipif(bubblewrap.trouble() is not None, reason="there is no sandbox here")
+def test_a_deadline_holds_though_the_daemon_was_killed_and_no_command_follows(world):
+    world.configure(worker={"sandbox": True}, projects={"web": {"repo": make_repo(world.cwd)}})
+    item = world.spawn("hang()", flags=("--timeout", "4s"))
+    run = world.running(item)["run"]
+    kill_daemon(world)
+    until((world.state / "runs/delivered" / run).exists, 60)
+    assert world.wait(item)["cause"] == "timeout"

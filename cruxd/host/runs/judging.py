@@ -18,9 +18,12 @@ from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.system import files
+from cruxd.system.linux.processes import boot_id
 
 log = structlog.get_logger()
 
+_NO_ROOM = "The disk was full, so the end of its output could not be written."
+_UNSYNCED = "The machine went down before the end of its output had reached the disk."
 _CUT_OFF = re.compile(r"background tasks? (is |are )?still running", re.IGNORECASE)
 
 
@@ -32,11 +35,12 @@ def conclude(
     *,
     seconds: float | None = None,
     not_launched: str | None = None,
+    no_room: bool = False,
 ) -> Outcome:
     """Saves the run's outcome and returns it. This blocks, so call it in a thread.
 
     A supervisor that saw the exit passes the run's length in `seconds`. If the worker was never
-    started, `not_launched` says why.
+    started, `not_launched` says why. `no_room` says that a full disk may have cut its output.
     """
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
@@ -70,6 +74,10 @@ def conclude(
             oom=bool(re.search(rb"oom_kill [1-9]", folder.read("memory"))),
         )
         ending, cause = judge(facts)
+        # Output is not fsynced, so after a power cut a clean exit can outlast the report before it.
+        unsynced = spec.boot != boot_id() and ended.status == 0
+        if cause == "silent" and (unsynced or (no_room and (ended.status or 0) < 128)):
+            cause, details["error"] = "lost", _NO_ROOM if no_room else _UNSYNCED
         fresh = tombstone and exited_at - tombstone.at < TOMBSTONE_LIFE
         fields = {
             "run": spec.run,

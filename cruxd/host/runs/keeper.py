@@ -31,7 +31,7 @@ from cruxd.host.runs.folder import SPARE, RunFolder
 from cruxd.system import children, files
 from cruxd.system.linux import disk, shell, systemd
 
-_RESERVE = 128 << 10  # for stdout, so that a disk that fills up does not cost a worker its report
+STDOUT_RESERVE = 128 << 10  # so that a disk that fills up does not cost a worker its report
 
 # The signals are caught, not ignored, so the worker gets their default actions. `exit` exists
 # beforehand and is overwritten in place, which works on a full disk.
@@ -85,7 +85,7 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
         (folder.path / "agent").mkdir(exist_ok=True)
         files.write(folder.path / "agent" / name, text.encode())
     disk.reserve(folder.path / "pids", SPARE)
-    disk.reserve(folder.path / "stdout", _RESERVE)
+    disk.reserve(folder.path / "stdout", STDOUT_RESERVE)
 
 
 def start(folder: RunFolder, launch: Launch) -> children.Child:

@@ -195,9 +195,12 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     spent = job.spent
     if spent and agent.restarts_its_cost(partial(_ask, [program, *project.command[1:]], env)):
         spent = 0
+    timeout = project.timeout if job.options.timeout is None else job.options.timeout
     wrap: project_setup.Wrap = list
     if project.sandbox:
-        command, wrap = launching.confine(folder, project, agent, request, invocation, command)
+        command, wrap = launching.confine(
+            folder, project, agent, request, invocation, command, timeout
+        )
     setup = project_setup.script(project, place.workdir, wrap) if place.branch else None
     scope = scopes.properties(project)
 
@@ -206,7 +209,7 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         job.item,
         kind=job.kind,
         project=job.project,
-        timeout=project.timeout if job.options.timeout is None else job.options.timeout,
+        timeout=timeout,
         linger=project.linger,
         cli=agent.name,
         protocol=agent.protocol,

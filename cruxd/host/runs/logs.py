@@ -22,6 +22,7 @@ from cruxd.system.errors import Refusal
 from cruxd.system.text import clean
 
 _PAGE_LINES = 500
+_PAGE_EVENTS = 50_000  # lines that are read for one page, even if none is worth showing
 _PAGE_TEXT = 200_000
 _CLOCK_LAG = 0.02  # An exit is timed by a file's mtime, which trails the clock by a tick.
 _TIMESTAMP = re.compile(rb'"timestamp": ?(?:"([^"]{1,40})"|([0-9]{13})\b)')
@@ -100,9 +101,9 @@ def _as_stderr(line: bytes) -> list[Line]:
 def _read(path: Path | None, offset: int, word: Callable[[bytes], list[Line]], over: bool) -> Read:
     tail, size = progress.Tail(offset), 0
     lines: list[Line] = []
-    for piece in tail.lines(path, over=over):
+    for count, piece in enumerate(tail.lines(path, over=over)):
         lines += (worded := word(piece))
         size += sum(len(text) for _, text in worded)
-        if len(lines) >= _PAGE_LINES or size >= _PAGE_TEXT:
+        if len(lines) >= _PAGE_LINES or size >= _PAGE_TEXT or count >= _PAGE_EVENTS:
             break
     return Read(lines, tail.offset, tail.more)

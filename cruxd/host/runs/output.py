@@ -10,11 +10,13 @@ the flood as a possible result, and the last 64 KB.
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
 from cruxd.agents.interface import Agent
+from cruxd.contract.result import Result
 
 _ALLOWANCE = 0.3  # seconds of CPU time, at first and at most
 _EARNED_PER_BYTE = 1 / 300e6
@@ -29,8 +31,9 @@ _HEAD = 4 << 10  # the start of the file, which tells whether it has been writte
 _TURN = 0.05  # seconds of reading, after which the supervisor looks at its deadline again
 
 # The events with which agent CLIs end a turn, or say their last words, each hold one of these.
-_SIGNS = (b'"result"', b".completed", b".failed", b"step_finish")
+_SIGNS = (b'"result"', b".completed", b".failed", b"step_finish", b'"text"', b'message"')
 _KEY = b'"result"'  # A long line with this key is a long report, and is read whole.
+_PIECE_OF_SPEECH = b'"delta":true'  # One CLI gives its report only in such pieces.
 _RARE = 4  # A sign that is more frequent than this in one leap is part of the flood.
 
 
@@ -59,6 +62,7 @@ class Output:
         self._offset = self._wanted = 0  # Nothing before `_wanted` is passed over.
         self._head = self._last = b""
         self._slow = False
+        self._lost_words = False
         self._keys = 0  # How often the line that is being read has named a result.
 
     async def catch_up(self) -> None:
@@ -79,6 +83,11 @@ class Output:
         await self.catch_up()
         while self.behind:
             await self.catch_up()
+
+    def result(self) -> Result | None:
+        """What the output amounts to. This blocks, as a huge result takes a while to parse."""
+        found = self.reader.result()
+        return replace(found, partial=True) if found and self._lost_words else found
 
     def _was_rewritten(self, fd: int) -> bool:
         """A program that opens /dev/stdout for writing empties the file, and starts again."""
@@ -133,6 +142,7 @@ class Output:
         if skipped and in_line:
             self.reader.feed(b"\n")
         if skipped:
+            self._lost_words |= ahead.find(_PIECE_OF_SPEECH, 0, skipped) >= 0
             self._offset, self._last = self._offset + skipped, ahead[skipped - 1 : skipped]
 
 

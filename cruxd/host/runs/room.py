@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.keeper import STDOUT_RESERVE
 from cruxd.system.linux import disk
 
 _RESERVE = 2 << 20  # enough for an outcome, and for the database's commit of it
@@ -26,13 +27,18 @@ def require(state: Path) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(state))
 
 
-def make_if_short(folder: RunFolder, *, has_result: bool) -> None:
-    """Frees space on a full disk. Call it once the run has gone, or the run would take it."""
+def make_if_short(folder: RunFolder, *, has_result: bool) -> bool:
+    """Frees space on a full disk. Call it once the run has gone, or the run would take it.
+
+    Returns whether the run's stdout had outgrown its own reserve, and so may have been cut short.
+    """
     if disk.free(folder.state) >= _RESERVE // 2:
-        return
+        return False
     folder.release_reserve()
     # A result stays in stdout, where the next supervisor would need it after a crash.
     for name in ("stderr",) if has_result else ("stderr", "stdout"):
         disk.hollow(folder.path / name, _KEPT)
     if disk.free(folder.state) < _RESERVE // 2:
         (folder.state / "reserve").unlink(missing_ok=True)
+    stdout = folder.path / "stdout"
+    return stdout.exists() and stdout.stat().st_size >= STDOUT_RESERVE

@@ -340,10 +340,16 @@ class Supervisor:
         def conclude() -> Outcome:
             if first := folder.outcome():  # The daemon ended it while this process was suspended.
                 return first
-            result = output.reader.result()
-            room.make_if_short(folder, has_result=result is not None)
+            result = output.result()
+            cut = room.make_if_short(folder, has_result=result is not None)
             return judging.conclude(
-                folder, spec, result, self.tombstones, seconds=seconds, not_launched=not_launched
+                folder,
+                spec,
+                result,
+                self.tombstones,
+                seconds=seconds,
+                not_launched=not_launched,
+                no_room=cut,
             )
 
         outcome = await run_sync(conclude)

@@ -20,6 +20,7 @@ def confine(
     request: Request,
     invocation: Invocation,
     command: children.Command,
+    timeout: float = 0,
 ) -> tuple[children.Command, Callable[[list[str]], list[str]]]:
     """The agent's command in its sandbox, and a function that confines `setup` likewise."""
     workdir, home = Path(request.workdir).resolve(), bubblewrap.home_of(command.env)
@@ -48,4 +49,4 @@ def confine(
         setup, record = command._replace(argv=argv), runs.record_of(folder)
         return list(confining.confine(folder.state, project, setup, checkout, record=record).argv)
 
-    return runs.confine(folder, project, command, shown, footprint, guarded), confine_setup
+    return runs.confine(folder, project, command, shown, footprint, guarded, timeout), confine_setup

@@ -49,6 +49,7 @@ def confine(
     shown: Sequence[Mount],
     footprint: Footprint,
     guarded: Sequence[Path] = (),
+    timeout: float = 0,
 ) -> children.Command:
     """The agent's command, in a sandbox that has its state and a way to cruxd."""
     scratch, workdir = folder.path / "sandbox", Path(command.cwd).resolve()
@@ -84,7 +85,9 @@ def confine(
         unneeded=footprint.unneeded,
         env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": project.slug},
         login=login,
-        door=Door(socket=str(scratch / "door/crux.sock"), server=server, revive=revive),
+        door=Door(
+            socket=str(scratch / "door/crux.sock"), server=server, revive=revive, timeout=timeout
+        ),
     )
     command = command._replace(env={**command.env, **footprint.env})
     return confining.confine(

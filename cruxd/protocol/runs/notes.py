@@ -26,7 +26,7 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
         "To go on, {again}. `--timeout` gives it longer.",
     ),
     "launch": ("it could not be started", "`cruxd doctor` checks the set-up. Then {afresh}."),
-    "lost": ("its machine restarted, or its keeper or its folder was lost", "To go on, {again}."),
+    "lost": ("its machine restarted, or its keeper or its output was lost", "To go on, {again}."),
     "auth": ("{cli} is not logged in", "{log_in} on its host, then {again}."),
     "quota": ("the usage limit was reached", "Once the limit resets, {again}."),
     "limit": ("it used up its budget or its turns", "Raise `--budget`, and {again}."),

@@ -7,6 +7,7 @@ is never shown to a sandbox.
 import json
 import os
 import socket
+import time
 from _operator import _compare_digest as same_secret  # `hmac` would load OpenSSL.
 
 from cruxd import __version__
@@ -14,6 +15,8 @@ from cruxd.system.sandbox.warden import messages
 from cruxd.system.sandbox.warden.orders import Door
 from cruxd.system.sandbox.warden.proxy import connect_to_url
 
+_GRACE = 7  # seconds past the deadline, by which a live supervisor has stopped the run
+_REVIVE_AGAIN = 60
 _JSON = {"Content-Type": "application/json", "Crux-Version": __version__}
 
 
@@ -42,14 +45,26 @@ def serve(door: Door, client: socket.socket) -> None:
         messages.pass_on(request, slash + prefix + request.first[1], own, client, server)
 
 
+def see_to_deadline(door: Door) -> None:
+    """Only a daemon stops a run, so at the deadline this starts one, and again while none stays."""
+    time.sleep(door["timeout"] + _GRACE)
+    while True:
+        _revive(door)
+        time.sleep(_REVIVE_AGAIN)
+
+
+def _revive(door: Door) -> None:
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
+    argv = door["revive"]
+    os.waitpid(os.posix_spawn(argv[0], argv, os.environ, file_actions=quiet, setsigmask=()), 0)
+
+
 def _connect_to_daemon(door: Door) -> socket.socket:
     """Starts the daemon if it is down, as `crux` does outside a sandbox."""
     try:
         return _unix(door["server"], listening=False)
     except OSError:
-        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
-        argv = door["revive"]
-        os.waitpid(os.posix_spawn(argv[0], argv, os.environ, file_actions=quiet, setsigmask=()), 0)
+        _revive(door)
         return _unix(door["server"], listening=False)
 
 

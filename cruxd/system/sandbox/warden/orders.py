@@ -22,6 +22,7 @@ class Door(TypedDict):
     socket: str
     server: str  # the server's socket, unless the warden's CRUX_API_URL names another server
     revive: list[str]  # a command that starts the daemon
+    timeout: float  # the run's, after which a daemon must be there to stop it; 0 for none
 
 
 class Orders(TypedDict):

@@ -37,6 +37,8 @@ class Services:
         served = [(listener, handlers[listener.getsockname()[:2]]) for listener in listeners]
         if orders["door"]:
             served.append((door.listen(orders["door"]), partial(door.serve, orders["door"])))
+        if (way := orders["door"]) and way["timeout"]:
+            threading.Thread(target=door.see_to_deadline, args=(way,), daemon=True).start()
         for pair in served:
             threading.Thread(target=_accept, args=pair, daemon=True).start()
 
