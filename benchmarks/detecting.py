@@ -7,7 +7,17 @@ import sys
 import time
 from pathlib import Path
 
+import anyio
+
 CAPTURE = Path(__file__).parents[1] / "tests/captures/stream-bash/stdout"
+OTHERS = Path(__file__).parents[1] / "tests/captures-other-clis"
+PRINTED = 'if x == {"a": [1]}: print("é")\n'
+FLOODS = {
+    "Short lines": b"y\n",
+    "Tiny objects": b'{"a":1}\n',
+    "Decoys": b'{"x":{"type":"result"},"y":{"type":"text"},"z":{"type":"turn.failed"}}\n',
+    "One line": b"y" * 1000,
+}
 RESULT = b'{"type":"result","subtype":"success","is_error":false,"result":"Done."}\n'
 DECOY = b'{"type":"result","result":"decoy"},'
 # It answers the SDK's handshake, and then prints the stream.
@@ -36,7 +46,7 @@ def write_stream(path, size):
     first, *events, last = CAPTURE.read_bytes().splitlines(keepends=True)
     output = json.loads(next(event for event in events if event.startswith(b'{"type":"user"')))
     for lines in (3, 30, 100, 900):
-        output["message"]["content"][0]["content"] = 'if x == {"a": [1]}: print("é")\n' * lines
+        output["message"]["content"][0]["content"] = PRINTED * lines
         events.append(json.dumps(output, separators=(",", ":")).encode() + b"\n")
     with path.open("wb") as file:
         file.write(first)
@@ -94,9 +104,40 @@ def awkward():
         yield row
 
 
-if __name__ == "__main__":
-    import anyio
+def _work_of(cli):
+    """A real run's opening, its steps with tool output of 100 B to 30 KB, and its ending."""
+    lines = (OTHERS / f"{cli}-success-tools/stdout").read_bytes().splitlines(keepends=True)
+    first = next(at for at, line in enumerate(lines) if b"I will look" in line)
+    last = next(at for at, line in enumerate(lines) if b"**Fixed**" in line)
+    step, printed = b"".join(lines[first:last]), json.dumps(PRINTED)[1:-1].encode()
+    steps = [step.replace(b"socket reached", printed * n) for n in (0, 3, 30, 100, 900)]
+    return b"".join(lines[:first]), b"".join(steps), b"".join(lines[last:])
 
+
+def _speed(cli, stream, opening, unit, ending, size):
+    from cruxd.agents.registry import named
+    from cruxd.host.runs.output import Output
+
+    stream.write_bytes(opening + unit * int(size / len(unit)) + b"\n" + ending)
+    took = []
+    for _ in range(3):
+        with Output(stream, named(cli)) as output:
+            start = time.perf_counter()
+            anyio.run(output.finish)
+            assert "**Fixed**" in output.reader.result().report
+            took.append(time.perf_counter() - start)
+    return stream.stat().st_size / sorted(took)[1] / 1e6
+
+
+def other_readers(stream):
+    """For each of the other CLIs, MB/s on a real stream and on each flood."""
+    for cli in ("codex", "opencode", "gemini", "copilot"):
+        opening, steps, ending = _work_of(cli)
+        floods = [_speed(cli, stream, opening, unit, ending, 50e6) for unit in FLOODS.values()]
+        yield [cli, _speed(cli, stream, opening, steps, ending, 200e6), *floods]
+
+
+if __name__ == "__main__":
     took = anyio.run({"cruxd": _cruxd, "sdk": _sdk}[sys.argv[1]], Path(sys.argv[2]))
     # Not getrusage, whose peak is inherited from the parent.
     [peak] = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())

@@ -56,7 +56,7 @@ def test_siblings_are_shown_side_by_side_and_merging_one_drops_the_others(world)
     for item in (1, 2, 3):
         assert world.json("wait", item, "--checked")["checks"]["standing"] == "ready"
     table = world.crux("digest").stdout.partition("Choose one")[2].splitlines()[2:5]
-    assert "$0.01" in table[0] and "mine big" in table[1] and "1 file changed" in table[2]
+    assert "$0.01" in table[0] and "mine big" in table[1] and "1 file, +1" in table[2]
 
     world.crux("merge", "--ready", status=None)
     assert not (repo / "made-by").exists()

@@ -9,7 +9,7 @@ from cruxd.protocol.hosts.operations import Hosts, Pause
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Options, Ps, Spawn
 from cruxd.protocol.threads.operations import Show
-from cruxd.server.store import sqlite
+from cruxd.server.store import sqlite_file
 from tests.support.office import opened
 
 
@@ -131,7 +131,7 @@ async def test_the_gate_that_the_first_release_stored_becomes_claudes(tmp_path):
     path, now = tmp_path / "crux.db", 1_800_000_000
     gate = {"paused": True, "incident": "quota", "trial": "r", "trials": 2, "starts": [now - 5]}
     with closing(sqlite3.connect(path)) as db, db:
-        db.executescript("\n".join([*sqlite.SCRIPTS[:6], "PRAGMA user_version = 6;"]))
+        db.executescript("\n".join([*sqlite_file.SCRIPTS[:6], "PRAGMA user_version = 6;"]))
         db.execute("INSERT INTO accounts VALUES (1, 'default', 90, 0, 0, '[]')")
         row = (b"laptop".hex(), now, json.dumps(gate))
         db.execute("INSERT INTO hosts VALUES (1, ?, 'laptop', 0, ?, ?, NULL)", row)
