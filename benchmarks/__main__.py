@@ -74,6 +74,13 @@ def floods(scratch):
     table(*measure(scratch))
 
 
+def readers(scratch):
+    detecting.write_stream(stream := scratch / "stream", 200e6)
+    peer = ["claude-agent-sdk", detecting.reading("sdk", stream)[0]]
+    rows = [[*peer, *[None] * len(detecting.FLOODS)], *detecting.other_readers(stream)]
+    table(["MB/s", "A real stream", *detecting.FLOODS], rows)
+
+
 def soak(scratch):
     early, late = supervising.soak(scratch)
     table(
@@ -121,7 +128,19 @@ def forges(scratch):
 
 PARTS = {
     part.__name__: part
-    for part in (peers, starts, detector, floods, soak, forges, review, steering, sandbox, scale)
+    for part in (
+        peers,
+        starts,
+        detector,
+        readers,
+        floods,
+        soak,
+        forges,
+        review,
+        steering,
+        sandbox,
+        scale,
+    )
 }
 
 compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers

@@ -103,7 +103,7 @@ def test_a_budget_stops_it_and_as_a_reviewer_it_only_reads(world, cli, api):
     world.configure(projects={"web": {"repo": world.cwd, "test": "true"}})
     world.spawn("sh('echo 1 > one && git add one && git commit -qm One'); report()")
     world.crux("wait", 2, "--checked", status=None)
-    assert "A scripted task." in heard(api) and "worker reported" in heard(api), heard(api)[-2000:]
+    assert "spawned a worker" in heard(api)  # which only `crux show` could have told it
     assert "PLANTED" not in heard(api)
     assert not list(world.home.rglob("x"))
 

@@ -21,6 +21,7 @@ Event = Mapping[str, object]
 
 MAX_REPORT = 64 << 20
 _LONG = 1 << 20  # Of a longer line only the head is read, unless the agent speaks in it.
+_UNREAD = 256 << 10
 _HEAD = 4096
 _SESSION = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)  # safe in the resume command that people paste
 _OPENING = re.compile(rb'\{\s*"')
@@ -87,8 +88,28 @@ class Events:
         self._speech = re.compile(dialect.speech)
         self._turn: Turn | None = None
         self._line = bytearray()  # the line that has yet to end
+        self._unread: list[bytes] = []  # what has come after that, and is not parsed yet
+        self._unread_size = 0
 
     def feed(self, chunk: bytes) -> None:
+        """Puts the parsing off, because the next chunk will most likely make it needless."""
+        named = self._turn and self._turn.session
+        if named or not self._dialect.named_first:
+            if (work := chunk.rfind(b"\n" + self._dialect.at_work)) >= 0:
+                self._unread, self._unread_size, self._line = [], 0, bytearray()
+                chunk = chunk[work:]
+            if self._unread_size + len(chunk) < _UNREAD:
+                self._unread.append(chunk)
+                self._unread_size += len(chunk) + 64
+                return
+        self._catch_up()
+        self._read(chunk)
+
+    def _catch_up(self) -> None:
+        self._read(b"".join(self._unread))
+        self._unread, self._unread_size = [], 0
+
+    def _read(self, chunk: bytes) -> None:
         first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
         if first < 0:
             return self._hold(chunk)
@@ -105,6 +126,7 @@ class Events:
 
     def result(self) -> Result | None:
         """Until the turn has ended, this is not `typed`: only the exit can say what it is worth."""
+        self._catch_up()
         copy = self._turn and replace(self._turn, words=self._turn.words.copy())
         if not (turn := self._after(copy, self._line)):
             return None
@@ -123,6 +145,7 @@ class Events:
 
     @property
     def settled(self) -> bool:
+        self._catch_up()
         return self._turn is not None and self._turn.ended and not self._line.startswith(b"{")
 
     def _hold(self, data: bytes) -> None:
