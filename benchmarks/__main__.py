@@ -126,6 +126,12 @@ def forges(scratch):
     table(["100 open pull requests", "Requests", "Not 304", "Of GitHub's allowance"], rows)
 
 
+def merging(scratch):
+    from benchmarks.merging import measure
+
+    table(*measure(scratch))
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -137,6 +143,7 @@ PARTS = {
         soak,
         forges,
         review,
+        merging,
         steering,
         sandbox,
         scale,

@@ -9,6 +9,7 @@ from cruxd.protocol.base import new_id
 from cruxd.protocol.branches import diffs, merging
 from cruxd.protocol.branches.garbage import FinishedAmong
 from cruxd.protocol.changes import operations as crew
+from cruxd.protocol.checks import operations as checks
 from cruxd.protocol.forges import operations as forges
 from cruxd.protocol.hosts import operations as fleet
 from cruxd.protocol.hosts import polling as hosts
@@ -124,6 +125,9 @@ def _change(name):
     yield crew.RemoveAgent(**agent), f"agent remove {name}"
     yield runs.Spawn(item=item), None
     yield runs.Await(item=item, wait=60), f"wait {item}"
+    yield checks.Check(item=item), None
+    yield checks.AwaitChecked(item=item, wait=60), None
+    yield checks.Refresh(), None
     yield logs.Logs(item=item), f"logs {item}"
     yield diffs.Diff(item=item), f"diff {item}"
     yield crew.Gather(**slug), f"change gather {name}"
@@ -131,6 +135,10 @@ def _change(name):
     yield crew.ReviewChange(**slug), f"change review {name}"
     yield runs.Await(item=item, wait=60), None
     yield merging.Merge(item=item, wait=60), f"merge {item}"
+    job = yield merging.MergeMany(ready=True, wait=60), None
+    yield merging.MergeProgress(job=job["errand"], text="testing"), None
+    yield merging.Merges(), None
+    yield None, f"check {item}"
     yield crew.ShowChange(**slug), f"change show {name}"
     yield crew.Complete(**slug), f"complete {name}"
     yield crew.RevokeGrant(project="web"), None

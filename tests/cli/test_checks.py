@@ -151,7 +151,9 @@ def test_a_slug_is_taken_wherever_a_number_is(world, repo):
 
 
 def test_the_diff_of_a_huge_file_does_not_grow_the_daemon(world, repo):
-    item = world.spawn(*work("for n in 1 2 3 4 5 6 7 8; do seq $n 900000 > $n.csv; done"))
+    item = world.spawn(
+        *work("for n in 1 2 3 4 5 6 7 8; do yes $n$(seq -s, 300) | head -c 5M > $n.csv; done")
+    )
     checked(world, item)
     status = Path(f"/proc/{world.daemon().pid}/status")
 

@@ -39,7 +39,7 @@ class Bench:
 
     def ask(self, gate, then="true"):
         command = f"printf . >>{self.world.home}/runs; {then}"
-        project = {"repo": str(self.repo), "test": command, "deploy": command}
+        project = {"repo": str(self.repo), "live_test": command, "deploy": command}
         self.world.configure(projects={"web": project})
         head = git(self.repo, "rev-parse", "HEAD")
         details = {"item": 1, "project": "web", "gate": gate, "head": head}
@@ -93,7 +93,7 @@ async def test_an_answer_that_is_not_taken_is_sent_again_and_outlasts_a_restart(
     assert all(reply.answer == {"failure": None} for reply in bench.heard)
 
 
-@pytest.mark.parametrize(("gate", "runs"), [("deploy", 1), ("tests", 2)])
+@pytest.mark.parametrize(("gate", "runs"), [("deploy", 1), ("live-test", 2)])
 async def test_an_interrupted_job_is_repeated_only_if_it_may_be(bench, gate, runs):
     go = bench.world.home / "go"
     bench.ask(gate, f"until [ -e {go} ]; do sleep 0.05; done")

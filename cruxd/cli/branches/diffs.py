@@ -28,7 +28,7 @@ def diff(item: int, stat: bool, into: str | None, uncommitted: bool, as_json: bo
     if as_json:
         return output.emit(True, reply, "")
     if not reply["diff"]:
-        output.say(f"#{item} has changed nothing.")
+        output.say(f"#{item} has changed nothing{' that can be shown' * bool(reply['left_out'])}.")
     elif sys.stdout.isatty():
         lines = clean(reply["diff"]).splitlines(keepends=True)
         colours = {} if stat or os.environ.get("NO_COLOR") else _COLOURS
@@ -54,7 +54,7 @@ def _remarks(reply: routes.Review) -> Iterator[str]:
     if reply["uncommitted"]:
         yield "This includes uncommitted work, which no merge does."
     if reply["left_out"]:
-        yield f"Untracked, and so not here or in a merge: {some_of(reply['left_out'])}."
+        yield f"Not committed, and so in neither this nor a merge: {some_of(reply['left_out'])}."
     if guarded := [file["path"] for file in reply["files"] if file["guarded"]]:
         yield f"It changes tests or CI: {some_of(guarded)}."
     if reply["foreign"]:

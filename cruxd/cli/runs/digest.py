@@ -56,6 +56,10 @@ def _lines(page: DigestPage) -> Iterator[tuple[str, str]]:
             yield from _row(row, brief=name == "open")
         if more := page["more"][name]:
             yield f"  and {more} older; `crux list` has them all", "dim"
+    ready = [row for row in page["reported"] if row["command"].startswith("cruxd merge")]
+    if sum(not row["siblings"] for row in ready) > 1:
+        yield "\nTo land all that is ready, with one run of the tests", "bold"
+        yield "  $ cruxd merge --ready --close", "cyan"
     yield from _side_by_side([row for name in _LISTS for row in page[name]])
     if page["spend"]["runs"] or page["windows"]:
         yield "\nSpend", "bold"

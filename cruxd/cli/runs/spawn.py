@@ -61,6 +61,8 @@ def spawn(
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
+    if given["review"] and in_place:
+        raise click.UsageError("--review needs a branch to read, so leave out --in-place.")
     if issue is not None:
         others = (given["new"], given["project"][1:], folder, again, attempts)
         if given["item"] is not None or any(others):

@@ -55,7 +55,11 @@ def _review(state: Path, config: Config, asked: DiffBranch) -> Review:
     uncommitted = bool(loose.unsaved or (asked.uncommitted and loose.untracked))
     if uncommitted or not end:
         start = base if merged else combining.fork_of(home.top, target, head)
-        end = changes.working_tree(loose.worktree) if uncommitted and loose.worktree else head
+        end = head
+    left_out = loose.untracked
+    if uncommitted and loose.worktree:
+        stored = changes.store(loose.worktree, changes.of(loose.worktree))
+        end, left_out = stored.tree, stored.left_out
 
     compare = partial(_compare, home.top, start, end)
     files = list(_files(git(home.top, *_COMPARE, "-z", "--raw", "--numstat", start, end, "--")))
@@ -85,7 +89,7 @@ def _review(state: Path, config: Config, asked: DiffBranch) -> Review:
         "merged": merged,
         "uncommitted": uncommitted,
         "conflicts": [legible(name) for name in conflicts[:_MOST_NAMES]],
-        "left_out": [] if uncommitted else [legible(n) for n in loose.untracked[:_MOST_NAMES]],
+        "left_out": [legible(name) for name in left_out[:_MOST_NAMES]],
         "foreign": foreign[:_MOST_NAMES],
         "files": shown,
         "more_files": len(files) - len(shown),

@@ -15,7 +15,7 @@ from cruxd.host.branches.tested_merge import Branch, Merge, Result
 from cruxd.host.checks.checking import rules_of
 from cruxd.host.checks.looking import Branches
 from cruxd.host.checks.testing import Tester
-from cruxd.protocol.branches.merging import Landed, Landings, MergeBranches, Progress, Wanted
+from cruxd.protocol.branches.merging import Landed, Landings, MergeBranches, MergeProgress, Wanted
 from cruxd.system import git
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal, Unreachable
@@ -56,7 +56,7 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
 def _report(job: str, text: str) -> None:
     async def tell() -> None:
         with anyio.move_on_after(2), suppress(Refusal, Unreachable):  # the merge goes on without it
-            await server.call(Progress(job=job, text=text))
+            await server.call(MergeProgress(job=job, text=text))
 
     server = link.CURRENT.get()
     anyio.from_thread.run(tell)

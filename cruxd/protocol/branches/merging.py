@@ -71,7 +71,7 @@ class Merges(Operation):
     item: Number | None = Field(default=None, description="Only those that include this thread.")
 
 
-class Progress(Operation):
+class MergeProgress(Operation):
     """Say what a host is doing in a merge."""
 
     route, replayable = routes.PROGRESS, False

@@ -67,8 +67,8 @@ class Review(Patch):
 
     There are three exceptions, in none of which a merge would add anything. If `merged` is true, it
     is what the thread did add. If `conflicts` names files, it is the thread's own side. If
-    `uncommitted` is true, it includes files as they are in the worktree. `left_out` names untracked
-    files that neither this nor a merge includes. `more_files` counts those that `files` lacks.
+    `uncommitted` is true, it includes files as they are in the worktree. `left_out` names the
+    uncommitted files that are not shown. `more_files` counts the changed ones that `files` lacks.
     """
 
     head: str

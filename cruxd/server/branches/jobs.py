@@ -117,8 +117,10 @@ async def _not_ready(tx: Tx, entry: Entry) -> str | None:
     checks = (await records.of_many(tx, [entry.item])).get(entry.item)
     if not checks or checks["standing"] != "ready":
         return checks["summary"] if checks else "It has moved to another project."
+    if (thread := await threads.load(tx, entry.item)).open_needs:
+        return "It is waiting for your answer, so its work may not be finished."
     for hook in hooks.LEFT_TO_OWNER:
-        if reason := await hook(tx, await threads.load(tx, entry.item)):
+        if reason := await hook(tx, thread):
             return reason
     entry.expect = entry.expect or checks["head"]
     return None

@@ -5,8 +5,8 @@ from cruxd.protocol.branches.merging import (
     Merge,
     MergeMany,
     MergeOptions,
+    MergeProgress,
     Merges,
-    Progress,
 )
 from cruxd.protocol.branches.routes import Landing, MergeJob, MergeResult
 from cruxd.protocol.hosts.routes import Received
@@ -172,7 +172,7 @@ async def merges(tx: Tx, caller: Caller, op: Merges) -> list[MergeJob]:
     return [_reply(job) for job in wanted[:_LISTED]]
 
 
-async def progress(tx: Tx, caller: Caller, op: Progress) -> Received:
+async def progress(tx: Tx, caller: Caller, op: MergeProgress) -> Received:
     if (job := await jobs.load(tx, op.job)) and not job.done:
         job.progress = op.text
         await jobs.save(tx, job)

@@ -110,7 +110,9 @@ async def _take_check(
         facts.rules = answer.rules
         record = await see(tx, record, answer.sight)
         if asked.test:
-            record.facts.no_tests = answer.tests == "none" and not answer.sight.conflicts
+            untested = record.facts.untested = answer.sight.trouble
+            hindered = untested or answer.sight.conflicts or answer.sight.merged_as
+            record.facts.no_tests = answer.tests == "none" and not hindered
     if record.stage == "testing":
         return await _proceed(tx, record)
     await records.save(tx, record)

@@ -35,6 +35,7 @@ class Facts(BaseModel):
     review_asked_at: float = 0  # when someone last asked for the checks to be run again
     rounds: int = 0  # fix rounds since the work last passed, or a human last set it going
     no_tests: bool = False  # the head was to be tested, and the project has no test command
+    untested: str | None = None  # why its host last could not run the tests
     held: str | None = None  # the first gate that keeps a change from being merged
     # The rest repeat the evidence for the head, so that a list need not read that.
     tests: Tests = "none"
@@ -136,7 +137,7 @@ def _judge(record: Record, dropped: Sequence[int] = ()) -> tuple[WorkStanding | 
     if facts.held:
         return "unchecked", f"It is at {facts.held}."
     if facts.tests == "none" and not facts.no_tests:
-        return "unchecked", "Its tests have not been run."
+        return "unchecked", one_line(facts.untested or "Its tests have not been run.", 300)
     if facts.review_due:
         return "unchecked", "No reviewer has given a verdict."
     passed = f"Tests passed before {into} last moved" if facts.outdated else "Tests passed"

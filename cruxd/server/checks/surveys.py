@@ -63,17 +63,22 @@ async def duty(hub: Hub, tx: Tx) -> float:
 
 
 async def refresh(tx: Tx, caller: Caller, op: Refresh) -> Refreshed | Pending[Refreshed]:
-    fresh, waiting = True, False
+    fresh, waiting, answered = True, False, []
     for place, group in (await _watched(tx, caller.project or op.project)).items():
         errand = fingerprint(f"{op.errand} {place}")[:32]
         tx.watch(f"errand:{errand}")
         if sent := await tx.first(GET_ERRAND, id=errand):
             waiting |= sent.reply is None
+            answered.append(errand)
         elif await _ask(tx, errand, group, awaited=True, retest=op.retest):
             waiting = True
         else:
             fresh = False
-    return Pending({"fresh": False}) if waiting else {"fresh": fresh}
+    if waiting:
+        return Pending({"fresh": False})
+    for errand in answered:
+        await errands.forget(tx, errand)
+    return {"fresh": fresh}
 
 
 async def _take_survey(

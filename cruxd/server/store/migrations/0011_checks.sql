@@ -28,6 +28,9 @@ INSERT INTO evidence (item, record) SELECT item, record FROM evidence_of_changes
 DROP TABLE evidence_of_changes;
 CREATE INDEX evidence_by_item ON evidence (item, id);
 
+-- The tests gate has another errand now, and the coordinator sends that in place of this one.
+DELETE FROM errands WHERE task = 'try_gate' AND details LIKE '%"gate":"tests"%';
+
 CREATE TABLE merges (
     seq {serial},
     account BIGINT NOT NULL,
