@@ -242,3 +242,18 @@ def test_what_setup_wrote_and_local_files_are_nobodys_work(world, repo):
     world.crux("merge", 1)
     world.crux("done", 1)
     assert world.json("gc")["worktrees"][0]["kept"] is None
+
+
+def test_a_thread_goes_on_after_its_repo_has_moved(world, repo):
+    work(world, save("one") + "echo x >a; git stash -q")
+    world.cwd = repo.rename(world.home / "moved")
+    world.crux("init", "--yes", "--project", "web", status=None)
+    assert work(world, "git stash pop -q; git commit -qam two; cat a", 1)["report"] == "x"
+    assert git(world.cwd, "show", "crux/1:a") == "x"
+
+
+def test_a_repository_planted_in_a_monorepos_project_folder_is_set_aside(world, repo):
+    commit(repo, {"shop/f": "f\n"})
+    world.configure(projects={"shop": {"repo": str(repo / "shop")}})
+    outcome = work(world, "git init -q .", flags=["--project", "shop"])
+    assert git(outcome["workdir"], "rev-parse", "--show-prefix") == "shop/"

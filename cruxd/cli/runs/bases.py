@@ -32,7 +32,12 @@ def choose(project: str, asked: str | None) -> dict[str, str | None]:
         )
     _mention_empty_submodules(top)
     trunk = git.branch(checkout)
-    table = read_toml(paths.config_file()).get("projects", {}).get(project, {})
+    config = read_toml(paths.config_file())
+    table = config.get("worker", {}) | config.get("projects", {}).get(project, {})
+    if table.get("sandbox", True) and _signs(checkout):
+        output.say(
+            "Workers have no key, so their commits are unsigned. `merge --squash` signs one."
+        )
     if named := asked or table.get("base"):
         return {"base": _checked(checkout, str(named)), "trunk": trunk}
     # In a large checkout, finding out would take longer than all the rest of a start.
@@ -41,6 +46,10 @@ def choose(project: str, asked: str | None) -> dict[str, str | None]:
             f"The worktree starts at {head[:8]}. Uncommitted changes in {checkout} stay behind."
         )
     return {"base": head, "trunk": trunk}
+
+
+def _signs(checkout: Path) -> bool:
+    return git.ask(checkout, "config", "--type=bool", "commit.gpgSign") == "true"
 
 
 def _checked(checkout: Path, name: str) -> str:

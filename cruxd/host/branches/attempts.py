@@ -18,7 +18,7 @@ def set_aside(home: Repository, path: Path, branch: str, number: int) -> None:
     ref = f"{refs_of(branch)}/attempt-{number}"
     aside = path.with_name(f"{path.name}.attempt-{number}")
     if (entry := home.entry(path)) and home.owns(path):
-        (checkout := Checkout(path)).adopt(home.top, branch)
+        (checkout := Checkout(path)).adopt(home, branch)
         found = survey.of_worktree(path, None, ref)
         if found.head:
             checkout.main.git("update-ref", "--no-deref", "HEAD", found.head, env=IDENTITY)

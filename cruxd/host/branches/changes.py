@@ -4,6 +4,7 @@ Neither the index nor any file is touched. Files that cruxd or the project's `se
 nobody's work, for as long as they stay as they were.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from cruxd.host.branches import settings
 from cruxd.host.branches.checkout import Checkout, Part
+from cruxd.system import files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import git_dir
 from cruxd.system.text import some_of
@@ -80,17 +82,27 @@ def of(top: Path, *, ignored: bool = False) -> Changes:
     checkout = Checkout(top)
     found, provided = listed(part_at(top), ignored=ignored), checkout.recall("provided")
     for names in (found.tracked, found.untracked):
-        names[:] = [name for name in names if provided.get(name) != fingerprint(top / name)]
+        names[:] = [name for name in names if not is_as_given(provided, top, name)]
     for part in checkout.modules():
         inner, name = listed(part), str(part.work.relative_to(top))
-        if any(provided.get(f"{name}/{p}") != fingerprint(part.work / p) for p in inner.paths):
+        if not all(is_as_given(provided, top, f"{name}/{path}") for path in inner.paths):
             found.modules.append(name)
     return found
 
 
+def is_as_given(provided: Mapping[str, str], top: Path, name: str) -> bool:
+    return name in provided and provided[name] == fingerprint(top / name)
+
+
 def fingerprint(path: Path) -> str:
+    """A small file is known by its content, which stays the same through a stash and its pop."""
     try:
         facts = path.lstat()
+        if stat.S_ISLNK(facts.st_mode):
+            return f"link {os.readlink(path)}"
+        if stat.S_ISREG(facts.st_mode) and facts.st_size <= MOST_IN_A_FILE:
+            with files.open_plain(path) as file:
+                return hashlib.sha256(file.read(MOST_IN_A_FILE)).hexdigest()
     except OSError:
         return "absent"
     return "folder" if stat.S_ISDIR(facts.st_mode) else f"{facts.st_size} {facts.st_ctime_ns}"

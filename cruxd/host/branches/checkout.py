@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from cruxd.host.branches import settings
-from cruxd.host.branches.repository import NO_HOOKS, Busy
+from cruxd.host.branches.repository import NO_HOOKS, Busy, Repository
 from cruxd.system import files
 from cruxd.system.git import ask, common_dir, git, git_dir
 
@@ -88,8 +88,8 @@ class Checkout:
     def modules(self) -> list[Part]:
         """The filled submodules that are still where they were put, outermost first."""
         parts = (
-            Part(self.top / name, self.entry / gitdir, Path(source))
-            for name, (gitdir, source) in self.recall("modules").items()
+            Part(self.top / name, self.entry / gitdir, self.main.source / name)
+            for name, gitdir in self.recall("modules").items()
         )
         return [part for part in parts if part.work.is_dir() and part.work.resolve() == part.work]
 
@@ -115,27 +115,42 @@ class Checkout:
                 raise Busy(f"Git is still saving the last run's work in {self.top}.") from None
             yield
 
-    def adopt(self, source: Path, branch: str | None) -> settings.Settings:
+    def wait_until_saved(self) -> None:
+        """Returns once git has finished with the last run's work, if its outcome went ahead."""
+        if files.is_locked(self.notes / "lock"):
+            with self.locked():
+                return
+
+    def adopt(self, home: Repository, branch: str | None) -> settings.Settings:
         """Marks the worktree as cruxd's, and guards it. Returns the user's settings."""
-        self.note("about", {"source": str(source), "branch": branch})
-        users, file = settings.read(source), self.notes / "guard"
-        overrides = settings.guard(users, source)
+        self.note("about", {"source": str(home.top), "prefix": str(home.prefix), "branch": branch})
+        users, file = settings.read(home.top), self.notes / "guard"
+        overrides = settings.guard(users, home.top)
         if overrides or file.exists():
             files.publish(file, settings.as_file(overrides), mode=0o644)
-        if overrides and _guard_key(self.entry) not in dict(users):
+        if overrides and not self._obeys(overrides):
             # A worktree has no configuration of its own, short of changing the repository's format.
-            include = (_guard_key(self.entry), os.path.relpath(file, self.common))
-            git(source, "config", "--local", *include)
+            # The last value wins, so the line that includes the guard moves to the end of the file.
+            with home.lock("worktrees"):
+                forget_guard(home.top, self.entry)
+                path = os.path.relpath(file, self.common)
+                git(home.top, "config", "--local", f"{_guard_section(self.entry)}.path", path)
+            if not self._obeys(overrides):  # it does have its own, which is read later still
+                git(self.top, "config", "--worktree", "--add", "include.path", "cruxd/guard")
         if (keys := self.common / "git-crypt").is_dir() and not (self.entry / keys.name).exists():
-            (self.entry / keys.name).symlink_to(keys)  # git-crypt looks only in the entry
+            (self.entry / keys.name).symlink_to(f"../../{keys.name}")  # git-crypt looks only here
         return users
 
+    def _obeys(self, overrides: settings.Settings) -> bool:
+        return dict(overrides).items() <= dict(settings.read(self.top)).items()
 
-def _guard_key(entry: Path) -> str:
-    return f"includeif.gitdir:worktrees/{entry.name}.path"
+
+def _guard_section(entry: Path) -> str:
+    return f"includeIf.gitdir:worktrees/{entry.name}"
 
 
 def forget_guard(source: Path, entry: Path) -> None:
-    """Takes a worktree's line out of the user's configuration, before the worktree goes."""
-    if (entry / "cruxd" / "guard").exists() and ask(source, "config", _guard_key(entry)):
-        git(source, "config", "--local", "--unset-all", _guard_key(entry))
+    """Takes a worktree's line out of the user's configuration. Hold the `worktrees` lock."""
+    section = _guard_section(entry)
+    if (entry / "cruxd" / "guard").exists() and ask(source, "config", f"{section}.path"):
+        git(source, "config", "--local", "--remove-section", section)

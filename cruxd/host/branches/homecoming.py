@@ -18,6 +18,7 @@ from cruxd.host.branches.exchange import Exchange, Standing, shield
 from cruxd.host.branches.repository import IDENTITY, NO_HOOKS, refs_of
 from cruxd.system.git import GitFailed, commit_of, common_dir, git
 
+_BARE = ("objects", "refs")
 _FETCH = (
     *(*NO_HOOKS, "-c", "protocol.file.allow=always", "-c", "protocol.version=2", "fetch"),
     *("--quiet", "--no-auto-gc", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no"),
@@ -34,11 +35,26 @@ def bring_home(checkout: Checkout) -> None:
     """Updates the thread's branch, and the worktree as the user sees it. Hold its lock."""
     if checkout.recall("about").get("retired"):
         return
+    if checkout.own.exists():
+        _disarm(checkout)
     for part in (*checkout.modules(), checkout.main):
         if (exchange := Exchange(checkout, part)).standing:
             receive(exchange)
         if part.gitdir != checkout.entry:
             _keep(checkout, part, [part.head()])
+
+
+def _disarm(checkout: Checkout) -> None:
+    """Renames a repository that a worker has put in a monorepo's project folder, or above it.
+
+    That folder is where the user is sent, and git there would take the nearest for the real one.
+    """
+    prefix = Path(checkout.recall("about").get("prefix", "."))
+    for folder in (checkout.top / below for below in (prefix, *prefix.parents) if below.parts):
+        is_bare = (folder / "commondir").exists() or all((folder / n).exists() for n in _BARE)
+        for path in (folder / ".git", *[folder / "HEAD"] * is_bare):
+            if folder.resolve() == folder and os.path.lexists(path):
+                path.rename(f"{path}.set-aside-{os.urandom(3).hex()}")
 
 
 def keep_side_work(checkout: Checkout) -> None:
@@ -72,7 +88,10 @@ def receive(exchange: Exchange) -> None:
         found = exchange.fetch("HEAD", *filter(None, [exchange.branch]))
         head, own = found.get("HEAD", was.head), found.get(exchange.branch or "")
         # Commits that carry the thread's branch further are its work, whatever they are called.
-        tip = exchange.branch and (head if own is None or part.contains(head, own) else own)
+        tip = exchange.branch and (own or was.tip)
+        is_users = head in exchange.shown().values()
+        if exchange.branch and not is_users and (own is None or part.contains(head, own)):
+            tip = head
         _copy_large_files(exchange)
         agreed = was.agreed
         at, on = exchange.outer_head()
@@ -142,9 +161,10 @@ def _check_out(exchange: Exchange, head: str, *, on_branch: bool) -> None:
 def _catch_up(part: Part, old: str, new: str) -> None:
     """Applies commits that the user made elsewhere to those files that nobody has changed here."""
     fields = part.git("diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
-    added, entries = [], {}
+    added, deleted, entries = [], set(), {}
     for facts, name in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, blob, _, kind = facts[1:].split(" ")
+        deleted |= {name} if kind == "D" else set()
         if kind == "A":
             added.append(name)
         elif "160000" not in (old_mode, new_mode):
@@ -155,17 +175,20 @@ def _catch_up(part: Part, old: str, new: str) -> None:
         part.git("update-index", "-q", "--refresh", env=env)
         changed = part.git("diff-files", "--name-only", "-z", env=env).split("\0")
     untouched = entries.keys() - changed
-    untouched |= {name for name in added if _is_free(part.work, name)}
-    names = ("--pathspec-from-file=-", "--pathspec-file-nul")
     if fields:
+        names = ("--pathspec-from-file=-", "--pathspec-file-nul")
         part.git("--literal-pathspecs", "reset", "-q", new, *names, records=fields[1::2])
         shield(part)
-    for name in untouched:
+    for name in untouched & deleted:
         if (path := part.work / name).parent.resolve() == path.parent:
             path.unlink(missing_ok=True)
-    listed = part.git("ls-files", "-z", "--deleted").split("\0") if untouched else []
-    if wanted := untouched.intersection(listed):
-        part.git("checkout-index", "-u", "-z", "--stdin", records=wanted)
+            with suppress(OSError):
+                path.parent.rmdir()
+    wanted = (untouched - deleted) | {name for name in added if _is_free(part.work, name)}
+    # Only the files of a sparse checkout that belong in it are listed as changed.
+    stale = part.git("diff-files", "--name-only", "-z").split("\0") if wanted else []
+    if wanted := wanted.intersection(stale):
+        part.git("checkout-index", "--force", "-u", "-z", "--stdin", records=wanted)
 
 
 def _is_free(top: Path, name: str) -> bool:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.branches import settings
+from cruxd.system import files
 
 _FOLDER = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38,62}|.+\.(pack|idx|promisor)")
@@ -42,16 +43,31 @@ def link_objects(lenders: Iterable[Path], target: Path) -> None:
                         os.link(f"{source}/{file}", f"{copy}/{file}")
 
 
+def borrow(gitdir: Path, lenders: Iterable[Path]) -> None:
+    """Names the lenders where they now are. The paths are absolute, as Git LFS reads no others."""
+    file = gitdir / "objects/info/alternates"
+    wanted = b"".join(os.fsencode(store) + b"\n" for store in lenders)
+    if file.parent.resolve() != file.parent or not file.parent.is_dir() or file.is_dir():
+        return  # a worker has made something else of it
+    with suppress(FileNotFoundError), files.open_plain(file) as present:
+        if present.read(len(wanted) + 1) == wanted:
+            return
+    files.publish(file, wanted, mode=0o644)
+
+
 def create(
     gitdir: Path,
+    seen_at: Path,
     *,
     like: Path,
     head: str,
     refs: dict[str, str],
-    borrowing: Iterable[Path],
     config: settings.Settings,
 ) -> None:
-    """Writes a new git folder. `like` is the one whose history it shares, however shallow."""
+    """Writes a new git folder. `like` is the one whose history it shares, however shallow.
+
+    `seen_at` is where it will be used.
+    """
     for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info"):
         (gitdir / name).mkdir(parents=True, exist_ok=True)
     long_ids = any(len(commit) == 64 for commit in (head, *refs.values()) if "/" not in commit)
@@ -59,7 +75,6 @@ def create(
     basics += [("extensions.objectformat", "sha256")] * long_ids
     (gitdir / "config").write_bytes(settings.as_file([*basics, *config]))
     contents = {
-        "objects/info/alternates": map(str, borrowing),
         "packed-refs": (f"{commit} {ref}" for ref, commit in refs.items()),
         "HEAD": [f"ref: {head}" if "/" in head else head],
     }
@@ -69,4 +84,4 @@ def create(
         with suppress(FileNotFoundError):
             shutil.copyfile(like / name, gitdir / name)
     if (like / "git-crypt").is_dir():
-        (gitdir / "git-crypt").symlink_to(like / "git-crypt")
+        (gitdir / "git-crypt").symlink_to(os.path.relpath(like / "git-crypt", seen_at))

@@ -58,8 +58,11 @@ def enter(folder: Path) -> list[Mount]:
             shield(part)
             exchange = Exchange(checkout, part)
             _lend(exchange)
-            if not exchange.standing:
+            if is_new := not exchange.standing:
                 _create(exchange)
+            stores = lending.stores(common_dir(part.source) / "objects")
+            lending.borrow(exchange.own, [*stores, exchange.lent / "objects"])
+            if is_new:
                 continue
             # If the last commits cannot be read, they stay as they are for the worker to mend.
             with suppress(GitFailed):
@@ -118,11 +121,11 @@ def _create(exchange: Exchange) -> None:
     delete(draft := exchange.checkout.notes / "draft")
     lending.create(
         draft,
+        part.gitdir,
         like=common,
         head=on if on and on in refs else head,
         refs=refs,
-        borrowing=[*lending.stores(common / "objects"), exchange.lent / "objects"],
-        config=[("include.path", str(exchange.lent / "config"))],
+        config=[("include.path", os.path.relpath(exchange.lent / "config", part.gitdir))],
     )
     _copy_state(part, common, draft)
     if _install(draft, exchange):

@@ -27,11 +27,15 @@ def copy_local_files(home: Repository, checkout: Checkout) -> None:
             rules = "--exclude-per-directory=.worktreeinclude"
             listing = git(home.top / folder, "ls-files", "-z", "--others", "--ignored", rules)
             names |= {folder / name for name in listing.split("\0")[:-1]}
-    prints = {}
+    prints, given = {}, checkout.recall("provided")
     for name in names:
         source, copy = home.top / name, checkout.top / name
         # The commit may be a worker's, with a link where the user has a folder.
-        if source.is_file() and copy.resolve() == copy and not os.path.lexists(copy):
+        if not source.is_file() or copy.resolve() != copy:
+            continue
+        # A copy that nobody has touched follows the user's file, as when a secret is added.
+        untouched = changes.is_as_given(given, checkout.top, str(name))
+        if not copy.exists() or (untouched and source.stat().st_ctime > copy.stat().st_ctime):
             with suppress(FileExistsError, NotADirectoryError):
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, copy)
@@ -64,8 +68,8 @@ def others_among(checkout: Checkout, ignored: list[str]) -> list[str]:
     given, folders = checkout.recall("provided"), checkout.recall("setup-folders")
 
     def is_new(name: str, made_at: int) -> bool:
-        path = checkout.top / name
-        return given.get(name) != changes.fingerprint(path) and path.lstat().st_ctime_ns > made_at
+        is_later = (checkout.top / name).lstat().st_ctime_ns > made_at
+        return is_later and not changes.is_as_given(given, checkout.top, name)
 
     return [
         name

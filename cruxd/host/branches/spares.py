@@ -18,8 +18,10 @@ from cruxd.host.branches.repository import FILL, Busy, Repository, delete
 from cruxd.system import files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import commit_of, git, head, is_large, nearest_checkout
+from cruxd.system.linux.processes import boot_id
 
 NAME = ".spare"
+_PATIENCE = 30  # seconds to wait for a spare that is half made, which beats starting another
 _HEAD_START = 1  # seconds in which the run that took the last spare has the machine to itself
 
 
@@ -28,10 +30,11 @@ def take(home: Repository, checkout: Checkout, commit: str, users: settings.Sett
     spare = checkout.top.with_name(NAME)
     if not spare.exists():
         return False
-    with _lock(home, spare) as lock:  # to wait for one that is half made beats starting another
+    with ExitStack() as stack:
         try:
+            lock = stack.enter_context(_lock(home, spare, _PATIENCE))
             made_at, mark = (spare / "about").read_text().split()
-        except (OSError, ValueError):
+        except (Busy, OSError, ValueError):
             return False
         (spare / "about").unlink()
         if mark != _mark(home, users) or not _differ_only_in_content(home, made_at, commit):
@@ -65,13 +68,15 @@ def replenish(repo: Path, spare: Path) -> None:
     # A spare only saves time, so whatever goes wrong is left for a real checkout to report.
     with suppress(Refusal, OSError), _lock(home := Repository(repo), spare) as lock:
         users, commit = settings.read(home.top), head(home.top)
-        if (spare / "about").exists() or not commit or "core.sparsecheckout" in dict(users):
+        is_sparse = dict(users).get("core.sparsecheckout", "false") != "false"
+        if (spare / "about").exists() or not commit or is_sparse:
             return
         delete(spare)
         (tree := spare / "tree").mkdir(parents=True)
-        aim = (f"--git-dir={home.common}", f"--work-tree={tree}", "-c", "core.fsmonitor=false")
+        aim = (f"--git-dir={home.common}", f"--work-tree={tree}")
+        plain = ("-c", "core.fsmonitor=false", "-c", "core.sparseCheckout=false")
         env = {"GIT_INDEX_FILE": str(spare / "index")}
-        git(tree, *aim, *FILL, "--reset", commit, env=env, holding=lock)
+        git(tree, *aim, *plain, *FILL, "--reset", commit, env=env, holding=lock)
         # Git rereads every file that is as new as its index, in case it changed in that second.
         # Nothing can have touched these, so the index is dated just after them.
         os.utime(spare / "index", (after := int(time.time()) + 1, after))
@@ -83,21 +88,22 @@ def discard(repo: Path | None, spare: Path) -> None:
     """Deletes a spare, unless it is being made or taken just now."""
     with suppress(Busy), ExitStack() as stack:
         if repo and nearest_checkout(repo):
-            stack.enter_context(_lock(Repository(repo), spare, patience=0))
+            stack.enter_context(_lock(Repository(repo), spare))
         (spare / "about").unlink(missing_ok=True)
         delete(spare)
 
 
-def _lock(home: Repository, spare: Path, patience: float = 600) -> AbstractContextManager[int]:
+def _lock(home: Repository, spare: Path, patience: float = 0) -> AbstractContextManager[int]:
     return home.lock(f"spare-{spare.parent.name}", patience=patience)
 
 
 def _mark(home: Repository, users: settings.Settings) -> str:
-    """A fingerprint of all that decides how a commit becomes files."""
-    facts: list[object] = [
-        home.common,
-        *(s for s in users if s[0].startswith(("core.", "filter."))),
-    ]
+    """A fingerprint of all that decides how a commit becomes files.
+
+    The files are not fsynced, so they are not trusted after a restart of the machine either.
+    """
+    deciding = (pair for pair in users if pair[0].startswith(("core.", "filter.")))
+    facts: list[object] = [home.common, boot_id(), *deciding]
     with suppress(OSError):
         facts.append((home.common / "info/attributes").read_bytes())
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

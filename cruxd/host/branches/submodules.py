@@ -12,6 +12,7 @@ from pathlib import Path
 from cruxd.host.branches import lending, settings
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.host.branches.repository import NO_HOOKS, Repository, delete
+from cruxd.system import files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, ask, commit_of, common_dir, git, git_dir
 
@@ -47,10 +48,21 @@ def fill(checkout: Checkout, parent: Part | None = None) -> None:
                 _clone(part, entry[1])
             elif git_dir(part.work) != part.gitdir or not part.gitdir.is_dir():
                 continue
-            place = [str(part.gitdir.relative_to(checkout.entry)), str(part.source)]
-            checkout.note("modules", known | {key: place})
+            checkout.note("modules", known | {key: str(part.gitdir.relative_to(checkout.entry))})
         if part in checkout.modules():
+            _link(part)
+            lending.borrow(part.gitdir, lending.stores(common_dir(part.source) / "objects"))
             fill(checkout, part)
+
+
+def _link(part: Part) -> None:
+    """Points a submodule's `.git` at its git folder, which moves if the user's repository does."""
+    wanted, link = b"gitdir: " + os.fsencode(part.gitdir) + b"\n", part.work / ".git"
+    with suppress(FileNotFoundError), files.open_plain(link) as file:
+        if file.read(len(wanted) + 1) == wanted:
+            return
+    if not link.is_dir():
+        files.publish(link, wanted, mode=0o644)
 
 
 def _clone(part: Part, commit: str) -> None:
@@ -66,7 +78,7 @@ def _clone(part: Part, commit: str) -> None:
         commit = part.head() or commit  # its folder was deleted, and its commits must stay
     else:
         _create(part, commit)
-    (part.work / ".git").write_bytes(b"gitdir: " + os.fsencode(part.gitdir) + b"\n")
+    _link(part)
     part.git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
     (part.gitdir / "cruxd-filling").unlink(missing_ok=True)
 
@@ -79,7 +91,8 @@ def _create(part: Part, commit: str) -> None:
     config = [*settings.shared(users), *settings.guard(users, part.source)]
     config += [("lfs.storage", str(common / "lfs"))]
     stores = lending.stores(common / "objects")
-    lending.create(part.gitdir, like=common, head=commit, refs={}, borrowing=stores, config=config)
+    lending.create(part.gitdir, part.gitdir, like=common, head=commit, refs={}, config=config)
+    lending.borrow(part.gitdir, stores)
     lending.link_objects(stores, part.gitdir / "objects")
 
 

@@ -142,7 +142,7 @@ def _make(
         add = ("worktree", "add", "--quiet", "--no-checkout", str(path), *how)
         git(home.top, *NO_HOOKS, *add, holding=shared)
     _require_top(home, path)
-    users = (checkout := Checkout(path)).adopt(home.top, branch)
+    users = (checkout := Checkout(path)).adopt(home, branch)
     if not (branch and spares.take(home, checkout, commit, users)):
         git(path, *FILL, "--reset", commit, holding=lock)
     _furnish(home, checkout)
@@ -156,7 +156,7 @@ def _furnish(home: Repository, checkout: Checkout) -> None:
 def _go_on(home: Repository, path: Path, branch: str) -> None:
     _require_top(home, path)
     with (checkout := Checkout(path)).locked():
-        checkout.adopt(home.top, branch)
+        checkout.adopt(home, branch)
         _furnish(home, checkout)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cruxd.config import Config
 from cruxd.host.branches import changes, combining, provenance
+from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.repository import Repository
 from cruxd.host.checks import paths
 from cruxd.host.runs import launch
@@ -56,6 +57,8 @@ class Branches:
         return Loose(path, untracked=found.untracked)
 
     def look(self, subject: Subject, neighbours: Sequence[Neighbour]) -> Sight:
+        if self.home.owns(path := launch.worktree_path(self.state, self.slug, subject.item)):
+            Checkout(path).wait_until_saved()
         into = self.target_of(subject)
         head = self.home.tip(self.home.branch_of(subject.item))
         return self._look(subject, neighbours, head, into, self.home.tip(into) if into else None)

@@ -175,7 +175,7 @@ async def _release_dependants(tx: Tx, thread: Thread) -> None:
             before = thread if item == thread.id else await threads.load(tx, item)
             await tx.run(WAIT_FOR, id=run.id, item=item)
             last = None if before.checking else await result_of(tx, before)
-            if not last or await dependants.must_wait(tx, before):
+            if not last or outcome_of(last).git_pending or await dependants.must_wait(tx, before):
                 break
             results.append(last)
         else:
@@ -188,7 +188,7 @@ async def _release(tx: Tx, run: Dependant, results: Sequence[Run]) -> None:
         commit: last
         for last in results
         if last.project == run.project and last.outcome
-        if (commit := last.outcome.snapshot or last.outcome.head)
+        if (commit := last.outcome.snapshot or last.outcome.head or last.outcome.branch)
     }
     options, host, brief = run.options, None, run.brief
     if work:
