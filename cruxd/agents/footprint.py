@@ -20,6 +20,8 @@ class Conversations:
     folder: str  # relative to the state folder
     lent: Sequence[str]  # the files of the conversation that is being resumed
     kept: Sequence[str]  # the files to hand back, which replace only those that were lent
+    # A database and its journal. If the run has removed the journal, the lent one is stale.
+    journaled: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

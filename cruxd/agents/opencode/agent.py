@@ -88,7 +88,7 @@ class OpenCode(Streaming):
         provider = (invocation.model or "").partition("/")[0]
         providers = [provider] if provider else _available(env, logins)
         catalogue = _xdg(env, "CACHE", ".cache") / "models.json"
-        own = Conversations(_own(request), _DATABASE, _DATABASE)
+        own = Conversations(_own(request), _DATABASE, _DATABASE, journaled=_DATABASE)
         return Footprint(
             hosts=[host for name in providers for host in _hosts(name, env, catalogue)],
             unneeded=("models.dev", "*.opencode.ai", "opencode.ai", "*.npmjs.org", "github.com"),

@@ -19,12 +19,19 @@ class Loan(BaseModel):
     run: str
     lent: list[str]  # paths below the folder
     kept: list[str]  # globs
+    journaled: tuple[str, str] | None = None
 
     @classmethod
     def of(cls, state: Path, conversations: Conversations, run: str) -> "Loan":
         folder = state / conversations.folder
         lent = _plain_files(folder, list(conversations.lent))
-        return cls(folder=str(folder), run=run, lent=lent, kept=list(conversations.kept))
+        return cls(
+            folder=str(folder),
+            run=run,
+            lent=lent,
+            kept=list(conversations.kept),
+            journaled=conversations.journaled,
+        )
 
     @property
     def stand_in(self) -> Path:
@@ -32,7 +39,7 @@ class Loan(BaseModel):
 
     def lend(self) -> None:
         self.stand_in.mkdir(0o700, parents=True, exist_ok=True)
-        for name in self.lent:
+        for name in sorted(self.lent, reverse=True):  # A journal goes first, and comes back last.
             (self.stand_in / name).parent.mkdir(parents=True, exist_ok=True)
             (self.stand_in / name).unlink(missing_ok=True)  # An earlier launch may have left it.
             try:
@@ -41,7 +48,10 @@ class Loan(BaseModel):
                 shutil.copyfile(Path(self.folder, name), self.stand_in / name)
 
     def hand_back(self) -> None:
-        for name in _plain_files(self.stand_in, self.kept):
+        kept = sorted(_plain_files(self.stand_in, self.kept))
+        if self.journaled and self.journaled[0] in kept and self.journaled[1] not in kept:
+            Path(self.folder, self.journaled[1]).unlink(missing_ok=True)
+        for name in kept:
             home = Path(self.folder, name)
             if name in self.lent or not os.path.lexists(home):
                 with suppress(NotADirectoryError, FileExistsError):
