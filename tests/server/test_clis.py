@@ -6,6 +6,7 @@ from contextlib import closing
 
 from cruxd.contract.result import Window
 from cruxd.protocol.hosts.operations import Hosts, Pause
+from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Options, Ps, Spawn
 from cruxd.protocol.threads.operations import Show
@@ -83,6 +84,21 @@ async def test_a_lost_login_is_handed_over_too_and_a_conversation_at_rest_waits(
     await office.do(Spawn(item=rested.item, resume=True))
     assert [(job.item, job.cli) for job in await host.take()] == [(broken.item, "codex")]
     assert "claude is not logged in" in (await whys(office))[0]
+
+
+async def test_an_agent_that_lacks_the_conversation_is_told_what_has_been_said(office):
+    host = host_with(office, "claude")
+    item = await spawn(office)
+    await host.end(*await host.take(), report="It is the cache.")
+    await office.do(Spawn(item=item, options=Options(cli="codex")))
+    [job] = await host.take()
+    assert (job.cli, job.resume) == ("codex", None) and "It is the cache." in job.brief
+
+    item = await spawn(office, cli="gemini")
+    await host.end(*await host.take(), report="It is the lock.", session_id=None)
+    await office.do(Say(item=item, text="Go on."))
+    [job] = await host.take()
+    assert (job.cli, job.resume) == ("gemini", None) and "It is the lock." in job.brief
 
 
 async def test_the_reserve_holds_starts_until_the_window_resets_or_the_owner_lifts_it(office):

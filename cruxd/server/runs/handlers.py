@@ -22,7 +22,7 @@ from cruxd.protocol.runs.routes import (
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.messages import attachments, inbox
+from cruxd.server.messages import attachments, inbox, recap
 from cruxd.server.runs import dispatch, endings, expiry, queue, reconciler, unasked
 from cruxd.server.runs.queries import (
     GET_RUN,
@@ -72,7 +72,7 @@ async def _open(
             "run_open",
         )
     unasked.count_request(thread, caller)
-    last = None
+    last, task = None, op.brief or thread.text
     if op.resume:
         last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
         if not last:
@@ -82,11 +82,15 @@ async def _open(
                 f"The conversation on #{thread.id} is with {last.cli}, and stays with it.\n"
                 f"Leave out --resume to hand the thread to {op.options.cli}."
             )
+        task = op.brief or f"Go on from where you were with this:\n\n{thread.text}"
+    elif op.item and op.options.cli and not op.options.attempt:
+        before = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+        if before and before.cli != op.options.cli:  # Another agent is taking the thread over.
+            task = "\n\n".join(filter(None, (await recap.brief(tx, thread), op.brief)))
     run = await queue.enqueue(
         tx,
         thread,
-        op.brief
-        or (f"Go on from where you were with this:\n\n{thread.text}" if last else thread.text),
+        task,
         op.options,
         unattended=caller.kind != "human",
         in_place=op.in_place,

@@ -138,7 +138,8 @@ async def go_on(
     # A conversation belongs to the folder in which it began, so it cannot move to another project.
     resumable = run.session_id is not None and not routed
     if not resumable:
-        task = await recap.brief(tx, thread) if routed or run.resume_run else run.brief
+        has_past = routed or run.resume_run or run.ending == "reported"
+        task = await recap.brief(tx, thread) if has_past else run.brief
         news = f"{task}\n\n{news}"
     return await enqueue(
         tx,
