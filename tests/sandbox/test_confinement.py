@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from cruxd.system.sandbox import machine
 from tests.support import repos
 from tests.support.world import script, until
 
@@ -204,7 +205,7 @@ def test_the_same_holds_for_an_ordinary_user(boxed):
         os.chown(folder, 65534, 65534)
         become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
         env = ["env", "-i", f"HOME={folder}", f"PATH={os.environ['PATH']}", "LANG=C.UTF-8"]
-        wrapper = ["bwrap", "--dev-bind", "/", "/", *view, *become, *env]
+        wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", *view, *become, *env]
         again(folder, wrapper, __file__, HERE / "test_processes.py")
 
 
@@ -213,3 +214,11 @@ def test_the_same_holds_under_systemd(boxed, tmp_path):
     if subprocess.run([with_systemd, "true"], capture_output=True).returncode:
         pytest.skip("no private user manager can be had here")
     again(tmp_path, [with_systemd], HERE / "under_a_manager.py")
+
+
+def test_what_only_its_owner_may_read_is_found_in_the_systems_configuration(tmp_path):
+    repos.write(tmp_path, {"hosts": "", "shadow": "", "ssl/private/key": "", "ssl/cert": ""})
+    modes = {"hosts": 0o644, "shadow": 0o640, "ssl": 0o755, "ssl/private": 0o710, "ssl/cert": 0o644}
+    for name, mode in modes.items():
+        (tmp_path / name).chmod(mode)
+    assert set(machine.private_in(str(tmp_path))) == {tmp_path / "shadow", tmp_path / "ssl/private"}

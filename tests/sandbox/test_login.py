@@ -98,7 +98,9 @@ def test_only_renewed_tokens_are_handed_back(tmp_path, written, token):
     original, copy, lock = (tmp_path / name for name in ("original", "copy", "lock"))
     original.write_text(json.dumps({"login": {"token": "old"}, "other": "mine"}))
     paths = {"original": str(original), "copy": str(copy), "locks": [str(lock)]}
+    paths["seed"] = str(tmp_path / "seed")
     login = SharedLogin(paths | {"section": "login", "renewed": ["token"], "hosts": ["login.test"]})
+    login.seed()
     assert json.loads(copy.read_text()) == {"login": {"token": "old"}}
     with socket.socket() as client:
         login.before_connecting(Destination("login.test", 443), client)

@@ -69,7 +69,7 @@ def test_the_network_outlives_the_daemon_and_crux_brings_that_back(boxed, serve)
     until(boxed.daemon)
     outcome = boxed.wait(item)
     assert (outcome["report"], outcome["blocked"]) == ("Asked.", True)
-    assert "CRUX_RUN_TOKEN" not in boxed.daemon().environment()
+    assert not {"CRUX_RUN_TOKEN", "CLAUDE_CONFIG_DIR"} & {*boxed.daemon().environment()}
 
 
 def test_with_a_remote_server_the_socket_admits_only_the_runs_own_token(boxed, make_world):

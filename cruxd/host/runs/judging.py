@@ -42,13 +42,13 @@ def conclude(
     A supervisor that saw the exit passes the run's length in `seconds`. If the worker was never
     started, `not_launched` says why. `no_room` says that a full disk may have cut its output.
     """
+    set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
     ended = spec.agent.ending(result, Exit(exit_code, stderr, stopped is not None))
     launched = ended.launched and not not_launched
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
     session_id = (result and result.session_id) or (spec.session_id if ended.began else None)
-    set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
     spent, result = spending.of_run(folder, spec, result), ended.result
     details = surveying.in_time(folder, spec)
     details |= _of_result(folder, spec, result, exited_at) if result else {}

@@ -42,12 +42,14 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
         with suppress(OSError):
             (common / name).mkdir()
     # Hooks and settings can also be kept among the files, as husky keeps its hooks.
-    if hooks := git.ask(top, "config", "--type=path", "core.hooksPath"):
-        path = top / hooks
+    keys = r"^(core\.hookspath|include.*\.path)$"
+    for entry in (git.ask(top, "config", "-z", "--type=path", "--get-regexp", keys) or "").split(
+        "\0"
+    )[:-1]:
+        key, _, value = entry.partition("\n")
+        path = (top if key == "core.hookspath" else common) / value
         guarded.append(path.parent if path.name == "_" else path)
     guarded += (hook.resolve() for hook in common.glob("hooks/*") if hook.is_symlink())
-    included = git.ask(top, "config", "-z", "--type=path", "--get-regexp", r"^include.*\.path$")
-    guarded += (common / entry.partition("\n")[2] for entry in (included or "").split("\0")[:-1])
     if (top / ".gitmodules").is_file():
         named = git.ask(top, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$") or ""
         guarded += (top / entry.partition("\n")[2] / ".git" for entry in named.split("\0")[:-1])

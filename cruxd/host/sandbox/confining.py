@@ -14,7 +14,7 @@ from cruxd.agents.registry import AGENTS
 from cruxd.config import Project
 from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
-from cruxd.system.sandbox import bubblewrap, git_identity, machine, mounts
+from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.toolchains import Toolchains
 from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders
@@ -114,6 +114,8 @@ def confine(
     inside = _environment(command.env, home, with_agent=agent is not None) | dict(access.env)
     changes = [name if value is None else f"{name}={value}" for name, value in inside.items()]
     warden = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_PACKAGE.parent), json.dumps(orders)]
+    listening = [f"127.0.0.1:{PROXY_PORT}", *destinations.mirrored([*access.hosts, *project.hosts])]
+    warden += [" ".join(dict.fromkeys(listening)), access.door["socket"] if access.door else ""]
     bwrap = bubblewrap.command_line(everything, command._replace(cwd=cwd))
     return children.Command([*warden, *changes, "--", *bwrap], "/", command.env)
 

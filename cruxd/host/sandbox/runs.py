@@ -24,6 +24,7 @@ from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.sandbox import destinations, mounts
 from cruxd.system.sandbox.mounts import Mount
+from cruxd.system.sandbox.warden.login import SharedLogin
 from cruxd.system.sandbox.warden.orders import Door, Login
 
 _REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
@@ -74,8 +75,13 @@ def confine(
     files.write(folder.path / "sandbox.json", unfinished.model_dump_json().encode(), sync=True)
     for loan in unfinished.loans:
         loan.lend()
+    if login:
+        SharedLogin(login).seed()
 
-    server, revive = str(folder.state / "crux.sock"), [sys.executable, "-P", "-c", _REVIVE]
+    # A daemon that the warden starts must not take the sandbox's variables for the user's own.
+    added = (f"-u{name}" for name in footprint.env if name not in command.env)
+    revive = ["/usr/bin/env", *added, sys.executable, "-P", "-c", _REVIVE]
+    server = str(folder.state / "crux.sock")
     refreshing = login["hosts"] if login else []
     arguments = (word for word in project.command[1:] if os.path.isabs(word))
     access = confining.AgentAccess(
@@ -123,6 +129,7 @@ def _login(state: StateFolder, stand_in: Path) -> Login | None:
     return Login(
         original=str(state.path / state.login.file),
         copy=str(stand_in / state.login.file),
+        seed=f"{stand_in}.login",
         section=state.login.section,
         renewed=list(state.login.renewed),
         locks=list(map(str, state.login.locks)),

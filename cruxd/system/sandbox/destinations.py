@@ -100,3 +100,10 @@ def bypasses(no_proxy: str, wanted: Destination) -> bool:
     forms = (f".{wanted.host}", f".{wanted}")
     listed = any(not name or form.endswith(f".{name}") for name in names for form in forms)
     return listed or wanted.is_loopback
+
+
+def mirrored(rules: Iterable[str]) -> list[str]:
+    """The addresses that stand, inside a sandbox, for the allowed servers on the loopback."""
+    local = [rule for rule in map(parse, rules) if rule.is_loopback]
+    both = ("127.0.0.1", "::1")
+    return [f"{a}:{port}" for host, port in local for a in (both if host in _LOOPBACK else [host])]

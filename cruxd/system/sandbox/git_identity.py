@@ -20,7 +20,9 @@ _KEPT = (
 
 def configuration(checkout: Path, env: Mapping[str, str]) -> str:
     """The text of a configuration file, with the values that hold in this checkout."""
-    ask = children.Command(["git", "config", "--null", "--get-regexp", _KEPT], checkout, env)
+    # It starts in /, because a relative folder on PATH must not find a git that a worker wrote.
+    argv = ["git", "-C", str(checkout), "config", "--null", "--get-regexp", _KEPT]
+    ask = children.Command(argv, "/", env)
     said = b""
     with suppress(OSError):  # A machine with no git has no identity either.
         said = children.run(ask, timeout=10).stdout

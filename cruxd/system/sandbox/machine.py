@@ -31,7 +31,7 @@ def mounts() -> list[Mount]:
     real = [path for path in FOLDERS if not os.path.islink(path)]
     return [
         *reading(map(Path, (*real, *FOLDERS_OF_PACKAGES, *_FACTS))),
-        *(hiding(path) for path in _secrets(int(time.monotonic())) if os.path.exists(path)),
+        *(hiding(path) for path in _secrets(time.monotonic() // 30) if os.path.exists(path)),
         # Root may write the kernel's settings with no capability at all.
         *reading([Path("/proc/sys")]),
         *(Mount(None, Path(path)) for path in ("/tmp", "/var/tmp")),
@@ -39,8 +39,8 @@ def mounts() -> list[Mount]:
 
 
 @lru_cache(maxsize=1)
-def _secrets(_second: int) -> list[Path]:
-    """The argument makes one search serve all the commands that start in the same second."""
+def _secrets(_period: float) -> list[Path]:
+    """The argument makes one search serve all the commands that start within half a minute."""
     return [path for folder in _CONFIGURATION for path in private_in(folder)]
 
 

@@ -20,12 +20,6 @@ _REVIVE_AGAIN = 60
 _JSON = {"Content-Type": "application/json", "Crux-Version": __version__}
 
 
-def listen(door: Door) -> socket.socket:
-    listener = _unix(door["socket"], listening=True)
-    listener.listen(128)
-    return listener
-
-
 def serve(door: Door, client: socket.socket) -> None:
     request = messages.read_head(client)
     bearer = f"Bearer {os.environ['CRUX_RUN_TOKEN']}"
@@ -62,18 +56,18 @@ def _revive(door: Door) -> None:
 def _connect_to_daemon(door: Door) -> socket.socket:
     """Starts the daemon if it is down, as `crux` does outside a sandbox."""
     try:
-        return _unix(door["server"], listening=False)
+        return _connect(door["server"])
     except OSError:
         _revive(door)
-        return _unix(door["server"], listening=False)
+        return _connect(door["server"])
 
 
-def _unix(path: str, *, listening: bool) -> socket.socket:
+def _connect(path: str) -> socket.socket:
     """The path goes by way of its folder's descriptor, as an address holds only 108 bytes."""
     folder, made = os.open(os.path.dirname(path), os.O_PATH), socket.socket(socket.AF_UNIX)
     try:
         address = f"/proc/self/fd/{folder}/{os.path.basename(path)}"
-        (made.bind if listening else made.connect)(address)
+        made.connect(address)
     except OSError:
         made.close()
         raise

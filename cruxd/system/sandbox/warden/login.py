@@ -35,12 +35,17 @@ class SharedLogin:
     def __init__(self, orders: Login) -> None:
         self._orders = orders
         self._original, self._copy = Path(orders["original"]), Path(orders["copy"])
-        self._agreed: dict[str, Any] = {}  # what both files held when they were last the same
+        # This is what both files held when they were last the same.
+        self._agreed = self._section(_read(Path(orders["seed"])))
         self._mutex = threading.Lock()
         self._refresh: threading.Thread | None = None
         self._clients: list[socket.socket] = []
         self._ending = threading.Event()
-        self._bring_in()
+
+    def seed(self) -> None:
+        """Makes the first copy. Call it before the sandbox starts."""
+        if self._bring_in():
+            files.write(Path(self._orders["seed"]), self._copy.read_bytes())
 
     def before_connecting(self, wanted: Destination, client: socket.socket) -> None:
         """Raises OSError if the connection would refresh a login that is out of date."""
@@ -91,7 +96,9 @@ class SharedLogin:
         if not login or login == self._agreed:
             return False
         section = self._orders["section"]
-        files.publish(self._copy, json.dumps({section: login} if section else login).encode())
+        draft = self._copy.with_name(f".{os.urandom(8).hex()}")  # The copy needs no fsync.
+        files.write(draft, json.dumps({section: login} if section else login).encode())
+        draft.replace(self._copy)
         self._agreed = login
         return True
 

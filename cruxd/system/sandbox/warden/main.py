@@ -1,13 +1,19 @@
 """Starts bubblewrap, and stands for the confined command until it ends.
 
-The arguments are the orders, the changes to the environment (`NAME=value`, or `NAME` to remove it),
-`--`, and bubblewrap's command line.
+The arguments are the orders, the addresses to listen on inside, the path of the socket to cruxd,
+the changes to the environment (`NAME=value`, or `NAME` to remove it), `--`, and bubblewrap's own.
 """
 
 import _signal as signals  # type: ignore[import-not-found]  # `signal` takes 5 ms to import.
+import _thread
 import os
+import select
 import stat
 import sys
+
+TYPE_CHECKING = False  # `typing` is slow to import too.
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _PASSED_ON = {
     getattr(signals, f"SIG{name}")
@@ -15,35 +21,48 @@ _PASSED_ON = {
 }
 _HARMLESS = (signals.SIGCONT, signals.SIGWINCH)
 _CANNOT_START = 126
+_KEYCTL, _JOIN_NEW_KEYRING = {"x86_64": 250, "aarch64": 219, "riscv64": 219}, 1
 
 
 def main() -> None:
-    orders, *rest = sys.argv[1:]
+    orders, addresses, door, *rest = sys.argv[1:]
     changes, argv = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
     # Signals wait until `_stand_for` asks for them. Every thread inherits this mask.
     signals.pthread_sigmask(signals.SIG_BLOCK, {*_PASSED_ON, signals.SIGCHLD})
     bwrap, info, release = _start(argv, changes)
 
-    # These imports take as long as bubblewrap's mounts, so the two go on side by side.
-    import json
-
-    from cruxd.system.sandbox.warden.services import Services
+    from cruxd.system.sandbox.warden import listeners  # bubblewrap makes its mounts meanwhile.
 
     with open(info, "rb") as file:
-        told = file.read()
+        told = file.read().partition(b'"child-pid":')[2]
     if not told:  # bubblewrap has said why on stderr.
         os._exit(_CANNOT_START)
-    init = json.loads(told)["child-pid"]
+    init = int(told.replace(b",", b" ").split()[0])
     try:
-        services = Services(json.loads(orders), init)
+        ended = listeners.for_exit_of(init)
+        fds = listeners.inside(init, addresses.split())
+        fds += [listeners.at_path(door)] if door else []
     except OSError as error:
         os.killpg(bwrap, signals.SIGKILL)
         print(f"The sandbox could not be set up: {error}", file=sys.stderr, flush=True)
         os._exit(_CANNOT_START)
     os.close(release)
+
+    at_the_end: list[Callable[[], None]] = []
+    _thread.start_new_thread(_serve_when_asked, (orders, fds, at_the_end))
     status = _stand_for(bwrap, init)
-    services.close()
+    select.select([ended], [], [], 5)  # init is the last of a sandbox's processes to end.
+    for finish in at_the_end:
+        finish()
     os._exit(status)
+
+
+def _serve_when_asked(orders: str, fds: list[int], at_the_end: "list[Callable[[], None]]") -> None:
+    """The proxy takes 25 ms to import, so that waits for a connection, or for a second."""
+    select.select(fds, [], [], 1)
+    from cruxd.system.sandbox.warden import services
+
+    services.start(orders, fds, at_the_end)
 
 
 def _start(argv: list[str], changes: list[str]) -> tuple[int, int, int]:
@@ -59,6 +78,7 @@ def _start(argv: list[str], changes: list[str]) -> tuple[int, int, int]:
             signals.signal(number, signals.SIG_DFL)
         signals.pthread_sigmask(signals.SIG_SETMASK, ())
         _copy_stdin()
+        _leave_keyring()
         env = dict(os.environ)
         for name, is_set, value in (change.partition("=") for change in changes):
             env.pop(name, None)
@@ -80,6 +100,14 @@ def _copy_stdin() -> None:
             pass
         os.lseek(copy, 0, os.SEEK_SET)
         os.dup2(copy, 0)
+
+
+def _leave_keyring() -> None:
+    """No namespace covers the kernel's session keyring, which can hold tickets and passwords."""
+    import ctypes
+
+    if keyctl := _KEYCTL.get(os.uname().machine):
+        ctypes.CDLL(None).syscall(*map(ctypes.c_long, (keyctl, _JOIN_NEW_KEYRING, 0)))
 
 
 def _stand_for(bwrap: int, init: int) -> int:

@@ -10,6 +10,7 @@ class Login(TypedDict):
 
     original: str  # the user's file, which holds a JSON object
     copy: str
+    seed: str  # a second copy, which the sandbox cannot change
     section: str | None  # the only key of that object that is copied; None for all
     renewed: list[str]  # the keys of the section that a refresh changes
     locks: list[str]  # the folders that whoever refreshes the login makes first

@@ -33,11 +33,12 @@ class Proxy:
         self._env = env
         self._login = login
 
-    def local_servers(self) -> list[Destination]:
-        """The allowed servers on the machine's loopback. Each gets the same port inside."""
-        return [rule for rule in (*self._trusted, *self._rules) if rule.is_loopback and rule.port]
-
-    def forward(self, wanted: Destination, client: socket.socket) -> None:
+    def forward(self, local: Destination, client: socket.socket) -> None:
+        """Passes a connection on the sandbox's loopback on to the same port of the machine's."""
+        rules = [rule for rule in (*self._trusted, *self._rules) if rule.port == local.port]
+        named = Destination("localhost", local.port)
+        others = [rule for rule in rules if rule.is_loopback]
+        wanted = local if local in rules else named if named in rules else others[0]
         with connect(wanted, None) as server:
             self._note("reached", wanted)
             messages.tunnel(client, server)
