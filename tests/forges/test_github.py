@@ -144,6 +144,14 @@ async def test_statuses_and_check_runs_reach_the_worker_once(desk, hub, elsewher
     assert not desk.jobs and ["It is flaky." in c["body"] for c in hub.comments[1]] == [True]
 
 
+async def test_a_token_that_may_not_read_check_runs_reads_actions(forge, hub):
+    hub.check_runs["abc"] = [{"id": 4, "name": "unit", "conclusion": "failure"}]
+    hub.interruptions = [None, (403, {}, "Resource not accessible by personal access token")]
+    assert [(job.name, job.state, job.log) for job in await forge.jobs("abc")] == [
+        ("unit", "failed", "4")
+    ]
+
+
 async def test_a_revoked_token_is_told_once_and_a_new_one_takes_over(desk, hub, monkeypatch):
     await desk.thread({"a": "1\n"})
     await desk.pr()

@@ -203,6 +203,14 @@ async def test_a_merge_closes_the_thread_unless_work_would_be_lost(desk, hub, le
         assert (await desk.pr())["pull_request"]["number"] == 2 and not await needs(desk)
 
 
+async def test_a_merge_that_the_forge_has_not_noticed_closes_the_thread(desk):
+    await desk.thread({"a": "1\n"})
+    await desk.pr()
+    teammate_pushes(desk, "main", {}, start="crux/1")
+    await desk.settle(60)
+    assert (await desk.show())["state"] == "done"
+
+
 async def test_a_label_starts_work_once_with_the_text_that_a_writer_saw(desk, hub):
     desk.configure(label="crux")
     for title in ("Self-labelled", "Edited", "Discussed"):

@@ -206,6 +206,10 @@ class GitHub(ThreadingHTTPServer):
                 return 200, {"statuses": self.statuses.get(key, [])}
             case "GET commits/{ref}/check-runs":
                 return 200, {"check_runs": self.check_runs.get(key, [])}
+            case "GET actions/runs":
+                return 200, {"workflow_runs": [{"id": 1}]}
+            case "GET actions/runs/{run_id}/jobs":
+                return 200, {"jobs": [run for runs in self.check_runs.values() for run in runs]}
             case "GET actions/jobs/{job_id}/logs":
                 return 302, None
             case "GET issues":

@@ -1,7 +1,7 @@
 """GitHub, and GitHub Enterprise."""
 
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
 from yarl import URL
@@ -19,9 +19,11 @@ from cruxd.host.forges.interface import (
 )
 from cruxd.protocol.forges.errands import Pull
 
-# A worker can do nothing about a job that was cancelled, or that waits for someone's approval.
-_FAILED = ("failure", "timed_out", "startup_failure")
-_PASSED = ("success", "neutral", "skipped")
+# A job that was cancelled or awaits approval stays pending, as a worker can do nothing about it.
+_STATES: dict[str, Literal["passed", "failed"]] = {
+    **dict.fromkeys(("failure", "timed_out", "startup_failure"), "failed"),
+    **dict.fromkeys(("success", "neutral", "skipped"), "passed"),
+}
 _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
 }"""
@@ -60,8 +62,22 @@ class GitHub(Forge):
     async def jobs(self, commit: str) -> list[Job]:
         path = f"{self.path}/commits/{commit}"
         statuses = await self.client.every(f"{path}/status", "statuses", **self.whole_page)
-        runs = await self.client.every(f"{path}/check-runs", "check_runs", **self.whole_page)
-        return [self._status(row, row["state"]) for row in statuses] + [*map(_check_run, runs)]
+        jobs = [self._status(row, row["state"]) for row in statuses]
+        try:
+            runs = await self.client.every(f"{path}/check-runs", "check_runs", **self.whole_page)
+        except Rejected as rejected:
+            if rejected.http_status != 403:
+                raise
+            return jobs + await self._jobs_of_actions(commit)
+        return jobs + [*map(_check_run, runs)]
+
+    async def _jobs_of_actions(self, commit: str) -> list[Job]:
+        """A fine-grained token may be able to read Actions, and not check runs."""
+        path, page, jobs = f"{self.path}/actions/runs", self.whole_page, []
+        for run in await self.client.every(path, "workflow_runs", head_sha=commit, **page):
+            for row in await self.client.every(f"{path}/{run['id']}/jobs", "jobs", **page):
+                jobs.append(_job(row, "", str(row["id"])))
+        return jobs
 
     async def log(self, job: Job) -> str:
         return await self.client.tail(f"{self.path}/actions/jobs/{job.log}/logs", LOG_BYTES)
@@ -91,12 +107,13 @@ class GitHub(Forge):
 
 
 def _check_run(row: Any) -> Job:
-    conclusion, output = row["conclusion"], row["output"]
+    """A job of Actions has the id of its check run."""
+    said = "\n\n".join(filter(None, (row["output"][part] for part in ("title", "summary", "text"))))
     by_actions = (row["app"] or {}).get("slug") == "github-actions"
+    return _job(row, said, str(row["id"]) if by_actions else None)
+
+
+def _job(row: Any, summary: str, log: str | None) -> Job:
     return Job(
-        row["name"],
-        "failed" if conclusion in _FAILED else "passed" if conclusion in _PASSED else "pending",
-        "\n\n".join(filter(None, (output["title"], output["summary"], output["text"]))),
-        row["html_url"],
-        str(row["id"]) if by_actions else None,  # A job of Actions has the id of its check run.
+        row["name"], _STATES.get(row["conclusion"], "pending"), summary, row["html_url"], log
     )

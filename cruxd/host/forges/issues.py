@@ -37,7 +37,7 @@ async def read_issue(state: Path, config: Config, details: ReadIssue) -> IssueTe
             return found
         # Nobody is at the checkout, so whichever branch was left there is no place to begin.
         base = f"{project.remote}/{(await forge.repo()).default_branch}"
-        return found.model_copy(update={"base": base})
+        return IssueText.model_validate(found.model_dump() | {"base": base})
 
 
 def number_in(typed: str, address: Address) -> int:

@@ -36,6 +36,7 @@ from cruxd.system.git import git
 from cruxd.system.text import clean, one_line
 
 _LOG_LINES, _TEXT_SIZE = 150, 16_000
+_COMMENT_SIZE = 65_536  # the most that GitHub allows, so that only Gitea's can be cut
 _MOST_LOGS = 5  # A matrix of fifty jobs tends to fail for one reason.
 
 
@@ -80,8 +81,8 @@ class _Look:
         seen = partial(Seen, item=followed.item, revision=followed.revision, pull=pull)
         if pull.state == "closed":
             return seen()
+        note = partial(_note_merge, remote, followed.item, worktree, pull)
         if pull.state == "merged":
-            note = partial(_note_merge, remote, followed.item, worktree, pull)
             return seen(unpushed=await in_own_thread(note))
         if pull.head in followed.ours[:-1] and pull.head != followed.ours[-1]:
             return None  # The forge has yet to notice the last push.
@@ -91,6 +92,10 @@ class _Look:
         if not due and base_tip == followed.base_tip:
             return None
 
+        conflicts = await in_own_thread(partial(_conflicts, remote, pull, base_tip))
+        if conflicts is None:  # It was merged by a push, which Gitea does not notice by default.
+            merged = pull.model_copy(update={"state": "merged"})
+            return seen(pull=merged, unpushed=await in_own_thread(note))
         ci, news, heard = None, [], set(followed.heard)
         if due:
             jobs = await forge.jobs(pull.head)
@@ -98,7 +103,6 @@ class _Look:
             news = await _failures(forge, pull, jobs, heard)
         if due == "all":
             news += await _comments(forge, pull, heard)
-        conflicts = await in_own_thread(partial(_conflicts, remote, pull, base_tip))
         if conflicts and (key := f"conflict:{pull.head}") not in heard:
             files = "\n".join(conflicts)
             news.append(
@@ -137,7 +141,7 @@ async def _comments(forge: Forge, pull: Pull, heard: set[str]) -> list[Feedback]
             key=key,
             kind="comment",
             name=comment.author,
-            text=clean(comment.text),
+            text=clean(comment.text[:_COMMENT_SIZE]),
             url=comment.url,
             place=comment.place and one_line(comment.place, 300),
         )
@@ -147,10 +151,12 @@ async def _comments(forge: Forge, pull: Pull, heard: set[str]) -> list[Feedback]
     ]
 
 
-def _conflicts(remote: Remote, pull: Pull, base_tip: str) -> list[str]:
-    """Git is asked, as a forge's own verdict comes late and names no file."""
+def _conflicts(remote: Remote, pull: Pull, base_tip: str) -> list[str] | None:
+    """None if the base has it. Git is asked, as a forge's verdict is late and names no file."""
     if not (remote.fetch(base_tip, f"refs/heads/{pull.base}") and _fetch_head(remote, pull)):
         return []
+    if remote.home.contains(base_tip, pull.head):
+        return None
     names = merge_trees(remote.home.top, base_tip, pull.head).conflicts
     return [one_line(name, 300) for name in names[:100]]
 

@@ -160,7 +160,7 @@ class IssueText(Value):
     text: str = ""
     author: str = ""
     labeller: str | None = None
-    base: str | None = None  # Where the thread of a labelled issue begins.
+    base: Word | None = None  # Where the thread of a labelled issue begins.
 
 
 class ReadIssue(Details[IssueText]):

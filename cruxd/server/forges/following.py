@@ -117,7 +117,7 @@ async def _take_look(tx: Tx, seen: Seen) -> None:
     if before.revision != seen.revision or (before.wish and before.wish.errand):
         return  # A push has overtaken this look, or is about to.
     row.record = after = rules.after_look(before, seen, tx.now)
-    if step := rules.ending(seen, busy=bool(thread.run)):
+    if step := rules.ending(seen, busy=bool(thread.run), merged_here=thread.merged):
         row.live, after.wish, after.trouble, after.unanswered = False, None, None, ()
     elif seen.feedback:
         after.told_after = await pulls.last_reporter(tx, thread.id)

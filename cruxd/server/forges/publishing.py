@@ -54,6 +54,7 @@ async def open_pull(tx: Tx, caller: Caller, op: OpenPull) -> PullResult | Pendin
         if thread.run or (checks and not checks["settled"]):
             return Pending(reply, 5)  # The description is to say how the checks went.
         wish = Wish(head=op.expect, actor=caller.name, draft=op.draft, request=op.errand)
+        wish.checked = checks["head"] if checks else None
         thread.human_spoke()
         await threads.save(tx, thread)
         await _wish(tx, thread, row, wish)
@@ -86,7 +87,7 @@ async def on_settled(tx: Tx, thread: Thread, checks: Checks) -> None:
     if thread.closed or not (row or await _opens_unasked(tx, thread)):
         return
     wished = row.record.wish if row and row.live else None
-    if wished and wished.actor and wished.head in (None, checks["head"]):
+    if wished and wished.actor and checks["head"] in (wished.head, wished.checked):
         return  # A human's request for the same commit is under way.
     last = await tx.first(LAST_WORKER, item=thread.id)
     step = rules.after_checks(
@@ -172,6 +173,9 @@ async def _take_answer(
     if not (wish and wish.errand == errand.id):
         return
     record.revision += 1
+    if answer.status == "later" and not record.trouble:
+        text = f"The push has to wait, and will be tried again. {answer.detail}"
+        await threads.post(tx, thread, "pull_request", CRUXD.name, text)
     record.wish, record.trouble = None, answer.detail or None
     if answer.pull:
         await _note_push(tx, thread, record, answer, answer.pull, wish.actor)

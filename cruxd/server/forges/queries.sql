@@ -12,7 +12,7 @@ VALUES (:item, :account, :project, :host, :live, :record)
 ON CONFLICT (item) DO UPDATE SET project = :project, host = :host, live = :live, record = :record;
 
 -- name: latest_reports
-SELECT id AS run, resume_run IS NULL AS began, report FROM runs
+SELECT id AS run, resume_run IS NULL AS began, substr(report, 1, 60000) AS report FROM runs
 WHERE item = :item AND kind = 'worker' AND ending = 'reported' AND report IS NOT NULL
 ORDER BY seq DESC LIMIT 30;
 

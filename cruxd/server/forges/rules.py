@@ -18,6 +18,7 @@ class Wish(BaseModel):
 
     head: str | None
     actor: str | None  # The human who asked for it, if any.
+    checked: str | None = None  # The commit that had been checked when they asked.
     draft: bool = False
     request: str | None = None  # The name under which that human waits for the result.
     errand: str | None = None
@@ -102,8 +103,13 @@ def after_look(record: Record, seen: Seen, now: float) -> Record:
     )
 
 
-def ending(seen: Seen, *, busy: bool) -> Literal["close", "keep", "drop"] | None:
-    """What the end of a pull request means for its thread. `busy` says that a worker is on it."""
-    if seen.pull.state == "merged":
+def ending(
+    seen: Seen, *, busy: bool, merged_here: str | None
+) -> Literal["close", "keep", "drop"] | None:
+    """What the end of a pull request means for its thread.
+
+    `busy` says that a worker is on it, and `merged_here` is the commit that was merged locally.
+    """
+    if seen.pull.state == "merged" or (seen.pull.state, seen.pull.head) == ("closed", merged_here):
         return "keep" if seen.unpushed or busy else "close"
     return "drop" if seen.pull.state == "closed" else None
