@@ -69,7 +69,7 @@ class GitHub(Forge):
             if rejected.http_status != 403:
                 raise
             return jobs + await self._jobs_of_actions(commit)
-        return jobs + [*map(_check_run, runs)]
+        return [*jobs, *map(_check_run, runs)]
 
     async def _jobs_of_actions(self, commit: str) -> list[Job]:
         """A fine-grained token may be able to read Actions, and not check runs."""
