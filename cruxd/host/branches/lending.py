@@ -8,6 +8,7 @@ until the lender repacks. Where links are impossible, the alternates still serve
 import os
 import re
 import shutil
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from cruxd.host.branches import settings
 from cruxd.system import files
 
+_MOST_AT_ONCE = 2000
 _FOLDER = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38,62}|.+\.(pack|idx|promisor)")
 
@@ -32,15 +34,23 @@ def stores(objects: Path) -> list[Path]:
 
 def link_objects(lenders: Iterable[Path], target: Path) -> None:
     """Links the object files that `target` lacks."""
-    target.mkdir(parents=True, exist_ok=True)
     for store in lenders:
         for name in filter(_FOLDER.fullmatch, os.listdir(store)):
             source, copy = f"{store}/{name}", f"{target}/{name}"
             with suppress(OSError):  # a `git gc` may be removing the folder just now
-                os.makedirs(copy, exist_ok=True)
+                Path(copy).mkdir(exist_ok=True)
                 for file in filter(_FILE.fullmatch, {*os.listdir(source)} - {*os.listdir(copy)}):
                     with suppress(FileNotFoundError):
                         os.link(f"{source}/{file}", f"{copy}/{file}")
+
+
+def link_in_time(lenders: list[Path], target: Path) -> None:
+    """Links in the background if there are so many loose objects that a start would be slowed."""
+    # Objects spread evenly over 256 folders, so one of them tells roughly how many there are.
+    if sum(1 for store in lenders for _ in store.glob("17/*")) * 256 <= _MOST_AT_ONCE:
+        link_objects(lenders, target)
+    else:
+        threading.Thread(target=link_objects, args=(lenders, target), daemon=True).start()
 
 
 def borrow(gitdir: Path, lenders: Iterable[Path]) -> None:

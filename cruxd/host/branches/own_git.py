@@ -83,7 +83,9 @@ def _set_aside_if_destroyed(checkout: Checkout) -> None:
 def _lend(exchange: Exchange) -> None:
     """Brings the read-only side up to date: the user's objects, settings and ignore rules."""
     part, lent = exchange.part, exchange.lent
-    lending.link_objects(lending.stores(common_dir(part.source) / "objects"), lent / "objects")
+    (lent / "objects").mkdir(parents=True, exist_ok=True)
+    if exchange.checkout.branch:  # a throwaway checkout is gone too soon to need the links
+        lending.link_in_time(lending.stores(common_dir(part.source) / "objects"), lent / "objects")
     if part.gitdir != exchange.checkout.entry:
         lending.link_objects([part.gitdir / "objects"], lent / "objects")
     users = settings.read(part.source)
