@@ -69,7 +69,7 @@ def test_every_capture_gets_its_ending_and_its_cause(name, tombstone, tmp_path, 
     assert meta.get("report_contains", "") in (outcome.report or "")
     assert "I will look" not in (outcome.report or "")
     if spec.cli != "copilot":  # whose id is chosen before it starts
-        assert bool(outcome.session_id) == bool(stdout(name))
+        assert bool(outcome.session_id) == (bool(stdout(name)) and outcome.cause != "launch")
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,8 @@ class Codex(Streaming):
     def ending(self, result: Result | None, exit: Exit) -> Ended:
         """Codex answers a signal by exiting 1, without ending its turn."""
         signalled = exit.status == 1 and result is not None and not result.typed
+        if signalled and "Error: turn/start" in exit.stderr:  # as for a prompt that is too long
+            return Ended(None, exit.status, launched=False, began=False)
         return super().ending(result, replace(exit, status=_KILLED) if signalled else exit)
 
     def example_output(self, report: str) -> str:

@@ -31,7 +31,9 @@ class Streaming:
         if result is None:
             return self._before_any_event(exit)
         cut = bool(result.report.strip() or result.partial) and exit.status == 0
-        if result.typed or result.failure or (cut and not exit.stopped):
+        signalled = exit.stopped or exit.status is None or exit.status >= 128
+        # A CLI that was killed might have got over an error that had not ended its turn.
+        if result.typed or result.aborted or ((result.failure or cut) and not signalled):
             return Ended(replace(result, typed=True), exit.status)
         return Ended(None, exit.status)
 
