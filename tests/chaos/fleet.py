@@ -37,10 +37,12 @@ _STEPS = {
 PATIENCE = 120  # seconds without progress before something counts as lost
 
 
-def _hanging_repo(path, kind, seconds, files):
+def _hanging_repo(path, ledger, kind, seconds, files):
     """A repo whose filter of this kind hangs on these files, and whose hook leaves a child."""
     repo = make_repo(path, {".gitattributes": "*.slow filter=slow\n", "first.slow": "x"})
-    git(repo, "config", f"filter.slow.{kind}", f"case %f in {files}) sleep {seconds};; esac; cat")
+    # A worktree's folder is named for its thread.
+    hang = f"echo hung >>{ledger.path}/$(basename $PWD); " * (kind == "smudge") + f"sleep {seconds}"
+    git(repo, "config", f"filter.slow.{kind}", f"case %f in {files}) {hang};; esac; cat")
     (hook := repo / ".git/hooks/post-checkout").parent.mkdir(exist_ok=True)
     hook.write_text("#!/bin/sh\nsleep 12 &\nsleep 2\n")
     hook.chmod(0o755)
@@ -140,8 +142,12 @@ class Fleet:
             projects={
                 "web": {"repo": world.cwd, "sandbox": False},
                 "boxed": {"repo": world.cwd},
-                "slow": {"repo": _hanging_repo(world.home / "slow", "clean", 12, "work.*")},
-                "stuck": {"repo": _hanging_repo(world.home / "stuck", "smudge", 3600, "*")},
+                "slow": {
+                    "repo": _hanging_repo(world.home / "slow", self.ledger, "clean", 12, "work.*")
+                },
+                "stuck": {
+                    "repo": _hanging_repo(world.home / "stuck", self.ledger, "smudge", 3600, "*")
+                },
                 "talk": talk.project(self.root, world.home),
             },
             server={"database": str(world.state / "crux.db")},

@@ -31,7 +31,7 @@ class Plan:
         project = usual if foreground else rng.choices([usual, "slow", "stuck"], [200, 1, 1])[0]
         timeout = 0
         if project == "stuck" or rng.random() < (0.2 if foreground else 0.02):
-            seconds, timeout = 3600, 0.3 if project == "stuck" else rng.choice([1, 2])
+            seconds, timeout = 3600, rng.choice([0.5, 1, 2])
         if seconds == 3600 and rng.random() < 0.3:
             meddling.insert(0, "suspend worker")
         if foreground and rng.random() < 0.15:

@@ -83,7 +83,7 @@ class Trial:
                 return True
             return supervisor.status() is not None if supervisor else self._has_ended(item)
 
-        if plan.timeout:
+        if plan.timeout and plan.project != "stuck":
             self._until(item, under_way)
             due.append(time.monotonic() + plan.timeout)
         for delay, what in plan.meddling:
@@ -160,6 +160,10 @@ class Trial:
         if self._begun(item) or not supervisor:  # Its supervisor may be suspended until then.
             self._until(item, lambda: self._has_ended(item))
             late = time.monotonic() - due if due else 0
+            if self.ledger.lines(item)[-1:] == ["hung"]:
+                # A launch that a killed daemon left is queued again, and gets a new deadline.
+                hung_for = time.time() - (self.ledger.path / str(item)).stat().st_mtime
+                late = max(late, hung_for - self.plans[item].timeout)
             self.slowest = max(self.slowest, late)
             if late > self.bound:
                 self._fault(item, f"overdue: it ended {late:.0f} s after its deadline or cancel")

@@ -141,3 +141,12 @@ def test_a_deadline_holds_though_the_daemon_was_killed_and_no_command_follows(wo
     kill_daemon(world)
     until((world.state / "runs/delivered" / run).exists, 60)
     assert world.wait(item)["cause"] == "timeout"
+
+
+def test_an_outcome_does_not_wait_for_a_fact_that_cannot_be_had(world):
+    offer_project(world)
+    world.crux("ps")
+    run = launched(world, "until('go'); report()")
+    (run["folder"] / "sandbox.json").mkdir()
+    (world.home / "go").touch()
+    assert ended(world, run) == ("reported", None, 0)

@@ -12,6 +12,7 @@ from cruxd.host.runs.folder import RunFolder
 from cruxd.protocol.hosts.polling import Reply
 from cruxd.system.errors import Refusal
 from tests.support.crashes import ended, kill_daemon, launched, offer_project, tampered
+from tests.support.repos import make_repo
 from tests.support.world import script, until
 
 OTHER = "import cruxd; cruxd.__version__ = '9.9.9'"
@@ -105,3 +106,19 @@ async def test_an_outcome_that_is_refused_for_good_still_brings_its_ending_and_w
     await link.direct(server.perform).deliver(RunFolder(tmp_path, outcome.run), outcome)
     plain = server.heard[1].outcome
     assert (plain.ending, plain.report) == ("died", "Half done.") and "oom" in plain.error
+
+
+def test_a_restart_lets_a_short_deploy_finish_and_never_repeats_it(world):
+    skipped = "".join(f"[{gate}]\nrequired = false\n" for gate in ("tests", "review", "push"))
+    (world.config_dir / "gates.toml").write_text(f"{skipped}[deploy]\n")
+    deploy = "echo start >>~/log; sleep 2; echo end >>~/log"
+    world.configure(projects={"web": {"repo": make_repo(world.cwd), "deploy": deploy}})
+    work = script("sh('touch a; git add a; git commit -m a'); report()")
+    world.crux("change", "add", "c", work, "--ready")
+    for command in (["spawn", 1], ["wait", 1], ["change", "gather", "c"], ["merge", 1]):
+        world.crux(*command)
+    world.start("change", "run", "c", "deploy")
+    world.marked("log")
+    world.crux("daemon", "--restart")
+    until(lambda: not any(world.state.glob("jobs/*")))
+    assert world.marked("log").split() == ["start", "end"]

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,8 @@ from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.host.runs.tombstones import Tombstones
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.system import files
+from cruxd.system.errors import Refusal
+from cruxd.system.linux import disk
 from cruxd.system.linux.processes import boot_id
 
 log = structlog.get_logger()
@@ -42,19 +46,23 @@ def conclude(
     A supervisor that saw the exit passes the run's length in `seconds`. If the worker was never
     started, `not_launched` says why. `no_room` says that a full disk may have cut its output.
     """
-    set_aside = sandbox.finish(folder)  # This comes first, as it brings the transcript home.
+    details: dict[str, Any] = {}
+    with _optional(spec):  # This comes first, as it brings the transcript home.
+        details["set_aside"] = sandbox.finish(folder)
+        details["blocked_hosts"] = sandbox.blocked_hosts(folder)
     exit_code, exited_at = folder.exit(spec)
     stopped, stderr = folder.stopped(), _end_of(folder.path / "stderr")
     ended = spec.agent.ending(result, Exit(exit_code, stderr, stopped is not None))
     launched = ended.launched and not not_launched
     # The id in the output wins, because a CLI may pick its own, or a new one when it resumes.
     session_id = (result and result.session_id) or (spec.session_id if ended.began else None)
-    spent, result = spending.of_run(folder, spec, result), ended.result
-    details = surveying.in_time(folder, spec)
+    with _optional(spec):
+        details |= spending.of_run(folder, spec, result)._asdict()
+    result = ended.result
+    details |= surveying.in_time(folder, spec)
     details |= _of_result(folder, spec, result, exited_at) if result else {}
-    details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
-    details |= {"set_aside": set_aside, "blocked_hosts": sandbox.blocked_hosts(folder)}
-    details |= spent._asdict()
+    with _optional(spec):
+        details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
     details["cut_off"] = bool(_CUT_OFF.search(stderr))
@@ -104,6 +112,19 @@ def conclude(
         return folder.save_outcome(Outcome.model_validate(fields | details))
 
     return tombstones.settle(spec.item, spec.run, save)
+
+
+@contextmanager
+def _optional(spec: Spec) -> Iterator[None]:
+    """An outcome goes without a fact that cannot be had, as trying again would fail for ever."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and disk.is_full(error):
+            raise
+        expected = isinstance(error, Refusal | OSError)
+        about = {"item": spec.item, "run": spec.run, "error": str(error)}
+        log.warning("fact_missing", **about, exc_info=not expected)
 
 
 def _keeps_transcripts(spec: Spec) -> bool:

@@ -51,6 +51,7 @@ OnStart = Callable[[Spec, Pids], None]
 _KEEPER_PATIENCE = 120  # seconds for a keeper to start, which systemd-run can hold up
 _UNDO_PATIENCE = 5  # seconds for a launch that was called off to clean up after itself
 _BUDGET_PAUSES = (0.2, 0.05)
+_STILL_MAKING = "Its worktree was still being made."
 _EXIT_PATIENCE = 3  # seconds for a keeper to write the exit status
 
 
@@ -130,7 +131,7 @@ class Supervisor:
             log.exception("launch_failed", item=bare.item, run=bare.run)
             return await self.never_launched(folder, bare, one_line(str(fault), 1000))
         if not planned:
-            return await self.never_launched(folder, bare, "Its worktree was still being made.")
+            return await self.never_launched(folder, bare, _STILL_MAKING)
         # The deadline includes the time that it took to make the worktree.
         spec, plan = planned[0].model_copy(update={"awake_at": bare.awake_at}), planned[1]
         if outcome := folder.outcome():
@@ -175,6 +176,7 @@ class Supervisor:
                 while not (job.done() or self.tombstones.find(spec.item, spec.run)):
                     left = spec.awake_at + timeout - time.monotonic() if timeout else None
                     if left is not None and left <= 0:
+                        await run_sync(folder.begin, spec)
                         await run_sync(folder.record_stop, Stopped(why="deadline"))
                         break
                     await bell.wait(left)
@@ -207,12 +209,14 @@ class Supervisor:
     async def give_back(self, folder: RunFolder) -> Outcome | None:
         """Forgets a run that was never launched, for the server to queue again.
 
-        One with a tombstone ends here instead, as the next host would know nothing of that.
+        One with a tombstone or past its deadline ends here, as the next host would not know.
         """
         await stopping.sweep(folder)
         await run_sync(sandbox.finish, folder)
         if not (spec := folder.spec()):
             folder.discard()
+        elif folder.stopped():
+            return await self.never_launched(folder, spec, _STILL_MAKING)
         elif not await run_sync(self.tombstones.unless_placed, spec.item, spec.run, folder.discard):
             return await self.never_launched(folder, spec, "It was cancelled before its launch.")
         return None
