@@ -8,6 +8,7 @@ import pytest
 
 from cruxd.config import Config, load_file
 from cruxd.host.forges.connecting import connect
+from cruxd.host.forges.doctor import of_forges
 from cruxd.system.sandbox import bubblewrap
 from tests.support import gitea as real_gitea
 from tests.support.crashes import tampered
@@ -145,6 +146,7 @@ def test_a_writer_who_is_no_admin_works_from_an_issue_by_hand(world, gitea, tmp_
 
     address = f"{gitea.url}/owner/by-hand/issues/1"
     assert "not an issue of" in world.refused("spawn", "--issue", address.replace("by-", ""))
+    assert "has no issue 9" in world.refused("spawn", "--issue", 9)
     assert world.json("spawn", "--issue", address)["issue"] == address
     assert "already has an open thread, #1" in world.refused("spawn", "--issue", "#1")
     world.wait(1)
@@ -170,6 +172,21 @@ def test_a_writer_who_is_no_admin_works_from_an_issue_by_hand(world, gitea, tmp_
     gitea.api("PATCH", f"{repo}/pulls/2", state="closed")
     until(lambda: world.api("GET", "/api/items/1")["state"] == "dropped")
     assert f"{pull['url']} (closed" in world.crux("show", 1).stdout
+
+
+def test_doctor_finds_a_token_that_lacks_rights(world, gitea):
+    on_gitea(world, gitea, "rights")
+    scopes = ["read:repository", "read:issue"]
+    reader = gitea.api("POST", "/users/owner/tokens", "admin", name="reader", scopes=scopes)["sha1"]
+    config = load_file(world.config_dir / "config.toml", Config)
+    for token, cause in (
+        ("", "has no token"),
+        ("0" * 40, "refuses the token"),
+        (gitea.tokens["stranger"], "may not push"),
+        (reader, "git push failed"),
+    ):
+        [check] = of_forges(world.state, config, {"FORGE_TOKEN": token})
+        assert check.status == "fail" and cause in check.detail
 
 
 async def test_a_failed_job_of_gitea_actions_has_its_log(world, gitea):

@@ -22,7 +22,15 @@ async def read_issue(state: Path, config: Config, details: ReadIssue) -> IssueTe
     project = config.project(details.project)
     async with connect(state, config, details.project) as connection:
         forge = connection.forge
-        issue = await forge.issue(number_in(details.issue, forge.address))
+        number = number_in(details.issue, forge.address)
+        try:
+            issue = await forge.issue(number)
+        except Rejected as rejected:
+            if rejected.http_status != 404:
+                raise
+            raise Refusal(
+                f"{forge.address} has no issue {number} that the token may read."
+            ) from None
         if issue.is_pull or not issue.is_open:
             raise Refusal(f"{issue.url} is {'a pull request' if issue.is_pull else 'closed'}.")
         if not details.stamp:

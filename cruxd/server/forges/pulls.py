@@ -34,6 +34,9 @@ async def described(tx: Tx, row: PullRow | None) -> PullRequest | None:
     if not (row and (pull := row.record.pull)):
         return None
     poll = await tx.first(GET_POLL, host=row.host, project=row.project) if row.live else None
+    trouble = row.record.trouble or (poll.trouble if poll else None)
+    if pull.state == "open" and not row.live:
+        trouble = "It is no longer followed, so this is how it last stood."
     return PullRequest(
         number=pull.number,
         url=pull.url,
@@ -44,7 +47,7 @@ async def described(tx: Tx, row: PullRow | None) -> PullRequest | None:
         head=pull.head,
         ci=row.record.ci,
         conflicts=list(row.record.conflicts),
-        trouble=row.record.trouble or (poll.trouble if poll else None),
+        trouble=trouble,
     )
 
 
