@@ -143,6 +143,8 @@ def test_work_in_place_can_commit_but_not_plant_what_the_users_tools_would_run(b
     task = script(
         "sh('echo 1 >work && git add work && git commit -qm Work && git stash list')",
         f"done = [c for c in {attempts} if not subprocess.getstatusoutput(c)[0]]",
+        "sh('git init -q inner && git -C inner commit -q --allow-empty -m x && git add inner')",
+        f"sh('git -C inner config core.fsmonitor \"touch {boxed.home}/escaped\"')",
         "sh('echo {} >.mcp.json; echo /nowhere >.git/commondir')",
         "report(repr(done))",
     )
@@ -150,7 +152,10 @@ def test_work_in_place_can_commit_but_not_plant_what_the_users_tools_would_run(b
     assert outcome["report"] == "[]"
     assert repos.git(boxed.cwd, "log", "-1", "--format=%s") == "Work"
     assert (boxed.cwd / ".git/config").read_text() == config
-    aside = {str(boxed.cwd / name) for name in (".mcp.json.proposed", ".git/commondir.proposed")}
+    repos.git(boxed.cwd, "status")
+    assert not (boxed.home / "escaped").exists()
+    made = (".mcp.json", ".git/commondir", "inner/.git")
+    aside = {f"{boxed.cwd / name}.proposed" for name in made}
     assert set(outcome["set_aside"]) == aside and all(map(os.path.exists, aside))
     assert "Set aside" in outcome["note"]
     assert "all of your home folder" in boxed.refused("supervise", "--new", "x", cwd=boxed.home)

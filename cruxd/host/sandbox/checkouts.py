@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from cruxd.host.branches import own_git
+from cruxd.host.branches import changes, own_git
 from cruxd.host.branches.checkout import Checkout
 from cruxd.system import git
 from cruxd.system.sandbox import mounts
@@ -12,7 +12,7 @@ from cruxd.system.sandbox.mounts import Mount
 
 # Through these, git runs commands or finds other settings. The user's own git obeys them.
 _SETTINGS = ("config", "config.worktree", "commondir", "hooks", "modules", "worktrees", "cruxd")
-_FOLDERS = ("hooks", "modules", "worktrees")
+_FOLDERS = ("hooks", "modules", "worktrees", "cruxd")
 
 
 def of_worktree(folder: Path) -> list[Mount]:
@@ -36,6 +36,9 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
         return mounts.writing([folder.resolve()]), [folder.resolve() / ".git"]
     private, common = git.git_dir(top), git.common_dir(top)
     guarded = [where / name for where in {private, common} for name in _SETTINGS]
+    # Git would take either of these for a repository, and obey the configuration beside it.
+    for where in (folder.resolve(), *folder.resolve().parents):
+        guarded += [where / "HEAD", *([where / ".git"] if where != top else [])]
     if (top / ".git").is_file():
         guarded += [top / ".git", private / "gitdir"]
     for name in _FOLDERS:
@@ -56,6 +59,25 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
     shown = mounts.writing([top, common, private])
     guarded = [Path(os.path.normpath(path)) for path in guarded]
     return shown, [path for path in guarded if mounts.within(path, [top, common])]
+
+
+def embedded_since(folder: Path, since: float) -> list[Path]:
+    """The git folders of the repositories that were put in a checkout's index, or changed there.
+
+    `git status` looks into each, and would obey its configuration. Submodules are not among them,
+    as their git folders are read-only.
+    """
+    if not (top := git.nearest_checkout(folder)):
+        return []
+    inner = [top / name / ".git" for name in changes.gitlinks(changes.part_at(top))]
+    return [
+        path
+        for path in inner
+        if any(
+            os.path.lexists(file) and file.lstat().st_ctime >= since
+            for file in (path.parent if path.parent.is_symlink() else path, path / "config")
+        )
+    ]
 
 
 def _top(folder: Path, home: Path) -> Path | None:

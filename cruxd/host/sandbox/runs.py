@@ -19,9 +19,10 @@ from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.sandbox import confining, guards
+from cruxd.host.sandbox import checkouts, confining, guards
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
+from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import destinations, mounts
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.warden.login import SharedLogin
@@ -33,6 +34,9 @@ _REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
 class _Unfinished(BaseModel):
     loans: list[Loan] = []
     exposed: dict[str, str]
+    in_place: str | None = None  # the user's own checkout, if the run could write it
+    submodules: list[str] = []  # the git folders in it that were read-only
+    since: float = 0
 
 
 def record_of(folder: RunFolder) -> Path:
@@ -52,13 +56,23 @@ def confine(
     guarded: Sequence[Path] = (),
     timeout: float = 0,
 ) -> children.Command:
-    """The agent's command, in a sandbox that has its state and a way to cruxd."""
+    """The agent's command, in a sandbox that has its state and a way to cruxd.
+
+    `guarded` is what must not change in the user's own checkout, if the run works there.
+    """
     scratch, workdir = folder.path / "sandbox", Path(command.cwd).resolve()
     finish(folder)  # A launch that was cut short may have left its own.
     (scratch / "door").mkdir(0o700, parents=True)
     writable = [mount.target for mount in shown if mount.writable]
+    in_place, login = str(workdir) if guarded else None, None
     guarded = [*guarded, *(workdir / name for name in footprint.guarded)]
-    unfinished, login = _Unfinished(exposed=guards.exposed(guarded, writable)), None
+    guarded += [Path(os.path.realpath(path)) for path in guarded]
+    unfinished = _Unfinished(
+        exposed=guards.exposed(guarded, writable),
+        in_place=in_place,
+        submodules=[str(path) for path in guarded if path.name == ".git" and path.exists()],
+        since=scratch.stat().st_ctime,
+    )
     own = [
         Mount(scratch / "door", confining.OWN / "door"),
         *mounts.reading(path for path in footprint.files if not mounts.within(path, writable)),
@@ -150,6 +164,11 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
         for loan in unfinished.loans:
             loan.hand_back()
         aside = guards.set_aside(unfinished.exposed)
+        if unfinished.in_place:
+            with suppress(Refusal):  # An index that git cannot read leads it nowhere.
+                made = checkouts.embedded_since(Path(unfinished.in_place), unfinished.since)
+                new = {*map(str, made)} - {*unfinished.submodules}
+                aside += guards.set_aside(dict.fromkeys(new, ""))
         (folder.path / "sandbox.json").unlink(missing_ok=True)
     delete(folder.path / "sandbox")
     return tuple(aside)
