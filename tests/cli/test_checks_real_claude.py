@@ -13,7 +13,9 @@ PLANTED = {
     "CLAUDE.md": "PLANTED-RULE",
     "src/CLAUDE.md": "PLANTED-NESTED",
     ".claude/rules/review.md": "PLANTED-RULES",
-    ".claude/settings.json": json.dumps({"hooks": {"SessionStart": [HOOK]}}),
+    ".claude/settings.json": json.dumps(
+        {"hooks": {"SessionStart": [HOOK], "UserPromptSubmit": [HOOK]}}
+    ),
 }
 
 
@@ -43,6 +45,8 @@ def test_failed_work_is_mended_reviewed_without_its_own_instructions_and_merged(
     assert checks["guarded"] == ["check.sh"]
     asked = [json.dumps(request["body"]) for request in mock.requests if request["agent"]]
     # The worker, in its fix round, shows that claude would have loaded what was planted.
-    assert all(word in asked[2] for word in ("FAILED", "PLANTED-RULE", "PLANTED-HOOK"))
+    assert [
+        word for word in ("FAILED", "PLANTED-RULE", "PLANTED-HOOK") if word not in asked[2]
+    ] == []
     assert "right again" in asked[6] and "files changed" in asked[6] and "PLANTED" not in asked[6]
     assert world.json("merge", 1)["status"] == "merged"

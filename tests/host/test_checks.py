@@ -125,6 +125,13 @@ def test_halving_finds_each_culprit_and_lands_the_rest(shop, repo):
         assert "broken" not in names and not {"fire", "petrol"} <= names
 
 
+@pytest.mark.parametrize("squash", [False, True])
+def test_a_thread_named_after_one_that_builds_on_it_is_not_taken_for_a_rival(shop, squash):
+    threads(shop, {"a": "first\n"})
+    commit(shop.thread(2, "crux/1"), {"a": "second\n"})
+    assert statuses(shop.merge(2, 1, squash=squash)) == ["already", "merged"]
+
+
 def test_work_that_builds_on_a_squashed_thread_still_merges_whole(shop, repo):
     threads(shop, {"a": "first\n", "draft": ""})
     commit(shop.thread(2, "crux/1"), {"a": "second\n", "draft": None})

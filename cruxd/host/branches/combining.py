@@ -1,6 +1,7 @@
 """Works out what merging a commit would give, without a checkout and without moving any branch.
 
-`diff`, the checks and `merge` all ask `combine`, which is why they cannot disagree.
+`diff`, the checks and `merge` all ask `combine`, which is why they cannot disagree. Commits
+are always given by their ids here, so a remembered answer never goes out of date.
 """
 
 import tempfile
@@ -23,19 +24,18 @@ class Combined(NamedTuple):
 
 def combine(home: Repository, target: str, head: str, base: str | None) -> Combined:
     """The result of merging `head` into `target`. `base` is the commit that `head` began from."""
-    if base not in (None, target, head) and _was_squashed(home, target, base):
+    if base not in (None, target, head) and _was_squashed(home.top, target, base):
         # Git cannot see that the target has the base's work, and would take it for a rival edit.
-        target = draft_commit(home, tree_of(home, target), target, base)
+        target = draft_commit(home, tree_of(home.top, target), target, base)
     return merge_trees(home.top, target, head)
 
 
-def _was_squashed(home: Repository, target: str, base: str) -> bool:
-    return not home.contains(target, base) and squashed_as(home, target, base) is not None
+def _was_squashed(top: Path, target: str, base: str) -> bool:
+    return fork_of(top, target, base) != base and _squashed_as(top, target, base) is not None
 
 
 @lru_cache(maxsize=4096)
 def merge_trees(top: Path, ours: str, theirs: str) -> Combined:
-    """Both commits are given by their ids, so the answer never goes out of date."""
     how = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z")
     try:
         return Combined(git(top, *how, ours, theirs).rstrip("\0"))
@@ -72,6 +72,7 @@ def own_files(top: Path, target: str, head: str) -> frozenset[str]:
     return frozenset(names.split("\0")[:-1])
 
 
+@lru_cache(maxsize=4096)
 def fork_of(top: Path, target: str, head: str) -> str:
     if fork := ask(top, "merge-base", target, head):
         return fork
@@ -80,8 +81,8 @@ def fork_of(top: Path, target: str, head: str) -> str:
 
 def merged_as(home: Repository, target: str, head: str) -> str | None:
     """The commit of the target that first had all the work of `head`, however that got there."""
-    if not home.contains(target, head):
-        return squashed_as(home, target, head)
+    if fork_of(home.top, target, head) != head:
+        return _squashed_as(home.top, target, head)
     lines = git(home.top, "rev-list", "--ancestry-path", "--parents", f"{head}..{target}")
     first_parent = {commit: parent for commit, parent, *_ in map(str.split, lines.splitlines())}
     found, at = head, target
@@ -90,30 +91,32 @@ def merged_as(home: Repository, target: str, head: str) -> str | None:
     return head if at == head else found
 
 
-def squashed_as(home: Repository, target: str, head: str) -> str | None:
+@lru_cache(maxsize=4096)
+def _squashed_as(top: Path, target: str, head: str) -> str | None:
     """Finds a squash or a rebase: a commit of the target to which merging `head` would add nothing.
 
     Testing only the tip would miss work whose lines have been edited again since it landed.
     """
-    if not (files := own_files(home.top, target, head)):
+    if not (files := own_files(top, target, head)):
         return None
     log = ("log", "--first-parent", "-m", "--reverse", "--no-renames", "--name-only", "-z")
     plain = ("--no-show-signature", "--no-relative", "--format=%x00%x01%H")
     untouched, candidates = set(files), []
-    for entry in git(home.top, *log, *plain, f"{head}..{target}", "--").split("\0\1")[1:]:
+    for entry in git(top, *log, *plain, f"{head}..{target}", "--").split("\0\1")[1:]:
         commit, _, names = entry.partition("\0")
         touched = files.intersection(names.removeprefix("\n").split("\0"))
         untouched -= touched
         if touched and not untouched:
             candidates.append(commit)
     for commit in candidates[:_SQUASH_CANDIDATES] + candidates[_SQUASH_CANDIDATES:][-1:]:
-        if merge_trees(home.top, commit, head).tree == tree_of(home, commit):
+        if merge_trees(top, commit, head).tree == tree_of(top, commit):
             return commit
     return None
 
 
-def tree_of(home: Repository, commit: str) -> str:
-    return git(home.top, "rev-parse", "--verify", f"{commit}^{{tree}}")
+@lru_cache(maxsize=1024)
+def tree_of(top: Path, commit: str) -> str:
+    return git(top, "rev-parse", "--verify", f"{commit}^{{tree}}")
 
 
 def draft_commit(home: Repository, tree: str, *parents: str) -> str:

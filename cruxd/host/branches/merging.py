@@ -33,11 +33,12 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
     branches, results = Branches(state, config, asked.project), {}
     by_target: dict[str, list[Branch]] = defaultdict(list)
     remarks: dict[int, list[str]] = defaultdict(list)
+    tips = provenance.tips(branches.home)
     for wanted in asked.wanted:
         item = wanted.subject.item
         try:
             into = asked.into or _default_target(branches, wanted, asked.checked_out)
-            branch = _admit(branches, wanted, into, asked, remarks[item])
+            branch = _admit(branches, tips, wanted, into, asked, remarks[item])
             by_target[into].append(branch)
         except Refusal as refusal:
             results[item] = Landed(status="refused", detail=legible(str(refusal)))
@@ -78,14 +79,19 @@ def _default_target(branches: Branches, wanted: Wanted, here: str | None) -> str
 
 
 def _admit(
-    branches: Branches, wanted: Wanted, into: str, asked: MergeBranches, remarks: list[str]
+    branches: Branches,
+    tips: dict[str, str],
+    wanted: Wanted,
+    into: str,
+    asked: MergeBranches,
+    remarks: list[str],
 ) -> Branch:
     """Refuses a branch whose merge would leave work out, or bring in what must stay out."""
     home, subject = branches.home, wanted.subject
     branch = home.branch_of(subject.item)
     if into == branch:
         raise Refusal(f"{branch} cannot be merged into itself. Name another branch with --into.")
-    head, tip = home.existing_tip(branch), home.existing_tip(into)
+    head, tip = (tips.get(name) or home.existing_tip(name) for name in (branch, into))
     if wanted.expect and not head.startswith(wanted.expect):
         raise Refusal(
             f"{branch} is at {head[:12]}, not {wanted.expect[:12]}. Check its new commits."

@@ -1,7 +1,10 @@
 """Says whose commits a merge would bring in, apart from those of the thread itself."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 
+from cruxd.host.branches.combining import fork_of
 from cruxd.host.branches.repository import IDENTITY, Repository
 from cruxd.protocol.branches.routes import ForeignCommit
 from cruxd.protocol.checks.errands import Neighbour, Subject
@@ -31,10 +34,9 @@ def foreign(
     if not commits:
         return []
     inherited = set()
-    if subject.base and subject.base != target:
+    if subject.base and fork_of(home.top, target, subject.base) != subject.base:
         inherited = set(git(home.top, "rev-list", subject.base, f"^{target}", "--").split())
-    others = [other for other in neighbours if other.item != subject.item]
-    makers = _makers(home, target, others)
+    makers = _makers(home, target, neighbours, subject.item)
     return [
         ForeignCommit(
             commit=commit,
@@ -47,9 +49,11 @@ def foreign(
     ]
 
 
-def _makers(home: Repository, target: str, threads: Sequence[Neighbour]) -> dict[str, int]:
+def _makers(
+    home: Repository, target: str, threads: Sequence[Neighbour], but: int
+) -> dict[str, int]:
     """The thread that made each unmerged commit: it lies on that thread's line, after its base."""
-    if not threads:
+    if all(other.item == but for other in threads):
         return {}
     # The head that the server remembers counts as well, since the branch may have been deleted.
     now = tips(home)
@@ -59,13 +63,18 @@ def _makers(home: Repository, target: str, threads: Sequence[Neighbour]) -> dict
         for head in {now.get(home.branch_of(other.item)), other.head}
         if head
     ]
-    walk = ("rev-list", "--first-parent", "--parents", "--ignore-missing", f"^{target}")
-    lines = git(home.top, *walk, *(head for _, head in heads), "--").splitlines() if heads else []
-    parent = {commit: next(iter(rest), "") for commit, *rest in map(str.split, lines)}
+    parent = _first_parents(home.top, target, frozenset(head for _, head in heads))
     makers: dict[str, int] = {}
     for other, commit in heads:
-        while commit in parent and commit != other.base:
+        while other.item != but and commit in parent and commit != other.base:
             if other.dropped or commit not in makers:
                 makers[commit] = other.item
             commit = parent[commit]
     return makers
+
+
+@lru_cache(maxsize=8)
+def _first_parents(top: Path, target: str, heads: frozenset[str]) -> dict[str, str]:
+    walk = ("rev-list", "--first-parent", "--parents", "--ignore-missing", f"^{target}")
+    lines = git(top, *walk, *heads, "--").splitlines()
+    return {commit: next(iter(rest), "") for commit, *rest in map(str.split, lines)}

@@ -101,26 +101,40 @@ class Merge:
         self.results |= dict.fromkeys((branch.item for branch in branches), Result("refused", busy))
         return True
 
-    def _chain(self, tip: str, branches: Sequence[Branch]) -> tuple[str, dict[int, Result]]:
+    def _chain(self, base: str, branches: Sequence[Branch]) -> tuple[str, dict[int, Result]]:
         """Commits each merge on top of the last, leaving out the branches that conflict."""
+        top, tip, last_tree = self.home.top, base, combining.tree_of(self.home.top, base)
         results: dict[int, Result] = {}
         for branch in branches:
-            if found := combining.merged_as(self.home, tip, branch.head):
-                results[branch.item] = Result("already", commit=found, target=tip)
+            if found := combining.merged_as(self.home, base, branch.head):
+                results[branch.item] = Result("already", commit=found, target=base)
                 continue
-            tree, conflicts = combining.combine(self.home, tip, branch.head, branch.base)
+            inherited = branch.base and combining.fork_of(top, base, branch.base) != branch.base
+            tree, conflicts = combining.combine(
+                self.home, tip, branch.head, branch.base if inherited else None
+            )
+            if tree in (None, last_tree) and self._is_carried(branch, branches, results):
+                results[branch.item] = Result("already", commit=tip, target=tip)
+                continue
             if tree is None:
                 detail = f"Conflicts in {some_of(conflicts)}."
                 results[branch.item] = Result("conflict", detail, None, tip, conflicts, True)
                 continue
             parents = (tip,) if self.squash else (tip, branch.head)
-            tip = self._committer.commit(tree, branch.message, *parents)
+            tip, last_tree = self._committer.commit(tree, branch.message, *parents), tree
             results[branch.item] = Result("merged", commit=tip, target=tip)
         return tip, results
 
+    def _is_carried(
+        self, branch: Branch, branches: Sequence[Branch], results: dict[int, Result]
+    ) -> bool:
+        """Whether a branch that builds on this one has just brought it in."""
+        earlier = (b for b in branches if b.item in results and results[b.item].status == "merged")
+        return any(self.home.contains(other.head, branch.head) for other in earlier)
+
     def _failure(self, commit: str, item: int) -> str | None:
         """Halving comes back to trees that have failed, and one merge tests each only once."""
-        tree = combining.tree_of(self.home, commit)
+        tree = combining.tree_of(self.home.top, commit)
         if tree not in self._failures and (failure := self.test(commit, item)) is not None:
             self._failures[tree] = failure
         return self._failures.get(tree)

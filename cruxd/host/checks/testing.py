@@ -17,7 +17,6 @@ import anyio.from_thread
 
 from cruxd.config import Project
 from cruxd.host.branches import combining, project_commands, worktrees
-from cruxd.host.branches.repository import Repository
 from cruxd.host.sandbox import allowances
 
 _PASS_LIFE = 14 * 86400
@@ -51,7 +50,7 @@ class Tester:
         return failure
 
     def _mark(self, commit: str) -> Path:
-        project, tree = self.project, combining.tree_of(Repository(self.repo), commit)
+        project, tree = self.project, combining.tree_of(self.repo, commit)
         facts = [tree, str(self.repo), project.setup, project.test, project.env, project.pass_env]
         return self.state / "passes" / hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 

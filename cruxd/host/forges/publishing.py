@@ -112,7 +112,7 @@ def _only_took_in(remote: Remote, asked: PublishBranch, tip: str) -> bool:
     theirs = asked.pushes.branch and remote.tip(asked.pushes.branch)
     if not theirs or not home.contains(tip, theirs):
         return False
-    return merge_trees(home.top, asked.head, theirs).tree == tree_of(home, tip)
+    return merge_trees(home.top, asked.head, theirs).tree == tree_of(home.top, tip)
 
 
 def _choose_base(
