@@ -206,6 +206,21 @@ def test_a_takeover_that_is_killed_gives_the_thread_back(world):
     assert world.wait(1)["report"] == "Back."
 
 
+def test_a_program_with_no_hook_and_no_memory_hears_at_its_end_and_is_told_the_past(world):
+    program = "cat >~/brief; until [ -e ~/go ]; do sleep 0.02; done; echo Report $CRUX_RUN"
+    world.configure(clis={"plain": {"protocol": "text", "command": ["sh", "-c", program]}})
+    first = world.json("spawn", "--new", "Paint the shed.", "--cli", "plain")["run"]
+    world.running(1)
+    assert world.json("say", 1, "Use blue.")["delivery"] == "after_turn"
+    (world.home / "go").touch()
+    until(lambda: states(world) == ["heard"])
+    assert world.json("say", 1, "Now red.")["delivery"] == "started"
+    assert world.wait(1)["ending"] == "reported"
+    brief = (world.home / "brief").read_text()
+    for part in ("Paint the shed.", f"Report {first}", "Use blue.", "Now red."):
+        assert brief.count(part) == 1
+
+
 def test_ps_watch_prints_each_change(world):
     world.crux("pause")
     watcher = world.start("ps", "--watch", "--json")
