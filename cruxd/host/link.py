@@ -5,6 +5,7 @@ gets a reply, is refused, or raises Unreachable. After Unreachable, or when the 
 the server may or may not have carried it out, so every operation of a host is safe to repeat.
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
@@ -29,6 +30,8 @@ log = structlog.get_logger()
 
 
 _FOR_GOOD = ("invalid", "too_large")  # Sending the same again would meet the same refusal.
+_OF_THE_HOST = ("unauthenticated", "forbidden", "version_mismatch")  # These are no answer's fault.
+_TRIES = 8  # of an answer that is refused for another reason, which takes about two minutes
 
 R = TypeVar("R")
 Send = Callable[[Any], Awaitable[Any]]  # takes an operation, and returns its reply
@@ -37,6 +40,7 @@ Send = Callable[[Any], Awaitable[Any]]  # takes an operation, and returns its re
 class Link:
     def __init__(self, send: Send) -> None:
         self._send = send
+        self._refused: Counter[str] = Counter()  # by errand
 
     async def call(self, op: Replying[R]) -> R:
         reply: R = await self._send(op)
@@ -71,12 +75,15 @@ class Link:
         try:
             await self.insist(reply)
         except Refusal as refusal:
-            if refusal.code not in (*_FOR_GOOD, "conflict", "not_found", "thread_closed"):
+            if refusal.code not in _OF_THE_HOST:
+                self._refused[reply.errand] += _TRIES if refusal.code in _FOR_GOOD else 1
+            if self._refused[reply.errand] < _TRIES:
                 raise
             log.error("answer_refused", errand=reply.errand, error=str(refusal))
             said = str(reply.refusal or reply.answer)[:2000]
             cause = f"Its host carried it out, but the server refused the answer: {refusal}\n{said}"
             await self.insist(Reply(errand=reply.errand, refusal=legible(cause)))
+        del self._refused[reply.errand]
 
     async def deliver(self, folder: RunFolder, outcome: Outcome) -> None:
         about = {"item": outcome.item, "run": folder.run}

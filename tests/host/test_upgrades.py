@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -78,14 +79,15 @@ def test_a_folder_as_the_first_release_wrote_it_is_adopted_with_its_live_worker(
 
 @dataclass
 class Picky:
-    """A server that refuses the first thing that it is sent."""
+    """A server that refuses the first things that it is sent."""
 
     code: str
+    times: int = 1
     heard: tuple = ()
 
     async def perform(self, op):
         self.heard += (op,)
-        if len(self.heard) == 1:
+        if len(self.heard) <= self.times:
             raise Refusal("It will not do.", self.code)
         return {}
 
@@ -95,8 +97,12 @@ async def test_an_answer_that_is_refused_for_good_becomes_word_of_that():
     reply = Reply(errand="0" * 12, answer={"deployed": True})
     await link.direct((server := Picky("invalid")).perform).answer(reply)
     assert "carried it out" in server.heard[1].refusal and "deployed" in server.heard[1].refusal
-    with pytest.raises(Refusal):  # This one may pass, so the answer itself is kept.
-        await link.direct(Picky("unauthenticated").perform).answer(reply)
+    for code, given_up in (("conflict", True), ("unauthenticated", False)):
+        patient = link.direct((server := Picky(code, times=8)).perform)
+        while len(server.heard) < 9:
+            with suppress(Refusal):
+                await patient.answer(reply)
+        assert server.heard[:8] == (reply,) * 8 and (server.heard[8] != reply) == given_up
 
 
 @pytest.mark.anyio
