@@ -58,6 +58,7 @@ def test_a_morning_on_the_page(desk, open_page, width):
 
     # Carry on after the server is killed, with a half-typed message intact.
     box = page.get_by_label("Message")
+    expect(box).to_have_attribute("placeholder", "Say what to do next")
     box.press_sequentially("Half a ")
     desk.daemon().send(signal.SIGKILL)
     expect(page.get_by_role("status")).to_contain_text("out of reach")

@@ -179,6 +179,13 @@ async def test_neither_the_cookie_nor_the_key_alone_reads_or_does_anything(offic
     assert len(await office.do(List())) == 1
 
 
+async def test_other_apps_odd_cookies_do_not_hide_the_sessions(visitor):
+    [ours] = (f"{cookie.key}={cookie.value}" for cookie in visitor.http.cookie_jar)
+    visitor.http.cookie_jar.clear()
+    for odd in ('state={"a": [1, 2], "b": "c"}', "bare", 'half="open', "a b=c", "path=/", "$x=1"):
+        await visitor.get("/", headers={"Cookie": f"{odd}; {ours}; {odd}"})
+
+
 async def test_the_same_browser_may_send_its_link_again_and_no_other_may(office, visitor, stranger):
     link = await link_of(office)
     await asyncio.gather(*(visitor.post("/sign-in", link=link, key="mine") for _ in range(2)))

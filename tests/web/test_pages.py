@@ -146,6 +146,18 @@ async def test_an_agents_death_offers_no_resume_that_would_be_refused(office, vi
     assert "cruxd spawn" not in page
 
 
+async def test_a_change_whose_tests_failed_is_nowhere_called_reported(office, visitor):
+    team = Team(office)
+    item = await team.change("fix")
+    await office.do(Spawn(item=item))
+    await team.settle()
+    team.failing.add(team.commit(item))
+    await team.end(item)
+    for path in ("/", "/threads", f"/threads/{item}"):
+        marks = re.findall(r'class="pill is-(\w+)"', await visitor.get(path))
+        assert "failing" in marks and "reported" not in marks
+
+
 async def test_each_ending_is_named_and_has_its_resume_command(office, visitor):
     await night.work(office)
     for item, ending in {1: "reported", 2: "died", 4: "unreadable", 5: "cancelled"}.items():

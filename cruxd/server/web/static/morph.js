@@ -8,7 +8,9 @@ export function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
     old.nodeValue = fresh.nodeValue;
-  } else if (!old.matches("[data-own], textarea")) {
+  } else if (old.matches("textarea")) {
+    old.placeholder = fresh.placeholder;
+  } else if (!old.matches("[data-own]")) {
     if (old.classList.contains("in-use")) fresh.classList.add("in-use");
     for (const name of old.getAttributeNames()) {
       if (!fresh.hasAttribute(name) && !OURS.includes(name)) old.removeAttribute(name);
