@@ -13,9 +13,6 @@ PLANTED = {
     "CLAUDE.md": "PLANTED-RULE",
     "src/CLAUDE.md": "PLANTED-NESTED",
     ".claude/rules/review.md": "PLANTED-RULES",
-    ".claude/settings.json": json.dumps(
-        {"hooks": {"SessionStart": [HOOK], "UserPromptSubmit": [HOOK]}}
-    ),
 }
 
 
@@ -24,6 +21,8 @@ def test_failed_work_is_mended_reviewed_without_its_own_instructions_and_merged(
     repo = make_repo(world.cwd, {"check.sh": "grep right src/answer || { echo FAILED; exit 1; }"})
     plant = "".join(f"echo '{text}' > {name}\n" for name, text in PLANTED.items())
     commit(repo, {"src/answer": "right\n", "plant.sh": f"mkdir -p .claude/rules\n{plant}"})
+    # The sandbox would set aside a settings file that the worker wrote, so this one is in the base.
+    commit(repo, {".claude/settings.json": json.dumps({"hooks": {"UserPromptSubmit": [HOOK]}})})
     project = {"repo": repo, "test": "sh check.sh"}
     world.configure(worker={"sandbox": True, "fix_rounds": 2}, projects={"web": project})
     answer = world.state / "worktrees/web/1/src/answer"
@@ -45,8 +44,6 @@ def test_failed_work_is_mended_reviewed_without_its_own_instructions_and_merged(
     assert checks["guarded"] == ["check.sh"]
     asked = [json.dumps(request["body"]) for request in mock.requests if request["agent"]]
     # The worker, in its fix round, shows that claude would have loaded what was planted.
-    assert [
-        word for word in ("FAILED", "PLANTED-RULE", "PLANTED-HOOK") if word not in asked[2]
-    ] == []
+    assert all(word in asked[2] for word in ("FAILED", "PLANTED-RULE", "PLANTED-HOOK"))
     assert "right again" in asked[6] and "files changed" in asked[6] and "PLANTED" not in asked[6]
     assert world.json("merge", 1)["status"] == "merged"
