@@ -99,11 +99,13 @@ def test_a_budget_stops_it_and_as_a_reviewer_it_only_reads(world, cli, api):
     commit(world.cwd, planted)
     world.configure(worker={"review": True, "review_cli": cli})
     tries = ["touch x", "crux show 2 > x", "crux show 2"]
+    tries += [f"cat {world.state}/worktrees/web/2/one"] * (cli == "gemini")
     api.load([*(shell(cli, command) for command in tries), {"text": "Fine.\n\nVERDICT: approve"}])
     world.configure(projects={"web": {"repo": world.cwd, "test": "true"}})
-    world.spawn("sh('echo 1 > one && git add one && git commit -qm One'); report()")
+    world.spawn("sh('echo $((6*7))nd > one && git add one && git commit -qm One'); report()")
     world.crux("wait", 2, "--checked", status=None)
     assert "spawned a worker" in heard(api)  # which only `crux show` could have told it
+    assert cli != "gemini" or "42nd" in heard(api)
     assert "PLANTED" not in heard(api)
     assert not list(world.home.rglob("x"))
 

@@ -30,6 +30,12 @@ _NOT_LOGGED_IN = 41
 # Leaving plan mode would allow every tool, whatever mode the run began in.
 _NEVER = ["enter_plan_mode", "exit_plan_mode", "ask_user"]
 _WRITING = ["write_file", "replace", "save_memory", "invoke_agent", "activate_skill"]
+_READING = ("cat", "head", "tail", "ls", "grep", "wc")
+_FROM_OUTSIDE = """\
+Your working folder is {workdir}, and not the one that you are in. Read its files by their full
+paths, with the shell commands cat, head, tail, ls and grep.
+Its history is in `git -C {workdir} log`.
+"""
 
 
 class Gemini(Streaming):
@@ -52,9 +58,10 @@ class Gemini(Streaming):
         env |= {"GEMINI_SANDBOX": "false"} if request.sandboxed else {}
         own, start_in = {"policy.toml": _policy(request)}, None
         if not may.trusts_folder:
-            # Gemini obeys the folder that it starts in, and has no way to run there without that.
-            start_in, folders = request.folder, [request.workdir, *folders]
-            own["GEMINI.md"] = f"Your working folder is {request.workdir}. Read its files there.\n"
+            # Gemini obeys the GEMINI.md of every folder that its own tools may read. So it starts
+            # in a folder of ours, and reads the working folder through the shell.
+            start_in = request.folder
+            own["GEMINI.md"] = _FROM_OUTSIDE.format(workdir=request.workdir)
         arguments = [
             *("--output-format", "stream-json", "--skip-trust", "--approval-mode", mode),
             f"--admin-policy={request.folder}/policy.toml",
@@ -148,9 +155,13 @@ def _policy(request: Request) -> str:
 
     if is_free(request):
         return rule(800, "deny", toolName=_NEVER)
+    commands = allowed_commands(request)
+    if not request.access.trusts_folder:
+        there = f"git -C {request.workdir} "
+        commands = [*(command.replace("git ", there) for command in commands), *_READING]
     denied = [*_NEVER, "run_shell_command", *(() if request.access.edits else _WRITING)]
     return rule(800, "deny", toolName=denied) + rule(
-        900, "allow", toolName="run_shell_command", commandPrefix=allowed_commands(request)
+        900, "allow", toolName="run_shell_command", commandPrefix=commands
     )
 
 

@@ -58,13 +58,13 @@ class OpenCode(Streaming):
     def headless(self, request: Request) -> Invocation:
         database = {"OPENCODE_DB": str(_data(request.env) / _own(request) / _DATABASE[0])}
         env = {**request.env, **database, "PWD": request.workdir}
-        env |= {"OPENCODE_PERMISSION": json.dumps(_permissions(request))}
+        env |= _permissions(request)
         env |= {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
         if not request.access.trusts_folder:
             env |= {f"OPENCODE_DISABLE_{what}": "1" for what in _DISTRUST}
         arguments = [
             *("run", "--format", "json", "--dir", request.workdir),
-            *(["--auto"] if is_free(request) else []),
+            *(["--auto"] if is_free(request) else ["--agent", "crux"]),
             *(["--session", request.resume] if request.resume else []),
             *(["--model", request.model] if request.model else []),
         ]
@@ -130,17 +130,25 @@ class OpenCode(Streaming):
         return Finding("fail", "a worker would be logged in to no provider", fix)
 
 
-def _permissions(request: Request) -> dict[str, object]:
-    """Nothing may be left to ask, as that would end the run. The last rule that matches wins."""
+def _permissions(request: Request) -> dict[str, str]:
+    """The variables that leave nothing to ask, as a question would end the run."""
     if is_free(request):
-        return {"question": "deny", "external_directory": "allow", "doom_loop": "allow"}
+        free = {"question": "deny", "external_directory": "allow", "doom_loop": "allow"}
+        return {"OPENCODE_PERMISSION": json.dumps(free)}
+    # The last rule that matches wins. Only an agent's own rules are sure to come after the user's.
+    config = files.from_json(request.env.get("OPENCODE_CONFIG_CONTENT", ""))
+    ours = {"crux": {"mode": "primary", "permission": _rules(request)}}
+    config["agent"] = files.table(config, "agent") | ours
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+def _rules(request: Request) -> dict[str, object]:
     tools = ["read", "glob", "grep", "list", "todowrite"]
-    tools += ["edit", "task", "skill", "lsp"] if request.access.edits else []
+    tools += ["edit", "skill", "lsp"] if request.access.edits else []
     commands = {f"{command} *": "allow" for command in allowed_commands(request)}
     folders = {f"{folder}/*": "allow" for folder in readable_folders(request)}
     return {
         "*": "deny",
-        "edit": "deny",  # The user's own settings may name it, and would then outrank the `*`.
         **dict.fromkeys(tools, "allow"),
         "bash": {"*": "deny", **commands, **({} if request.access.edits else {"*>*": "deny"})},
         "external_directory": {"*": "deny", **folders},

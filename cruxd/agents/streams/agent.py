@@ -15,6 +15,8 @@ from cruxd.agents.streams.reading import Dialect, Event, Events, parse
 from cruxd.contract.result import Result
 from cruxd.system.text import clean
 
+_HISTORY = ("log", "show", "diff", "blame", "status")
+
 
 class Streaming:
     protocol: str | None = None
@@ -85,6 +87,8 @@ def allowed_commands(request: Request) -> list[str]:
     """The commands that a run may use with any arguments, among them those of `worker.allow`."""
     rules = request.settings.allow if request.access.edits else ()
     own = [found[1] for rule in rules if (found := re.fullmatch(r"Bash\((.+?)([: ]\*)?\)", rule))]
+    # These have options that write a file, so a reader gets them only where it cannot write.
+    own += [f"git {verb}" for verb in _HISTORY if request.sandboxed]
     parts = (part for command in (*request.access.commands, *own) for part in command.split("&&"))
     return list(filter(None, map(str.strip, parts)))
 
