@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from markdown_it import MarkdownIt
 from yarl import URL
 
 from cruxd.config import Config
@@ -92,6 +91,8 @@ def _taken(issue: Issue, title: str, labeller: str | None = None) -> IssueText:
 
 def _as_shown(text: str) -> str:
     """A forge hides HTML comments outside code, so whoever chose the issue has not read those."""
+    from markdown_it import MarkdownIt  # It would slow the start of every daemon.
+
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for token in MarkdownIt("commonmark").parse("\n".join(lines)):
         parts = [part.content for part in (token, *(token.children or ())) if "html" in part.type]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.forges.errands import Pull, Pushes, Seen
@@ -13,7 +13,11 @@ _LONGEST_REST = 3600  # seconds between looks at the CI of a pull request on whi
 _LONGEST_REST_IN_CI = 300
 
 
-class Wish(BaseModel):
+class _Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Wish(_Stored):
     """A push that is wanted, and has yet to be made. It is sent to the host again at `retry_at`."""
 
     head: str | None
@@ -25,7 +29,7 @@ class Wish(BaseModel):
     retry_at: float = 0
 
 
-class Result(BaseModel):
+class Result(_Stored):
     """How a human's latest request went."""
 
     request: str
@@ -33,12 +37,12 @@ class Result(BaseModel):
     detail: str
 
 
-class Record(BaseModel):
+class Record(_Stored):
     key: str
     revision: int = 0  # It grows with each push, so that a look from before one can be set aside.
     wish: Wish | None = None
     result: Result | None = None
-    pushes: Pushes = Pushes()
+    pushes: Pushes = Field(default_factory=Pushes)
     pull: Pull | None = None
     ci: CiState = "none"
     base_tip: str | None = None
