@@ -230,7 +230,7 @@ class Trial:
             elif self._begun(item):
                 self._fault(item, "lost: a worker ran, and the server knows no run")
         for name in {path.name for path in self.ledger.path.iterdir()} - {"kills", "outages"}:
-            if int(name) not in self.outcomes and self._begun(name):
+            if self._begun(name) and int(name) not in self.outcomes:
                 self._fault(name, "doubled: nobody asked for this run")
         for host in fleet.hosts:
             # A filter that outlasted its run's outcome ends by itself within seconds.
