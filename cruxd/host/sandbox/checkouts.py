@@ -37,7 +37,9 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
     private, common = git.git_dir(top), git.common_dir(top)
     guarded = [where / name for where in {private, common} for name in _SETTINGS]
     # Git would take either of these for a repository, and obey the configuration beside it.
-    for where in (folder.resolve(), *folder.resolve().parents):
+    for where in (
+        up for up in (folder.resolve(), *folder.resolve().parents) if up.is_relative_to(top)
+    ):
         guarded += [where / "HEAD", *([where / ".git"] if where != top else [])]
     if (top / ".git").is_file():
         guarded += [top / ".git", private / "gitdir"]

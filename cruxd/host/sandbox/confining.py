@@ -6,7 +6,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import cruxd
@@ -121,20 +123,41 @@ def confine(
 
 
 def _tools(state: Path, command: children.Command, programs: Iterable[str]) -> list[Path]:
-    """The toolchains on PATH, cruxd itself, the command's own program, and any certificates."""
+    """The toolchains on PATH, cruxd itself, the command's own programs, and any certificates."""
     env = command.env
     search = env.get("PATH", os.defpath)
-    tools = Toolchains(bubblewrap.home_of(env), [state, paths.config_dir()])
+    found = (name if os.path.isabs(name) else shutil.which(name, path=search) for name in programs)
+    named = tuple(os.path.abspath(path) for path in found if path)
+    certificates = tuple(os.path.abspath(env[name]) for name in _CERTIFICATES if env.get(name))
+    # Installing or upgrading a program changes one of these, which makes the search run again.
+    changed = tuple(map(_last_change, (*search.split(":"), *named, *certificates)))
+    return _search(bubblewrap.home_of(env), state, search, named, certificates, changed)
+
+
+def _last_change(path: str) -> int | None:
+    with suppress(OSError):
+        return os.stat(path).st_ctime_ns
+    return None
+
+
+@lru_cache(maxsize=32)
+def _search(
+    home: Path,
+    state: Path,
+    search: str,
+    programs: tuple[str, ...],
+    certificates: tuple[str, ...],
+    _changed: tuple[int | None, ...],
+) -> list[Path]:
+    tools = Toolchains(home, [state, paths.config_dir()])
     tools.add_search_path(search.split(":"))
     for prefix in (sys.prefix, sys.base_prefix):
         tools.add_installation(Path(prefix))
     libraries = [name for name in sys.path if name.endswith(("site-packages", "dist-packages"))]
-    certificates = [env[name] for name in _CERTIFICATES if env.get(name)]
     for path in (str(_PACKAGE), *libraries, *certificates):
         tools.add(Path(path).absolute())
     for program in (sys.executable, *programs):
-        if found := program if os.path.isabs(program) else shutil.which(program, path=search):
-            tools.add_program(Path(found).absolute())
+        tools.add_program(Path(program))
     return tools.paths()
 
 

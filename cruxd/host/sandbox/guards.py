@@ -7,6 +7,7 @@ the user's folder. So it is set aside when the sandbox ends, if it has appeared.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from cruxd.system.sandbox import mounts
@@ -16,9 +17,9 @@ from cruxd.system.sandbox.mounts import Mount
 def protect(guarded: Sequence[Path], writable: Sequence[Path]) -> Iterator[Mount]:
     """The folders above a file are mounted too, because a mount point cannot be renamed."""
     present = [path for path in guarded if path.exists() and path.resolve() == path]
-    for path in present:
+    for path in dict.fromkeys(present):
         if mounts.within(path, writable):
-            above = (up for up in path.parents if mounts.within(up, writable))
+            above = takewhile(lambda up: mounts.within(up, writable), path.parents)
             yield from mounts.writing(up for up in above if not mounts.within(up, present))
             yield Mount(path, path)
 

@@ -66,7 +66,7 @@ def confine(
     writable = [mount.target for mount in shown if mount.writable]
     in_place, login = str(workdir) if guarded else None, None
     guarded = [*guarded, *(workdir / name for name in footprint.guarded)]
-    guarded += [Path(os.path.realpath(path)) for path in guarded]
+    guarded = list({*guarded, *(Path(os.path.realpath(path)) for path in guarded)})
     unfinished = _Unfinished(
         exposed=guards.exposed(guarded, writable),
         in_place=in_place,
