@@ -6,7 +6,7 @@ import pytest
 import tomlkit
 
 from tests.support import repos
-from tests.support.world import script
+from tests.support.world import script, until
 
 
 def saved(world):
@@ -70,6 +70,7 @@ def test_where_bubblewrap_is_forbidden_only_what_is_watched_goes_on(boxed):
     boxed.configure(projects={"web": {"test": "true"}})
     item = boxed.spawn("sh('touch a; git add a; git commit -qm A')", "report()")
     boxed.wait(item)
+    until(lambda: boxed.json("show", item)["checks"]["standing"] == "ready")
     repos.commit(boxed.cwd, {"moved": "on"})
     boxed.crux("daemon", "--stop")
     (boxed.home / "bin/bwrap").write_text("#!/bin/sh\necho 'bwrap: Permission denied' >&2; exit 1")

@@ -195,6 +195,13 @@ def test_the_users_mcp_servers_are_denied_or_withheld_until_they_are_allowed(box
         assert saw in results(mock)[-1][0]
 
 
+def test_cruxd_mcp_works_inside(boxed, mock):
+    servers = {"mcpServers": {"crux": {"command": "cruxd", "args": ["mcp"]}}}
+    repos.write(boxed.home, {".claude/.claude.json": json.dumps(servers)})
+    need = {"item": 1, "kind": "decide", "question": "Which?"}
+    assert run(boxed, mock, {"tool": ("mcp__crux__need", need)})["blocked"], results(mock)
+
+
 def test_a_lead_reads_and_delegates_from_its_sandbox(boxed, mock):
     repos.write(boxed.home, {"diary": "a private plan"})
     (boxed.cwd / "link").symlink_to(boxed.home / "diary")
