@@ -40,8 +40,9 @@ PATIENCE = 120  # seconds without progress before something counts as lost
 def _hanging_repo(path, ledger, kind, seconds, files):
     """A repo whose filter of this kind hangs on these files, and whose hook leaves a child."""
     repo = make_repo(path, {".gitattributes": "*.slow filter=slow\n", "first.slow": "x"})
-    # A worktree's folder is named for its thread.
-    hang = f"echo hung >>{ledger.path}/$(basename $PWD); " * (kind == "smudge") + f"sleep {seconds}"
+    # The filter's parent is git, whose folder is the worktree, which is named for its thread.
+    note = f"echo hung >>{ledger.path}/$(basename $(readlink /proc/$PPID/cwd)); "
+    hang = note * (kind == "smudge") + f"sleep {seconds}"
     git(repo, "config", f"filter.slow.{kind}", f"case %f in {files}) {hang};; esac; cat")
     (hook := repo / ".git/hooks/post-checkout").parent.mkdir(exist_ok=True)
     hook.write_text("#!/bin/sh\nsleep 12 &\nsleep 2\n")
