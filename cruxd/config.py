@@ -20,6 +20,7 @@ from cruxd.agents.interface import Agent
 from cruxd.agents.settings import Settings
 from cruxd.protocol.base import Slug, Word
 from cruxd.protocol.changes.facts import Gate
+from cruxd.protocol.changes.names import LeadAct
 from cruxd.protocol.hosts.limits import TYPED, Limits
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
@@ -61,6 +62,7 @@ class Worker(Closed, Settings):
     cli: Slug = registry.DEFAULT.name
     review_cli: Slug | None = None
     lead_cli: Slug | None = None
+    lead_instructions: str | None = None
     fallback: list[Slug] = Field(default_factory=list)
     timeout: Duration = 4 * 3600
     linger: Duration = 60
@@ -88,6 +90,7 @@ class Cli(Closed):
 
 class Project(Worker):
     repo: Folder | None = None
+    description: str | None = None
     base: Word | None = None
     setup: str | None = None
     test: str | None = None
@@ -95,7 +98,7 @@ class Project(Worker):
     deploy: str | None = None
     live_test: str | None = None
     remote: str = "origin"
-    lead_may: list[Literal["merge", "push", "deploy"]] = Field(default_factory=list)
+    lead_may: list[LeadAct] = Field(default_factory=list)
     forge: Literal["github", "gitea", "forgejo"] | None = None
     forge_url: Annotated[str, Field(pattern=r"^https?://[^\s@?#]+$")] | None = None
     forge_token: Annotated[Variable, AfterValidator(_no_token)] | None = None

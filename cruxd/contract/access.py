@@ -8,7 +8,7 @@ EDITORS: tuple[Kind, ...] = ("worker", "crew")
 
 _POSTING = ("need", "activity", "show")
 _THREADS = ("push", "list", "accept", "needs", "answer", "route", "done", "projects")
-_RUNS = ("spawn", "say", "cancel", "ps", "logs", "diff", "check", "merge", "digest")
+_RUNS = ("spawn", "say", "wait", "cancel", "ps", "logs", "diff", "check", "merge", "digest")
 _CHANGES = ("board", "change", "agent", "complete", "swarm assign", "swarm nudge", "swarm stop")
 _VERBS: dict[Kind, tuple[str, ...]] = {
     "worker": _POSTING,

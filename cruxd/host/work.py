@@ -155,6 +155,7 @@ class Host:
                 for slug, project in config.projects.items()
                 if project.forge
             },
+            lead_may={slug: tuple(config.project(slug).lead_may) for slug in repos},
             clis=config.cli_names(),
             orders={
                 f"{slug} {kind}".strip(): (cli, *project.fallback)

@@ -41,7 +41,7 @@ def board(only: Sequence[str], as_json: bool) -> None:
     stopped = (f"The loop of {c['agent']} is stopped." for c in found["claims"] if not c["looping"])
     asked = [(f"#{d['item']}", d["actor"], d["question"]) for d in found["decisions"]]
     parts = (
-        change_table(found["changes"]),
+        change_table(found),
         _roster(found["roster"]),
         "\n".join(stopped),
         output.table(("DECISION", "FROM", "QUESTION"), asked, ""),

@@ -15,11 +15,14 @@ role_option = click.option("--role", help="A change with a role goes only to age
 _tasks = click.option("--task", "tasks", multiple=True, metavar="TEXT", help="May be repeated.")
 
 
-def _waits_on(change: routes.ChangeReply) -> str:
-    if change["blocked"] or change["run"]:
-        return "a need" if change["blocked"] else "its run"
-    unclaimed = change["waits_on"] == "author" and not change["agent"]
-    return "a claim" if unclaimed else change["waits_on"] or "lead"
+def _waits_on(change: routes.ChangeReply, board: routes.Board) -> str:
+    if change["blocked"] or change["run"] or not change["ready"]:
+        return "its run" if change["run"] and not change["blocked"] else "you"
+    if change["waits_on"] == "author" and not change["agent"]:
+        return "a claim"
+    mover = change["waits_on"] or "lead"
+    granted = any(grant["project"] == change["project"] for grant in board["grants"])
+    return "you" if mover in ("lead", "reviewer") and not granted else mover
 
 
 def board_of(only: Sequence[str]) -> routes.Board:
@@ -36,16 +39,16 @@ def board_of(only: Sequence[str]) -> routes.Board:
     return boards[0]
 
 
-def change_table(rows: list[routes.ChangeReply]) -> str:
+def change_table(board: routes.Board) -> str:
     cells = [
         (
             *(c["slug"], f"#{c['item']}", c["agent"] or (None if c["ready"] else "(not ready)")),
             "".join(_MARKS[gate["state"]] for gate in c["gates"]),
             c["gate"],
-            _waits_on(c),
+            _waits_on(c, board),
             c["next"],
         )
-        for c in rows
+        for c in board["changes"]
     ]
     header = ("CHANGE", "THREAD", "AGENT", "GATES", "AT", "WAITS ON", "STATE")
     return output.table(header, cells, "No open changes. `cruxd change add` starts one.")
@@ -86,8 +89,8 @@ def add_change(text: str, project: str | None, as_json: bool, **fields: Any) -> 
 @arguments.as_json
 def list_changes(only: Sequence[str], as_json: bool) -> None:
     """List the open changes."""
-    found = board_of(only)["changes"]
-    output.emit(as_json, found, change_table(found))
+    found = board_of(only)
+    output.emit(as_json, found["changes"], change_table(found))
 
 
 @change.command("show")
@@ -118,7 +121,7 @@ def show_change(slug: str, as_json: bool) -> None:
 
 @change.command()
 @_slug
-@click.option("--ready/--not-ready", default=None, help="Whether it is offered to idle agents.")
+@click.option("--ready/--not-ready", default=None, help="Whether agents may work on it.")
 @role_option
 @_tasks
 @click.option("--reload-gates", is_flag=True, help="Give it the gate file as that is now.")

@@ -27,8 +27,9 @@ def assign(agent: str, slug: str, actor: str | None, as_json: bool) -> None:
 def nudge(agent: str, text: str, actor: str | None, as_json: bool) -> None:
     """Send an agent a message. TEXT may be -, for stdin."""
     sent = api.ask(routes.SWARM_NUDGE, agent=agent, text=arguments.text_or_stdin(text), actor=actor)
-    when = ", who is busy and gets it after this turn" * (sent["state"] == "busy")
-    output.emit(as_json, sent, f"Sent to {sent['name']}{when}.")
+    when = ", who is busy and hears it at its next tool call" * (sent["state"] == "busy")
+    again = f"{sent['name']} has just been sent the same words, so they were not sent again."
+    output.emit(as_json, sent, again if sent["repeated"] else f"Sent to {sent['name']}{when}.")
 
 
 @click.command()

@@ -119,7 +119,15 @@ def show(item: int, as_json: bool) -> None:
         return output.emit(
             True, {key: value for key, value in thread.items() if key != "older"}, ""
         )
-    facts = (f"#{item}", thread["title"], thread["project"], thread["state"], thread["status"])
+    change = thread["change"] and f"{'held ' * thread['held']}change {thread['change']}"
+    facts = (
+        f"#{item}",
+        change,
+        thread["title"],
+        thread["project"],
+        thread["state"],
+        thread["status"],
+    )
     output.markdown(" · ".join(filter(None, (*facts, thread["model"]))), thread["text"], "magenta")
     if pull := thread["pull_request"]:
         state = f"{pull['state']}, CI {pull['ci']}" if pull["state"] == "open" else pull["state"]

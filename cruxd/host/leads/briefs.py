@@ -19,7 +19,16 @@ def refresh(state: Path, config: Config, slug: str, repo: Path, *, native: bool)
     """Returns the brief in force. A hidden copy of our last text reveals a user's edits."""
     path = path_of(state, slug)
     ours = path.with_name(f".{path.name}.generated")
-    text = lead_brief.for_lead(slug, str(repo), config.project(slug).test, native=native)
+    project = config.project(slug)
+    text = lead_brief.for_lead(
+        slug,
+        str(repo),
+        project.test,
+        native=native,
+        may=project.lead_may,
+        description=project.description,
+        instructions=project.lead_instructions,
+    )
     if path.exists():
         found = files.read_text(path, TEXT_LIMIT)
         if found == text or not (ours.exists() and ours.read_bytes() == path.read_bytes()):

@@ -11,6 +11,7 @@ GateName = Literal[
 HostGate = Literal["tests", "push", "deploy", "live-test"]  # the gates whose command a host runs
 GateState = Literal["passed", "failed", "pending"]
 Verdict = Literal["approve", "changes", "none", "cancelled"]
+LeadAct = Literal["merge", "push", "deploy"]  # A host's configuration may let a lead do these.
 Mover = Literal["author", "host", "reviewer", "lead"]  # who has to act for a gate to pass
 Scope = Literal["nudge", "spawn"]
 MemberKind = Literal["lead", "crew"]

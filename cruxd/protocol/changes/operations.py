@@ -41,7 +41,7 @@ class SwarmAssign(Signed):
 
 
 class SwarmNudge(Signed):
-    """Send an agent a message. A busy agent gets it after its turn."""
+    """Send an agent a message. The same message twice in a row is delivered once."""
 
     route, roles, tool = routes.SWARM_NUDGE, LEADS, "swarm_nudge"
     agent: Slug

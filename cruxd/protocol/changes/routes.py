@@ -142,9 +142,13 @@ class MemberReply(TypedDict):
 
 
 class Nudged(MemberReply):
-    """The agent, and the id of the message that it was sent."""
+    """The agent, and the id of the message that it was sent.
+
+    `repeated` says that it had just been sent the same words, so nothing more was sent.
+    """
 
     message: int
+    repeated: bool
 
 
 class DecisionReply(TypedDict):

@@ -5,6 +5,7 @@ from pydantic import Field
 from cruxd.contract.letters import Letter
 from cruxd.contract.outcome import UNNAMED_CLI, Cancel, Kind, Outcome
 from cruxd.protocol.base import Id, Line, Number, Operation, Slug, Value, Wait, Word
+from cruxd.protocol.changes.names import LeadAct
 from cruxd.protocol.forges.errands import Automation
 from cruxd.protocol.hosts import routes
 from cruxd.protocol.hosts.limits import Limits
@@ -23,6 +24,9 @@ class Offer(Value):
     )
     limits: Limits
     forges: dict[Slug, Automation] = Field(default_factory=dict)
+    lead_may: dict[Slug, tuple[LeadAct, ...]] = Field(
+        default_factory=dict, description="What it lets the lead of each project do."
+    )
     trouble: str | None = Field(default=None, description="Why it can start nothing just now.")
     clis: tuple[Slug, ...] = Field(default=(UNNAMED_CLI,), description="The agent CLIs it knows.")
     orders: dict[str, tuple[Slug, ...]] = Field(

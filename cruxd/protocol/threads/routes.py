@@ -76,9 +76,14 @@ class Question(TypedDict):
 
 
 class ThreadPage(ThreadOnForge, ThreadSummary):
-    """A thread with a page of its activities, oldest first. `older` says that more precede them."""
+    """A thread with a page of its activities, oldest first. `older` says that more precede them.
+
+    If the thread is a change, `change` is its slug, and `held` says that it is not ready.
+    """
 
     text: str
+    change: str | None
+    held: bool
     run: str | None
     model: str | None
     workdir: str | None
@@ -160,10 +165,14 @@ class Project(TypedDict):
 
 
 class Event(Post):
-    """A post with its project and its thread. `item` is null for a post on a project."""
+    """A post with its project and its thread. `item` is null for a post on a project.
+
+    `change` is the thread's slug, if the thread is a change.
+    """
 
     project: str
     item: int | None
+    change: str | None
 
 
 class Events(TypedDict):

@@ -119,6 +119,8 @@ async def _not_ready(tx: Tx, entry: Entry) -> str | None:
         return checks["summary"] if checks else "It has moved to another project."
     if (thread := await threads.load(tx, entry.item)).open_needs:
         return "It is waiting for your answer, so its work may not be finished."
+    if thread.held:
+        return "It is held, so it is merged only if you name it."
     for hook in hooks.LEFT_TO_OWNER:
         if reason := await hook(tx, thread):
             return reason

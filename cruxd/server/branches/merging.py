@@ -117,6 +117,8 @@ async def _entry(tx: Tx, caller: Caller, item: int, op: MergeMany) -> Entry:
         item=item, project=thread.project, branch=thread.branch or "", expect=op.expect.get(item)
     )
     try:
+        if not op.ready:
+            thread.refuse_if_held(caller)
         if not (op.ready or await _may_yet_pass(tx, thread)):  # otherwise this is asked later
             await jobs.require_mergeable(tx, entry)
         await hosts.require_reachable(tx, thread.host or "")

@@ -43,6 +43,9 @@ async def status(tx: Tx, caller: Caller, op: SwarmStatus) -> Board:
 async def assign(tx: Tx, caller: Caller, op: SwarmAssign) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     sender = await roster.require_authority(tx, caller, change.project)
+    (await threads.load(tx, change.item)).refuse_if_held(caller)
+    if not change.ready:  # Otherwise its loop would end after one turn.
+        await changes.edit(tx, change, ready=True)
     await claims.take(tx, change, await roster.crew_member(tx, op.agent), sender)
     return await replies.current(tx, change.item)
 
@@ -50,6 +53,8 @@ async def assign(tx: Tx, caller: Caller, op: SwarmAssign) -> ChangeReply:
 async def nudge(tx: Tx, caller: Caller, op: SwarmNudge) -> Nudged:
     member = await roster.crew_member(tx, op.agent)
     sender = await roster.require_authority(tx, caller, member.project)
+    if earlier := await members.repeated(tx, member.name, sender, op.text):
+        return {**replies.member(member), "message": earlier, "repeated": True}
     row = await members.find(tx, member.name)
     if row and row.run and (item := (await tx.one(GET_RUN, id=row.run)).item):
         # The member is in the middle of a turn, so the inbox of that turn's thread is quicker.
@@ -58,7 +63,7 @@ async def nudge(tx: Tx, caller: Caller, op: SwarmNudge) -> Nudged:
     else:
         to = members.Address(member.project, member.name)
         message = await members.message(tx, to, sender, op.text)
-    return {**replies.member(member), "message": message}
+    return {**replies.member(member), "message": message, "repeated": False}
 
 
 async def stop(tx: Tx, caller: Caller, op: SwarmStop) -> MemberReply:

@@ -92,7 +92,7 @@ async def edit(tx: Tx, caller: Caller, op: EditChange) -> ChangeReply:
         tasks=_tasks(*change.tasks, *(Task(text=text) for text in op.tasks)),
         gates=load_gates(change.project) if op.reload_gates else change.gates,
     )
-    if op.tasks or op.reload_gates:
+    if op.tasks or op.reload_gates or op.ready not in (None, change.ready):
         await changes.advance(tx, change.item)
     return await replies.current(tx, change.item)
 
@@ -134,7 +134,7 @@ async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> ChangeReply:
         member = (await roster.members(tx)).get(name, newcomer)
         if not change.ready or change.role not in (None, member.role):
             why = f"is for the role {change.role}" if change.ready else "is not ready"
-            raise Refusal(f"{op.slug} {why}. The lead may assign it: `crux swarm assign`.")
+            raise Refusal(f"{op.slug} {why}. `crux board` shows what is free.")
         await claims.take(tx, change, member, name)
     await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
     return await replies.current(tx, change.item)
@@ -162,6 +162,7 @@ def _require_gate(change: Change, gate: GateName) -> None:
 async def review(tx: Tx, caller: Caller, op: ReviewChange) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     await roster.require_authority(tx, caller, change.project)
+    (await threads.load(tx, change.item)).refuse_if_held(caller)
     if change.run:
         raise Refusal(
             f"{op.slug} has an open run. `cruxd wait {change.item}` follows it.", "run_open"
@@ -185,6 +186,7 @@ async def gather(tx: Tx, caller: Caller, op: Gather) -> ChangeReply | Pending[Ne
 async def run_gate(tx: Tx, caller: Caller, op: RunGate) -> GateResult | Pending[GateResult]:
     change = await changes.find(tx, op.slug, caller)
     if not await errands.exists(tx, op.errand):
+        (await threads.load(tx, change.item)).refuse_if_held(caller)
         change = await turns.up_to_date(tx, change.item)
         _require_gate(change, op.gate)
     by_lead = roster.is_lead_not_user(caller, f"run the {op.gate} gate")

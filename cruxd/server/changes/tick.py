@@ -1,15 +1,20 @@
 """The tick: hold the lease, build each project's view, and act on it, in one transaction."""
 
+from typing import get_args
+
 from cruxd.protocol.changes.facts import COORDINATOR
+from cruxd.protocol.changes.names import LeadAct
 from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
 from cruxd.server.changes.policy import gates, rules
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
 from cruxd.server.changes.queries import MARK_TOLD, STOP_LOOP
 from cruxd.server.checks import reviews
+from cruxd.server.hosts import hosts
 from cruxd.server.hub import Hub
 from cruxd.server.leads import members
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
+from cruxd.server.threads.topics import QUIET
 from cruxd.system.text import one_line
 
 LEASE_TICKS = 3
@@ -26,7 +31,7 @@ async def duty(hub: Hub, tx: Tx) -> float:
 async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
     live, grants = await changes.live(tx), await roster.grants(tx)
     granted = {project: grant for project, grant in grants.items() if grant.in_force(tx.now)}
-    for project in sorted({change.project for change in live} - set(granted)):
+    for project in sorted({change.project for change in live if change.ready} - set(granted)):
         await _act(tx, project, "NoLead", rules.no_lead(project, grants.get(project)))
 
     # Nothing is decided about a change until every ending of its runs has been taken into account.
@@ -44,12 +49,20 @@ async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
             roster={name: agent for name, agent in members.items() if agent.project == project},
             needs=await changes.open_needs(tx, project),
             ledger=done,
+            withheld=await _withheld(tx, project) if live else frozenset(),
         )
         for rule, action in rules.decide(view):
             await _act(tx, project, rule, action)
 
     for change in live:  # evidence is gathered even in a project that has no grant
         await evidence.gather(tx, change, policy.tick)
+
+
+async def _withheld(tx: Tx, project: str) -> frozenset[str]:
+    """The gates that some host of the project would refuse to run for a lead."""
+    offers = (host.offer for host in (await hosts.everyone(tx)).values() if host.offer)
+    allowed = [offer.lead_may[project] for offer in offers if project in offer.lead_may]
+    return frozenset(act for act in get_args(LeadAct) for acts in allowed if act not in acts)
 
 
 async def _act(tx: Tx, project: str, rule: str, action: Action) -> None:
@@ -91,7 +104,8 @@ async def _raise(tx: Tx, project: str, decision: Decision) -> int:
         thread = await threads.create(tx, project, decision.question, COORDINATOR, title="no-lead")
     else:
         thread = await threads.load(tx, decision.item)
-    await threads.raise_need(tx, thread, "decide", decision.question, COORDINATOR)
+    topic = QUIET if decision.quiet else "activities"
+    await threads.raise_need(tx, thread, "decide", decision.question, COORDINATOR, topic=topic)
     thread.status = one_line(f"needs you: {decision.question}")
     await threads.save(tx, thread)
     return thread.id

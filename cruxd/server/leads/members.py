@@ -8,11 +8,19 @@ import json
 from typing import NamedTuple
 
 from cruxd.contract.outcome import INTERRUPTED, Outcome
+from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.protocol.changes.names import MemberKind
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Options
 from cruxd.protocol.threads.routes import Event
-from cruxd.server.leads.queries import ENLIST_MEMBER, LAST_TURN, MEMBERS, SAVE_MEMBER, MemberRow
+from cruxd.server.leads.queries import (
+    ENLIST_MEMBER,
+    LAST_MESSAGE,
+    LAST_TURN,
+    MEMBERS,
+    SAVE_MEMBER,
+    MemberRow,
+)
 from cruxd.server.runs import queue
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
@@ -29,6 +37,7 @@ FAILURES_UNTIL_DOWN = 3
 _BACKOFF = (5, 30, 300, 1800, 3600)
 _BATCH = 50
 _EXCERPT = 8000
+_REPEATS_WITHIN = 600  # After this many seconds, the same words are a new message.
 
 
 class Address(NamedTuple):
@@ -86,6 +95,20 @@ async def message(tx: Tx, member: MemberRow | Address, sender: str, text: str) -
     return await threads.post(
         tx, member.project, "message", sender, text, topic="messages", recipient=member.name
     )
+
+
+async def repeated(tx: Tx, name: str, sender: str, text: str) -> int | None:
+    """The member's last message, if it is this same one and is either on its way or just heard."""
+    sent = await tx.first(LAST_MESSAGE, name=name, ignoring=COORDINATOR)
+    if not sent or (sent.actor, sent.text) != (sender, text):
+        return None
+    recent, member = tx.now - sent.at < _REPEATS_WITHIN, await find(tx, name)
+    if not (member and member.native):
+        return sent.id if recent else None
+    # A stop drops the member's mail, so a message that no turn has had may be sent again.
+    turn = await tx.first(LAST_TURN, name=name)
+    heard = turn and not turn.cancel and (turn.ended_at or tx.now) >= sent.at
+    return sent.id if sent.id > member.inbox_at or (recent and heard) else None
 
 
 async def wake(tx: Tx) -> float | None:
@@ -152,6 +175,8 @@ def _turn_brief(name: str, events: list[Event]) -> str:
     lines = []
     for event in events:
         shown = {key: event[key] for key in ("id", "topic", "item", "type", "actor", "text")}
+        if event["change"]:
+            shown["change"] = event["change"]
         if len(event["text"]) > _EXCERPT:
             shown["text"] = event["text"][:_EXCERPT] + " … (cut; `crux show` has it all)"
         lines.append(json.dumps(shown, ensure_ascii=False))

@@ -32,6 +32,15 @@ class OpenThread(TypedDict):
     id: int
     state: str
     text: str
+    change: str | None
+
+
+@dataclass(frozen=True)
+class SentMessage:
+    id: int
+    actor: str
+    at: float
+    text: str
 
 
 _SQL = SqlFile.beside(__file__)
@@ -45,3 +54,4 @@ ENLIST_MEMBER = _SQL.statement("enlist_member")
 SAVE_MEMBER = _SQL.statement("save_member")
 LAST_TURN = _SQL.query("last_turn", Run)
 REMOVE_MEMBER = _SQL.statement("remove_member")
+LAST_MESSAGE = _SQL.query("last_message", SentMessage)

@@ -9,7 +9,8 @@ SELECT id FROM events WHERE account = :account AND project = :project AND id > :
 ORDER BY id LIMIT 1 OFFSET :skip;
 
 -- name: open_threads
-SELECT id, state, line AS text FROM items
+SELECT id, state, line AS text, (SELECT slug FROM changes WHERE item = items.id) AS change
+FROM items
 WHERE account = :account AND project = :project AND state NOT IN ('done', 'dropped')
 ORDER BY id LIMIT :limit;
 
@@ -40,3 +41,7 @@ ORDER BY seq DESC LIMIT 1;
 
 -- name: remove_member
 DELETE FROM agents WHERE account = :account AND name = :name;
+
+-- name: last_message
+SELECT id, actor, at, text FROM events
+WHERE account = :account AND recipient = :name AND actor <> :ignoring ORDER BY id DESC LIMIT 1;

@@ -8,7 +8,13 @@ from cruxd.protocol.messages.routes import Delivery, FileContent, Said
 from cruxd.protocol.threads.routes import AttachedFile
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.messages import sending
-from cruxd.server.messages.queries import ADD_ATTACHMENT, FORGET_UNATTACHED, GET_ATTACHMENT, Sender
+from cruxd.server.messages.queries import (
+    ADD_ATTACHMENT,
+    CREW_MEMBER_ON,
+    FORGET_UNATTACHED,
+    GET_ATTACHMENT,
+    Sender,
+)
 from cruxd.server.runs import unasked
 from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
 from cruxd.server.store import Tx
@@ -35,7 +41,10 @@ async def say(tx: Tx, caller: Caller, op: Say) -> Said:
         delivery = "acknowledged" if asked.kind == "secret" else "answered"
     else:
         await hear(tx, thread, caller)
+        thread.refuse_if_held(caller)
         if not thread.run:
+            if thread.change and not await tx.first(CREW_MEMBER_ON, item=thread.id):
+                thread.refuse_worker_on_change(caller)
             unasked.count_request(thread, caller)
         sender = Sender.of(caller)
         message, delivery = await sending.send(tx, thread, sender, op.text, files=op.attach)

@@ -1,8 +1,10 @@
 """Builds the digest, in which each thread with news is in exactly one list."""
 
+import re
 from collections import Counter, defaultdict
 
 from cruxd.contract.outcome import Outcome
+from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.protocol.checks.routes import STANDING_WORDS, Checks
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.digest import Digest, PushDigest
@@ -37,6 +39,7 @@ _LISTS: dict[DigestList, str] = {
     "unmerged": "closed or cancelled but unmerged",
     "open": "still queued or running",
 }
+_MOVE = re.compile(r"(?:with|run|Use) `(cruxd [\w ,.-]+)`")
 
 
 async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
@@ -106,7 +109,10 @@ def _place(
         which = f" --need {needs[0]['need']}" * (len(needs) > 1)
         asked = "; ".join(f"({need['kind']}) {need['question'][:2000]}" for need in needs)
         text = ' "…"' * (needs[0]["kind"] != "secret")
-        return "needs", one_line(plain(asked), 400), f"crux answer {item}{which}{text}"
+        # The coordinator's question names the command that moves its change on.
+        move = needs[0]["actor"] == COORDINATOR and _MOVE.search(needs[0]["question"])
+        command = move[1] if move else f"crux answer {item}{which}{text}"
+        return "needs", one_line(plain(asked), 400), command
     if run:
         line = f"waiting: {run['why']}" if run["why"] else run["state"]
         return "open", line, f"cruxd wait {item}"

@@ -62,6 +62,7 @@ async def _open(
     foreground: str | None = None,
 ) -> Run:
     actor = caller.name
+    thread.refuse_worker_on_change(caller)
     if op.reopen:
         await threads.reopen(tx, thread, actor)
     thread.move("accept")

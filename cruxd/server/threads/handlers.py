@@ -106,6 +106,8 @@ async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
         **thread.summary(),
         **await pulls.of_thread(tx, thread),
         "text": thread.text,
+        "change": thread.change,
+        "held": thread.held,
         "run": thread.run,
         "model": clues.model if clues else None,
         "workdir": thread.workdir,

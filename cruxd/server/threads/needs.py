@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from cruxd.contract.outcome import INTERRUPTED
 from cruxd.protocol.base import LEADS
+from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.protocol.threads.needs import choose_need
 from cruxd.protocol.threads.operations import Answer, Need, Needs
 from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.messages import sending
+from cruxd.server.messages.queries import CREW_MEMBER_ON
 from cruxd.server.messages.sending import Sender
 from cruxd.server.runs import queue, unasked
 from cruxd.server.runs.queries import GET_RUN
@@ -83,6 +85,9 @@ async def settle(
     # A turn that is being interrupted would otherwise stay stopped, whoever it was that asked.
     run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
     interrupted = bool(run and run.cancel and run.cancel.note == INTERRUPTED)
+    member = asked.actor if asked.run_kind == "crew" else None
+    if asked.actor == COORDINATOR and thread.change:  # The answer is for whoever has stalled.
+        member = await tx.first(CREW_MEMBER_ON, item=thread.id)
     sent = await sending.send(
         tx,
         thread,
@@ -91,7 +96,7 @@ async def settle(
         type="answer",
         topic="decisions",
         wake=resuming or interrupted,
-        member=asked.actor if resume and asked.run_kind == "crew" else None,
+        member=member if resume else None,
         question=asked.question,
         files=files,
     )

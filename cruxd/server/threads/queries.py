@@ -42,6 +42,7 @@ class ThreadRow:
     dependants: int = 0  # This many runs are queued `--after` the thread.
     checking: bool = False  # The checks of its branch have yet to settle.
     change: str | None = None  # A thread that is a change has a slug.
+    held: bool = False  # It is a change that is not ready.
 
 
 @dataclass(frozen=True)

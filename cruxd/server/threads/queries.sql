@@ -28,7 +28,8 @@ SELECT *,
     EXISTS (SELECT 1 FROM messages WHERE item = items.id AND state = 'waiting') AS unheard,
     (SELECT count(*) FROM runs WHERE after_item = items.id) AS dependants,
     EXISTS (SELECT 1 FROM checks WHERE item = items.id AND stage IS NOT NULL) AS checking,
-    (SELECT slug FROM changes WHERE item = items.id) AS change
+    (SELECT slug FROM changes WHERE item = items.id) AS change,
+    EXISTS (SELECT 1 FROM changes WHERE item = items.id AND NOT ready) AS held
 FROM items WHERE id = :id AND account = :account;
 
 -- name: save_thread
@@ -145,7 +146,9 @@ FROM events WHERE item = :item AND type <> 'pushed'
 ORDER BY id DESC LIMIT :limit;
 
 -- name: events_after
-SELECT id, topic, project, item, type, actor, run, at, text FROM events
+SELECT id, topic, project, item, type, actor, run, at, text,
+    (SELECT slug FROM changes WHERE changes.item = events.item) AS change
+FROM events
 WHERE account = :account AND id > :after
     AND project = :project -- if project
     AND actor <> :actor -- if actor
@@ -153,7 +156,9 @@ WHERE account = :account AND id > :after
 ORDER BY id LIMIT :limit;
 
 -- name: messages_after
-SELECT id, topic, project, item, type, actor, run, at, text FROM events
+SELECT id, topic, project, item, type, actor, run, at, text,
+    (SELECT slug FROM changes WHERE changes.item = events.item) AS change
+FROM events
 WHERE account = :account AND recipient = :actor AND id > :after
     AND NOT EXISTS (SELECT 1 FROM messages WHERE event = events.id AND state = 'heard')
 ORDER BY id LIMIT :limit;

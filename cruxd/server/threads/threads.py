@@ -59,6 +59,25 @@ class Thread(ThreadRow):
         if self.closed:
             self.move("accept")
 
+    def refuse_if_held(self, caller: Caller) -> None:
+        """Only a human may move a change that is not ready."""
+        if self.held and caller.kind != "human":
+            raise Refusal(
+                f"{self.change} (#{self.id}) is held, so nothing was done. It goes on once it has "
+                "been marked ready.",
+                "forbidden",
+            )
+
+    def refuse_worker_on_change(self, caller: Caller) -> None:
+        """A worker that an agent starts on a change would go round its hold and its claim."""
+        self.refuse_if_held(caller)
+        if self.change and caller.kind != "human":
+            raise Refusal(
+                f"#{self.id} is the change {self.change}, so it takes a crew member and no worker."
+                f"\nThe coordinator offers it, or run `crux swarm assign AGENT {self.change}`.",
+                "forbidden",
+            )
+
     def human_spoke(self) -> None:
         self.unasked = self.spawns = 0
 
@@ -178,7 +197,14 @@ async def alert(tx: Tx, about: Thread | str, line: str) -> None:
 
 
 async def raise_need(
-    tx: Tx, thread: Thread, kind: NeedKind, question: str, actor: str, run: str | None = None
+    tx: Tx,
+    thread: Thread,
+    kind: NeedKind,
+    question: str,
+    actor: str,
+    run: str | None = None,
+    *,
+    topic: str = "activities",
 ) -> int:
     """Blocks the thread, alerts the owner and returns the need's id. Save the thread afterwards."""
     thread.move("need")
@@ -186,6 +212,8 @@ async def raise_need(
     need = await tx.one(
         ADD_NEED, item=thread.id, kind=kind, actor=actor, run=run, question=question
     )
-    await post(tx, thread, "need", actor, f"**Needs you ({kind}):** {question}", run=run)
+    await post(
+        tx, thread, "need", actor, f"**Needs you ({kind}):** {question}", topic=topic, run=run
+    )
     await alert(tx, thread, f"needs you ({kind}): {question}")
     return need

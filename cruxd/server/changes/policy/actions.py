@@ -31,6 +31,7 @@ class Decision(_Action):
     """A `decide` need. With no item it gets a thread of its own."""
 
     question: str
+    quiet: bool = False  # The lead is not shown it, because it asks for what a lead may not do.
 
 
 @dataclass(frozen=True)

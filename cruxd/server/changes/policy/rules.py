@@ -5,7 +5,7 @@ ledger already has is dropped, so deciding twice on one view does nothing twice.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Grant, Member, Need, Standing
@@ -30,16 +30,33 @@ class View:
     roster: Mapping[str, Member]
     needs: Sequence[Need]
     ledger: Mapping[str, float]  # when each key was acted on
+    withheld: frozenset[str] = frozenset()  # the gates that the host does not let a lead run
+
+    @property
+    def has_lead(self) -> bool:
+        lead = self.roster.get(self.grant.lead)
+        return lead is not None and lead.state in ("idle", "busy")
+
+    def is_blocked(self, change: Change) -> bool:
+        """The coordinator's own questions hold nothing up, since any progress withdraws them."""
+        askers = {need.actor for need in self.needs if need.item == change.item}
+        return change.blocked and askers != {COORDINATOR}
+
+    def escalate(self, key: str, change: Change, text: str) -> Iterator[Action]:
+        """Tells the lead, and also the owner if no lead is running to hear it."""
+        yield self.ask_lead(key, change.item, text)
+        if not self.has_lead:
+            yield _ask_owner(change, f"{text} {self.grant.lead} is not running.")
 
     def ask_lead(self, key: str, item: int, text: str) -> Message:
         return Message(key, item, self.grant.lead, text)
 
     def nudge(self, stall: str, change: Change, agent: str, text: str) -> Iterator[Action]:
         rung = nudges.rung(stall, self.ledger, self.now, self.policy.tick)
-        if rung == nudges.ESCALATION:
-            yield self.ask_lead(
-                f"{stall}/{rung}",
-                change.item,
+        if rung == nudges.ESCALATION or nudges.escalated(stall, self.ledger):
+            yield from self.escalate(
+                f"{stall}/{nudges.ESCALATION}",
+                change,
                 f"{agent} has had {nudges.NUDGES} nudges about {wording.name(change)}, which is "
                 f"still at {wording.state(change)}. There will be no more. Use `crux swarm nudge "
                 f"{agent} TEXT`, or `crux swarm assign AGENT {change.slug}`.",
@@ -53,6 +70,12 @@ class View:
         return setting is not None and self.now - change.progress_at >= setting.stall_age
 
 
+def _ask_owner(change: Change, text: str, *, quiet: bool = False) -> Decision:
+    """Rules share this key, so the owner gets one question until the change has moved on."""
+    key = f"decide/{change.item}/{change.progress}"
+    return Decision(key, change.item, text.replace("`crux ", "`cruxd "), quiet)
+
+
 def held_key(item: int, agent: str) -> str:
     """The ledger key which records that the agent has held the change."""
     return f"held/{item}/{agent}"
@@ -61,7 +84,7 @@ def held_key(item: int, agent: str) -> str:
 def _settled(view: View) -> Iterator[tuple[Change, Standing | None]]:
     """The changes that nobody is working on or waiting for, each with its current gate."""
     for change in view.changes:
-        if not (change.run or change.stale or change.blocked):
+        if not (change.run or change.stale or view.is_blocked(change)):
             yield change, gates.current(change)
 
 
@@ -96,21 +119,25 @@ def _stall(change: Change, gate: Standing, agent: Member) -> str:
     return f"nudge/{change.item}/{agent.name}/{gate.name}/{change.progress}"
 
 
+def _unclaimed(view: View) -> list[Change]:
+    return [c for c, gate in _settled(view) if not c.claim and gate and gate.waits_on == "author"]
+
+
+def _may_offer(view: View, change: Change, agent: Member) -> bool:
+    """No agent is offered a change twice, or one that gives it up would get it straight back."""
+    new = held_key(change.item, agent.name) not in view.ledger
+    return agent.kind == "crew" and new and change.role in (None, agent.role)
+
+
 def idle_with_ready_work(view: View) -> Iterator[Action]:
-    work = [
-        change
-        for change, gate in _settled(view)
-        if change.ready and not change.claim and gate and gate.waits_on == "author"
-    ]
+    work = _unclaimed(view)
     crew = [a for a in view.roster.values() if a.kind == "crew" and a.state == "idle"]
     for agent in sorted(crew, key=lambda agent: not agent.native):
         offers = {change.item: f"nudge/{change.item}/{agent.name}/claim" for change in work}
         ignores_offers = any(nudges.escalated(offer, view.ledger) for offer in offers.values())
         if agent.claim or agent.mail or ignores_offers:
             continue
-        # No agent is offered a change twice, or one that gives it up would get it straight back.
-        new = (c for c in work if held_key(c.item, agent.name) not in view.ledger)
-        if not (change := next((c for c in new if c.role in (None, agent.role)), None)):
+        if not (change := next((c for c in work if _may_offer(view, c, agent)), None)):
             continue
         work.remove(change)
         if not agent.native:
@@ -119,11 +146,24 @@ def idle_with_ready_work(view: View) -> Iterator[Action]:
         elif "spawn" in view.grant.scope:
             yield Loop(f"start/{change.item}/{agent.name}", change.item, "start", agent.name)
         else:
-            yield view.ask_lead(
+            yield from view.escalate(
                 f"ask-start/{change.item}/{change.progress}",
-                change.item,
+                change,
                 f"{wording.name(change)} is ready and {agent.name} is idle, but the grant lacks "
                 f"`spawn`. To start it, run `crux swarm assign {agent.name} {change.slug}`.",
+            )
+
+
+def nobody_to_take_it(view: View) -> Iterator[Action]:
+    present = [agent for agent in view.roster.values() if agent.state in ("idle", "busy")]
+    for change in _unclaimed(view):
+        takers = (agent for agent in present if _may_offer(view, change, agent))
+        if view.stalled(change, gates.current(change)) and not any(takers):
+            yield from view.escalate(
+                f"untaken/{change.item}/{change.progress}",
+                change,
+                f"{wording.name(change)} is ready, and there is no agent to offer it to. Add one "
+                f"with `crux agent add NAME`, or run `crux swarm assign AGENT {change.slug}`.",
             )
 
 
@@ -174,9 +214,9 @@ def review_due(view: View) -> Iterator[Action]:
         if "spawn" in view.grant.scope:
             yield Agent(f"review/{change.item}/{change.progress}", change.item)
         else:
-            yield view.ask_lead(
+            yield from view.escalate(
                 f"ask-review/{change.item}/{change.progress}",
-                change.item,
+                change,
                 f"{wording.name(change)} is due a review, but the grant lacks `spawn`. To start "
                 f"one, run `crux change review {change.slug}`.",
             )
@@ -187,9 +227,9 @@ def loop_step(view: View) -> Iterator[Action]:
         occasion = f"{change.item}/{change.progress}"
         if _spent(view, claim):
             yield Loop(f"stop/{occasion}", change.item, "stop", agent.name)
-            yield view.ask_lead(
+            yield from view.escalate(
                 f"spent/{occasion}",
-                change.item,
+                change,
                 f"{agent.name} has used its {claim.turns} turns on {wording.name(change)}, which "
                 f"is at {wording.state(change)}. `crux swarm assign {agent.name} {change.slug}` "
                 "gives it as many again.",
@@ -214,11 +254,15 @@ def _occasion(change: Change, gate: Standing | None) -> str:
 
 def waits_on_lead(view: View) -> Iterator[Action]:
     for change, gate in _settled(view):
-        if not gate or gate.waits_on == "lead":
-            request = wording.request(change)
-            yield view.ask_lead(f"ask/{_occasion(change, gate)}", change.item, request)
-            if view.stalled(change, gate):
-                yield Decision(f"decide/{change.item}/{change.progress}", change.item, request)
+        if gate and gate.waits_on != "lead":
+            continue
+        request = wording.request(change)
+        if gate and gate.name in view.withheld:
+            yield _ask_owner(change, f"{request} Only you may do that.", quiet=True)
+            continue
+        yield from view.escalate(f"ask/{_occasion(change, gate)}", change, request)
+        if view.stalled(change, gate):
+            yield _ask_owner(change, request)
 
 
 def waits_on_host(view: View) -> Iterator[Action]:
@@ -227,9 +271,9 @@ def waits_on_host(view: View) -> Iterator[Action]:
         unseen = change.stale and view.now - change.touched_at >= view.policy.claim_ttl
         slow = gate and gate.waits_on == "host" and not change.stale and view.stalled(change, gate)
         if not change.run and (change.trouble or unseen or slow):
-            yield view.ask_lead(
+            yield from view.escalate(
                 f"host/{_occasion(change, gate)}",
-                change.item,
+                change,
                 f"{wording.name(change)} is at {wording.state(change)}, and its host gives no "
                 f"evidence. {change.trouble or 'It has not answered for a long time.'}",
             )
@@ -244,7 +288,8 @@ RULES: dict[str, Callable[[View], Iterator[Action]]] = {
     "OrphanedClaim":       orphaned_claim,          # its holder is gone → release
     "BlockedUnanswered":   blocked_unanswered,      # a need is overdue → ask the lead
     "ReviewDue":           review_due,              # the head has no review → start a reviewer
-    # Those six answer a stall. The rest are the ordinary course of a change.
+    "NobodyToTakeIt":      nobody_to_take_it,       # no agent can be offered it → ask the lead
+    # Those seven answer a stall. The rest are the ordinary course of a change.
     "LoopStep":            loop_step,               # new evidence, more to do → the next turn
     "AuthorFinished":      author_finished,         # it is merged → release
     "WaitsOnLead":         waits_on_lead,           # merge, push, complete → ask, and never do
@@ -254,9 +299,19 @@ RULES: dict[str, Callable[[View], Iterator[Action]]] = {
 
 
 def decide(view: View) -> list[tuple[str, Action]]:
-    """Each action that is due, with the name of its rule."""
-    due = ((name, action) for name, rule in RULES.items() for action in rule(view))
-    return [(name, action) for name, action in due if action.key not in view.ledger]
+    """Each action that is due, with the name of its rule. No rule sees a change that is held."""
+    held = {change.item for change in view.changes if not change.ready}
+    view = replace(
+        view,
+        changes=[change for change in view.changes if change.ready],
+        needs=[need for need in view.needs if need.item not in held],
+    )
+    due: dict[str, tuple[str, Action]] = {}
+    for name, rule in RULES.items():
+        for action in rule(view):
+            if action.key not in view.ledger:
+                due.setdefault(action.key, (name, action))
+    return list(due.values())
 
 
 def no_lead(project: str, lapsed: Grant | None) -> Decision:
