@@ -132,6 +132,13 @@ def test_a_thread_named_after_one_that_builds_on_it_is_not_taken_for_a_rival(sho
     assert statuses(shop.merge(2, 1, squash=squash)) == ["already", "merged"]
 
 
+def test_a_squash_names_the_threads_that_it_carried_in(shop):
+    threads(shop, {"a": "first\n"})
+    commit(shop.thread(2, "crux/1"), {"a": "second\n"})
+    first = shop.survey()[1].head
+    assert shop.merge(2, squash=True)[2].carried == {1: first}
+
+
 def test_work_that_builds_on_a_squashed_thread_still_merges_whole(shop, repo):
     threads(shop, {"a": "first\n", "draft": ""})
     commit(shop.thread(2, "crux/1"), {"a": "second\n", "draft": None})

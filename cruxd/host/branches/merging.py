@@ -50,8 +50,22 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
         found = Merge(branches.home, into, tester.failure, asked.squash, progress).land(admitted)
         for branch in admitted:
             result = found[branch.item]
-            results[branch.item] = _landed(branches, into, branch, result, remarks[branch.item])
+            landed = _landed(branches, into, branch, result, remarks[branch.item])
+            if asked.squash and result.status == "merged":
+                landed = landed.model_copy(update={"carried": _carried(branches, branch, asked)})
+            results[branch.item] = landed
     return results
+
+
+def _carried(branches: Branches, branch: Branch, asked: MergeBranches) -> dict[int, str]:
+    """The other threads that a squash has merged too. Git keeps no trace of them."""
+    named = {wanted.subject.item: wanted.subject for wanted in asked.wanted}
+    others = set(named[branch.item].known.carries) - named.keys()
+    return {
+        other.item: other.head
+        for other in asked.neighbours
+        if other.item in others and other.head and branches.home.contains(branch.head, other.head)
+    }
 
 
 def _report(job: str, text: str) -> None:

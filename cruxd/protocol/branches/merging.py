@@ -99,6 +99,7 @@ class Landed(Value):
     conflicts: tuple[str, ...] = ()
     at_fault: bool = False  # the failure is its own, and not that of what lies under it
     tested: bool = False
+    carried: dict[Number, str] = Field(default={})  # other threads that its squash holds, by head
 
 
 class Landings(Value):

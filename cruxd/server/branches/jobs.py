@@ -166,6 +166,12 @@ async def _record(tx: Tx, job: Job, entry: Entry, landed: Landed, rules: Rules) 
         await merged.record(
             tx, thread, **where, commit=landed.commit, actor=job.actor, target=landed.target
         )
+        for item, head in landed.carried.items():
+            if (other := await threads.load(tx, item)).branch:
+                where["head"] = head
+                await merged.record(
+                    tx, other, **where, commit=landed.commit, actor=job.actor, target=landed.target
+                )
         entry.closed = job.options.close and await _close(tx, entry.item, job.actor)
     elif landed.status != "refused":
         record = await records.load(tx, entry.item)
