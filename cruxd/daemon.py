@@ -16,6 +16,7 @@ import structlog
 from cruxd import __version__, heartbeat, logs
 from cruxd.config import LiveConfig
 from cruxd.host import link
+from cruxd.host.runs import room
 from cruxd.host.runs.folder import open_runs
 from cruxd.host.runs.supervisor import supervising
 from cruxd.host.work import Host
@@ -62,6 +63,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
         if remote_url():
             to_server = await stack.enter_async_context(link.over_http(state))
         else:
+            room.release_if_short(state)  # SQLite needs room even to open its database.
             server = await stack.enter_async_context(serving(state, config, None, None))
             to_server = link.direct(partial(server.hub.perform, OPERATOR))
             await _vouch_for_host(server, identity.folder_id(state))

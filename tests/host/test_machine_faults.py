@@ -60,6 +60,14 @@ def test_a_full_disk_changes_no_outcome_and_holds_up_no_cancel(small):
     assert ended(small, crasher) == ("died", "silent", 7)
 
 
+def test_a_daemon_starts_on_a_full_disk_after_a_clean_stop(small):
+    small.crux("ps")
+    run = launched(small, "hang()")
+    small.crux("daemon", "--stop")
+    fill(small)
+    assert small.json("cancel", run["item"], "--note", "x")["ending"] == "cancelled"
+
+
 def test_a_worker_that_fills_the_disk_ends_at_its_deadline(small):
     small.crux("ps")
     flood = "import subprocess; subprocess.run('while :; do yes >&2; sleep 0.1; done', shell=True)"

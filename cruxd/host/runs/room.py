@@ -21,6 +21,11 @@ def set_aside(state: Path) -> None:
             disk.reserve(reserve, _RESERVE)
 
 
+def release_if_short(state: Path) -> None:
+    if disk.free(state) < _RESERVE // 2:
+        (state / "reserve").unlink(missing_ok=True)
+
+
 def require(state: Path) -> None:
     """Raises the error of a full disk, if it is full."""
     if disk.free(state) < _RESERVE // 2:
@@ -38,7 +43,6 @@ def make_if_short(folder: RunFolder, *, has_result: bool) -> bool:
     # A result stays in stdout, where the next supervisor would need it after a crash.
     for name in ("stderr",) if has_result else ("stderr", "stdout"):
         disk.hollow(folder.path / name, _KEPT)
-    if disk.free(folder.state) < _RESERVE // 2:
-        (folder.state / "reserve").unlink(missing_ok=True)
+    release_if_short(folder.state)
     stdout = folder.path / "stdout"
     return stdout.exists() and stdout.stat().st_size >= STDOUT_RESERVE
