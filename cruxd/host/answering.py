@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import structlog
+from anyio.lowlevel import checkpoint
 
 from cruxd.config import Config
 from cruxd.host import errands
@@ -55,6 +56,9 @@ async def _attempt(state: Path, config: Config, errand: Errand) -> Reply:
     except (Refusal, OSError, ValueError) as error:
         return Reply(errand=errand.id, refusal=clean(str(error)))
     except Exception:
+        # Stopping the daemon can reach a job's thread as an error. That is no answer, so this
+        # raises the cancellation instead, and the job is taken up again after the restart.
+        await checkpoint()
         log.exception("errand_failed", errand=errand.id, task=errand.task)
         return Reply(errand=errand.id, refusal="The host met a fault, which is in its log.")
     return reply
