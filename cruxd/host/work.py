@@ -198,8 +198,10 @@ class Host:
                     await task()
                     break
                 except (Refusal, OSError) as error:  # a full disk, or a server that says no
-                    if isinstance(error, OSError) and disk.is_full(error) and self._put_back(id):
-                        break
+                    if isinstance(error, OSError) and disk.is_full(error):
+                        if self._put_back(id):
+                            break
+                        pause = 1  # An outcome must take the first room that there is.
                     log.error("run_delayed", run=id, error=str(error))
                 except Exception:  # a fault in one run must not stop the supervision of the others
                     log.exception("run_delayed", run=id)

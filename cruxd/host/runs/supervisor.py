@@ -186,6 +186,7 @@ class Supervisor:
                 await asyncio.wait([job], timeout=_UNDO_PATIENCE)
                 return None
             finally:
+                called_off.set()  # also if a full disk kept the deadline from being recorded
                 if not job.cancel() and not job.cancelled():
                     job.exception()  # Work that was called off fails, which is no news.
 
