@@ -1,158 +1,139 @@
-"""Prints the tables of the manual, or only those of the parts that are named; see PARTS."""
+"""Runs every part, or only those that are named, and ends with each goal as met or missed.
+
+A part prints its own table, and returns the figures that benchmarks/goals.py needs of it.
+"""
 
 import compileall
 import os
 import platform
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
+import pytest
+
 import cruxd
-from benchmarks import contenders, detecting, supervising
-
-# The row, its figure, the peer that the goal names, and how many times better the goal asks for.
-GOALS = (
-    ("Worker exit to waiting client, ms", "exit", "circus", 10),
-    ("Spawn by API to worker running, ms", "start", "supervisord", 2),
-    ("Trivial runs a second", "runs", "supervisord", 2),
-    ("CPU in 20 s beside 200 quiet workers, ms", "cpu", "supervisord", 2),
-    ("Listing 200 workers from the shell, ms", "ps", "supervisord", 2),
-    ("Result from 200 MB of stream-json, MB/s", "stream", "claude-agent-sdk", 10),
-    ("Daemon memory, MiB", "memory", "claude-agent-sdk", 1),
+from benchmarks import (
+    confining,
+    detecting,
+    goals,
+    reviewing,
+    side_by_side,
+    supervising,
 )
+from benchmarks import floods as flooding
+from benchmarks import forges as following
+from benchmarks import merging as landing
+from benchmarks import scale as scaling
+from benchmarks import steering as saying
+from benchmarks.tables import by_contender, table
 
 
-def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(shown, row)) + " |")
-    print(flush=True)
-
-
-def shown(cell):
-    if isinstance(cell, float):
-        return f"{cell:,.0f}" if cell >= 20 else f"{cell:.1f}"
-    return "" if cell is None else str(cell)
+def claude(scratch):
+    figures = side_by_side.measure(scratch)
+    measures = {
+        "first": "The first task's start, with nothing prepared, ms",
+        "start": "Start to the first API request, ms",
+        "end": "Last API reply to the outcome, ms",
+        "memory": "Idle memory, MiB",
+        "reports": "Reports after three agents are killed",
+        "recovery": "Seconds until then",
+    }
+    by_contender(figures, measures)
+    return figures
 
 
 def peers(scratch):
-    figures = {kind.name: supervising.measure(kind, scratch) for kind in contenders.available()}
-    ours, stream = figures["cruxd"], scratch / "stream"
-    detecting.write_stream(stream, 200e6)
-    ours["stream"], _ = detecting.reading("cruxd", stream)
-    speed, peak = detecting.reading("sdk", stream)
-    figures["claude-agent-sdk"] = {"stream": speed, "memory": peak}
-    rows = []
-    for label, key, peer, factor in GOALS:
-        ratio = (figures[peer][key] / max(ours[key], 0.1)) ** (
-            -1 if key in ("runs", "stream") else 1
-        )
-        verdict = f"{'met' if ratio >= factor else '**missed**'}: {ratio:.1f}×"
-        rows.append([label, *(f.get(key) for f in figures.values()), f"{factor}× {peer}", verdict])
-    for label, ms, limit in (
-        ("Memory a worker, with its keeper, KiB", ours["worker"], 200),
-        ("Post to line from `crux tail`, ms", supervising.tail_latency(scratch), 10),
-    ):
-        verdict = "met" if ms < limit else "**missed**"
-        rows.append([label, ms, *[None] * (len(figures) - 1), f"under {limit}", verdict])
-    table(["Measure", *figures, "Goal", "Result"], rows)
-
-
-def detector(scratch):
-    rows = list(detecting.awkward())
-    rows.append(["A real stream: peak memory"])
-    for size in (20e6, 200e6):
-        detecting.write_stream(scratch / "stream", size)
-        rows[-1].append(
-            f"{size / 1e6:.0f} MB, {detecting.reading('cruxd', scratch / 'stream')[1]:.0f} MiB"
-        )
-    table(["Input", "Once", "Ten times"], rows)
-
-
-def floods(scratch):
-    from benchmarks.floods import measure
-
-    table(*measure(scratch))
+    figures = supervising.measure(scratch)
+    measures = {
+        "start": "Spawn by API to running, ms",
+        "exit": "Worker exit to waiting client, ms",
+        "runs": "Trivial runs a second",
+        "run_cpu": "Its own CPU for each, ms",
+        "cpu": "CPU beside 200 quiet workers, ms a minute",
+        "ps": "Listing 200 workers from the shell, ms",
+        "memory": "Daemon memory, MiB",
+        "worker": "Memory for each worker, with any keeper, KiB",
+        "tail": "Post to line from `crux tail`, ms",
+    }
+    by_contender(figures, measures)
+    return figures
 
 
 def readers(scratch):
-    detecting.write_stream(stream := scratch / "stream", 200e6)
-    peer = ["claude-agent-sdk", detecting.reading("sdk", stream)[0]]
-    rows = [[*peer, *[None] * len(detecting.FLOODS)], *detecting.other_readers(stream)]
-    table(["MB/s", "A real stream", *detecting.FLOODS], rows)
+    rows = list(detecting.measure(scratch))
+    table(["200 MB of real output", "MB/s", "Peak memory, MiB"], rows)
+    return {name: speed for name, speed, _ in rows}
 
 
-def soak(scratch):
-    early, late = supervising.soak(scratch)
-    table(
-        ["After", "Memory, MiB", "Descriptors", "Zombies"],
-        [["2,000 runs", *early], ["10,000 runs", *late]],
-    )
-
-
-def sandbox(scratch):
-    from benchmarks.confining import measure
-
-    table(*measure(scratch))
-
-
-def scale(scratch):
-    from benchmarks.scale import measure
-
-    table(*measure(scratch))
-
-
-def review(scratch):
-    from benchmarks.reviewing import measure
-
-    table(*measure(scratch))
-
-
-def steering(scratch):
-    from benchmarks.steering import measure
-
-    table(["Measure", "ms"], measure(scratch))
-
-
-def starts(scratch):
-    from benchmarks.starting import measure
-
-    table(*measure(scratch))
-
-
-def forges(scratch):
-    from benchmarks.forges import ALLOWANCE, measure
-
-    rows = [(*row, f"{row[2] / ALLOWANCE:.1%}") for row in measure(scratch)]
-    table(["100 open pull requests", "Requests", "Not 304", "Of GitHub's allowance"], rows)
+def floods(scratch):
+    rows = list(flooding.measure(scratch))
+    table(["A flood of 50 MB", "MB/s", "Longest stall of the event loop, ms"], rows)
+    return min((speed, name) for name, speed, _ in rows)
 
 
 def merging(scratch):
-    from benchmarks.merging import measure
+    rows = landing.measure(scratch)
+    table(["Measure", "Seconds"], [(label, f"{seconds:.2f}") for label, seconds in rows])
+    return rows[-1][1] / landing.TEST_SECONDS
 
-    table(*measure(scratch))
+
+def scale(scratch):
+    best = scaling.measure(scratch)
+    table(*scaling.summary(best))
+    return [(name, times[1], max(times[2:4])) for (_, name), times in best.items()]
+
+
+def sandbox(scratch):
+    table(*confining.measure(scratch))
+
+
+def steering(scratch):
+    table(["Measure", "ms"], saying.measure(scratch))
+
+
+def review(scratch):
+    table(*reviewing.measure(scratch))
+
+
+def forges(scratch):
+    rows = [(*row, f"{row[2] / following.ALLOWANCE:.1%}") for row in following.measure(scratch)]
+    table(["100 open pull requests", "Requests", "Not 304", "Of GitHub's allowance"], rows)
+
+
+def soak(scratch):
+    table(["After", "Memory, MiB", "Descriptors", "Zombies"], supervising.soak(scratch))
 
 
 PARTS = {
     part.__name__: part
     for part in (
-        peers,
-        starts,
-        detector,
-        readers,
-        floods,
-        soak,
-        forges,
-        review,
-        merging,
-        steering,
-        sandbox,
-        scale,
+        *(claude, peers, readers, floods, merging, scale),
+        *(sandbox, steering, review, forges, soak),
     )
 }
 
-compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # as pip does for the peers
-print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")
-for name in sys.argv[1:] or PARTS:
-    # Not in /tmp, which may be held in memory and so make every fsync free.
-    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="cruxd-") as folder:
-        PARTS[name](Path(folder))
+
+def main(names):
+    if unknown := set(names) - PARTS.keys():
+        return f"There is no part named {min(unknown)}. Choose from {', '.join(PARTS)}."
+    compileall.compile_dir(Path(cruxd.__file__).parent, quiet=1)  # pip does this for the peers.
+    print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
+    figures, began = {}, time.monotonic()
+    for name in names:
+        print(f"\n## {name} (at {time.monotonic() - began:.0f} s)\n", flush=True)
+        try:
+            # /tmp may be held in memory, which would make every fsync free.
+            with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="cruxd-") as folder:
+                figures[name] = PARTS[name](Path(folder))
+        except (Exception, pytest.skip.Exception):
+            traceback.print_exc()
+    print(f"\n## Goals (at {time.monotonic() - began:.0f} s)\n")
+    table(goals.HEADER, goals.rows(figures))
+    failed = [name for name in names if name not in figures]
+    return f"These parts failed: {', '.join(failed)}." if failed else 0
+
+
+sys.exit(main(sys.argv[1:] or list(PARTS)))

@@ -10,7 +10,7 @@ from benchmarks.contenders import Cruxd
 from tests.support import repos
 from tests.support.world import until
 
-_STARTS, _WAITING = 15, 10
+_STARTS, _WAITING = 9, 10
 _WORKER = """\
 case $(tail -n 1) in
 *wait*) crux show "$CRUX_ITEM" >/dev/null; crux activity waiting; exec sleep 3600 ;;

@@ -98,6 +98,39 @@ class Cruxd(Contender):
         assert self.call("GET", f"/api/items/{item}/outcome?wait=60")["ending"] == "reported"
 
 
+class DurableFloor(Contender):
+    """The least that a durable supervisor in Python does: one fsync at each end of a run."""
+
+    name = "durable floor"
+    PROGRAM = """\
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DSYNC)
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+def run(argv):
+    os.write(log, b"started\\n")
+    os.waitpid(os.posix_spawn(argv[0], argv, os.environ, file_actions=quiet), 0)
+    os.write(log, b"ended\\n")
+    os.write(1, b"ended\\n")
+with ThreadPoolExecutor(int(sys.argv[1])) as slots:
+    for line in sys.stdin:
+        slots.submit(run, line.split())
+"""
+
+    def start(self):
+        argv = [sys.executable, "-c", self.PROGRAM, str(self.slots)]
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        self.process = subprocess.Popen(argv, env=self.world.env, cwd=self.home, text=True, **pipes)
+        self.world.children.append(self.process)
+        return self.process.pid
+
+    def submit(self, mode):
+        print(*self.command(mode), file=self.process.stdin, flush=True)
+
+    def wait(self, _handle):
+        assert self.process.stdout.readline() == "ended\n"
+
+
 class Supervisord(Contender):
     """Programs declared in advance, `startsecs=0`, XML-RPC on a unix socket, an event listener."""
 
@@ -250,4 +283,5 @@ class TaskSpooler(Contender):
 
 def available():
     optional = {"pueued": Pueue, "tsp": TaskSpooler}
-    return [Cruxd, Supervisord, Circus, *(c for name, c in optional.items() if shutil.which(name))]
+    installed = (kind for program, kind in optional.items() if shutil.which(program))
+    return [Cruxd, DurableFloor, Supervisord, Circus, *installed]

@@ -13,13 +13,13 @@ BRANCHES = 8
 def measure(scratch):
     world = World(scratch / "home")
     try:
-        return ["Measure", "Seconds", "Goal", "Result"], list(_rows(world))
+        return list(_rows(world))
     finally:
         world.close()
 
 
 def _ready(world, count):
-    """Threads that have reported and passed. Only the tests need the sandbox to be timed in it."""
+    """Threads that have reported and passed. Only the merge's own tests run in the sandbox."""
     world.configure(worker={"sandbox": False})
     task = script("sh('touch new-$CRUX_ITEM && git add -A && git commit -qm Work')", "report()")
     items = [world.api("POST", "/api/runs", new=task, project="web")["item"] for _ in range(count)]
@@ -36,18 +36,16 @@ def _rows(world):
     world.configure(projects={"web": project}, limits={"max_checks": 0})
     world.crux("ps")
 
-    def row(label, limit, *command):
-        seconds = timed(lambda: world.crux(*command)) / 1000
-        verdict = limit and ("met" if seconds <= limit else "**missed**")
-        return [label, f"{seconds:.2f}", limit and f"at most {limit:g}", verdict]
+    def row(label, *command):
+        return label, timed(lambda: world.crux(*command)) / 1000
 
     [item] = _ready(world, 1)
-    yield row("`merge`: one checked branch, on a base that has not moved", 1, "merge", item)
+    yield row("`merge`: one checked branch, on a base that has not moved", "merge", item)
     _ready(world, BRANCHES)
     time.sleep(1)  # for the survey that follows the last check
-    yield row(f"`digest`: {BRANCHES} ready branches, and nothing has moved", None, "digest")
+    yield row(f"`digest`: {BRANCHES} ready branches, and nothing has moved", "digest")
     commit(repo, {"moved": ""})
-    yield row(f"`list`: {BRANCHES} ready branches, after the base has moved", None, "list")
+    yield row(f"`list`: {BRANCHES} ready branches, after the base has moved", "list")
     label = f"`merge --ready`: {BRANCHES} branches, with tests that take {TEST_SECONDS} s"
-    yield row(label, 1.5 * TEST_SECONDS, "merge", "--ready")
+    yield row(label, "merge", "--ready")
     assert len(list(repo.glob("new-*"))) == 1 + BRANCHES

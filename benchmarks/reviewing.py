@@ -11,7 +11,7 @@ from tests.web.desk import Desk
 from tests.web.visitors import CHROMIUM_FLAGS
 
 SIZES = ((5, 10), (200, 25), (1000, 25))  # files, and the changed lines of each
-_ROUNDS = 7
+_ROUNDS = 3
 # Resolves to the milliseconds from the tap to the frame after which the selector first matches.
 _TAP = """selectors => new Promise(resolve => {
     const began = performance.now(), times = [];

@@ -224,6 +224,7 @@ def check_nothing_is_left_out(door, timed):
 
 
 def measure(scratch):
+    """For each kind and name of thing that was timed, its best milliseconds in each store."""
     with ExitStack() as stack:
         worlds = [seeded(scratch, n, *size) for n, size in enumerate(STORES.values())]
         for world in worlds:
@@ -240,10 +241,12 @@ def measure(scratch):
         for number, door in enumerate(["route"] * 5 + ["MCP tool"] * 3 + ["command"] * 2):
             take_tour(stores, door, f"tour-{number}")
             check_nothing_is_left_out(door, stores[0].times)
+    return {key: [min(store.times[key]) for store in stores] for key in stores[0].times}
 
+
+def summary(timings):
     kinds = defaultdict(list)
-    for kind, name in stores[0].times:
-        best = [min(store.times[kind, name]) for store in stores]
+    for (kind, name), best in timings.items():
         kinds[kind].append([name, *best, max(best[2:4]) / best[1]])
     rows = kinds.pop("read") + [[f"Page `{name}`", *rest] for name, *rest in kinds.pop("page")]
     rows += [["The coordinator's tick", *row[1:]] for row in kinds["duty"] if "coordinator" in row]

@@ -5,10 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks.contenders import QUIET, Cruxd
+from benchmarks.contenders import QUIET, Cruxd, DurableFloor, available
 from tests.support.world import script, until
 
 MIB = 1 << 20
+_QUIET_SECONDS = 10
 
 
 def timed(action):
@@ -17,7 +18,7 @@ def timed(action):
     return (time.perf_counter() - start) * 1000
 
 
-def latencies(contender, seconds=6):
+def latencies(contender, seconds=4):
     """Median ms from asking to the worker's first act, and from its last to a waiting client."""
     starts, exits, deadline = [], [], time.monotonic() + seconds
 
@@ -41,9 +42,11 @@ def latencies(contender, seconds=6):
     return median(starts) * 1000, median(exits) * 1000
 
 
-def throughput(contender, runs=1000):
-    start = time.perf_counter()
-    return (contender.many(runs) or runs) / (time.perf_counter() - start)
+def throughput(contender, runs=600):
+    start, spent = time.perf_counter(), cpu_ms(contender.daemon)
+    runs = contender.many(runs) or runs
+    seconds, spent = time.perf_counter() - start, cpu_ms(contender.daemon) - spent
+    return {"runs": runs / seconds, "run_cpu": spent / runs}
 
 
 def cpu_ms(process):
@@ -58,8 +61,9 @@ def beside_quiet_workers(contender):
     until(lambda: (contender.home / "quiet").stat().st_size == QUIET, 120)
     time.sleep(2)
     spent = cpu_ms(contender.daemon)
-    time.sleep(20)
-    figures = {"cpu": cpu_ms(contender.daemon) - spent, "memory": before / MIB}
+    time.sleep(_QUIET_SECONDS)
+    spent = cpu_ms(contender.daemon) - spent
+    figures = {"cpu": spent * 60 / _QUIET_SECONDS, "memory": before / MIB}
     grown = contender.daemon.memory_info().rss - before
     keepers = [p for p in contender.daemon.children() if "keeper.sh" in p.cmdline()]
     figures["worker"] = (grown + sum(p.memory_full_info().pss for p in keepers)) / QUIET / 1024
@@ -67,11 +71,20 @@ def beside_quiet_workers(contender):
     return figures
 
 
-def measure(kind, scratch):
+def measure(scratch):
+    """The figures of each contender, by its name."""
+    figures = {kind.name: _figures_of(kind, scratch) for kind in available()}
+    figures["cruxd"]["tail"] = tail_latency(scratch)
+    return figures
+
+
+def _figures_of(kind, scratch):
     with kind(scratch / f"{kind.name}-busy") as contender:
         figures = dict(zip(("start", "exit"), latencies(contender), strict=True))
         if contender.many:
-            figures["runs"] = throughput(contender)
+            figures |= throughput(contender)
+    if kind is DurableFloor:  # It lists nothing, and keeps a thread for each worker.
+        return figures
     with kind(scratch / f"{kind.name}-quiet", slots=QUIET) as contender:
         return figures | beside_quiet_workers(contender)
 
@@ -87,16 +100,15 @@ def tail_latency(scratch):
             cruxd.call("POST", "/api/activities", item=item, text="ping")
             assert "ping" in tail.stdout.readline()
 
-        return median(time.sleep(0.02) or timed(one) for _ in range(100))
+        return median(time.sleep(0.02) or timed(one) for _ in range(50))
 
 
-def soak(scratch, runs=10_000):
-    """The daemon's memory, descriptors and zombies: after a warm-up, and after all the runs."""
+def soak(scratch):
+    """The daemon's memory, descriptors and zombies, after each thousand runs."""
     with Cruxd(scratch / "soak") as cruxd:
-        samples = []
-        for _ in range(runs // 1000):
+        for thousands in range(1, 4):
             cruxd.many(1000)
             time.sleep(0.5)
             zombies = sum(child.status() == "zombie" for child in cruxd.daemon.children())
-            samples.append((cruxd.daemon.memory_info().rss / MIB, cruxd.daemon.num_fds(), zombies))
-        return samples[1], samples[-1]
+            memory = cruxd.daemon.memory_info().rss / MIB
+            yield f"{thousands},000 runs", memory, cruxd.daemon.num_fds(), zombies
