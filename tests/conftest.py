@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -21,6 +22,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# A kernel may forbid these, and no package can change that.
+_NOT_INSTALLABLE = re.compile("bubblewrap|no sandbox|tmpfs|user manager|ordinary user")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything has been installed, a test may skip only for lack of a privilege."""
+    report = yield
+    if report.skipped and os.environ.get("TEST_EVERYTHING_INSTALLED"):
+        reason = report.longrepr[2]
+        if not _NOT_INSTALLABLE.search(reason):
+            report.outcome, report.longrepr = "failed", f"{reason}, which .ci/run should install"
+    return report
 
 
 @pytest.fixture(autouse=True)
