@@ -1,3 +1,3 @@
 """cruxd runs headless coding agents, and gives every run exactly one true outcome."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -14,7 +14,14 @@ from cruxd.cli.common import repeats
 from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.text import clean
 
-# Under each heading of --help, the modules of this package and the commands that they define.
+# The commands of a normal night, which are all that --help lists.
+EVERYDAY = {
+    "In the evening": ["init", "spawn"],
+    "While they work": ["ps", "say", "cancel"],
+    "In the morning": ["digest", "show", "diff", "merge"],
+    "Also": ["web", "doctor", "demo"],
+}
+# Under each heading of `help --all`, the modules of this package and the commands that they define.
 SECTIONS = {
     "Runs": {
         "runs.supervise": ["supervise"],
@@ -60,6 +67,7 @@ SECTIONS = {
         "web.commands": ["web"],
         "mcp.commands": ["mcp"],
         "setup.completion": ["completion"],
+        "setup.help": ["help"],
     },
 }
 _MODULES = {
@@ -86,12 +94,20 @@ class _Commands(click.Group):
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, part in SECTIONS.items():
-            commands = (self.get_command(ctx, name) for names in part.values() for name in names)
-            with formatter.section(heading):
-                formatter.write_dl(
-                    [(f"{c.name:<10}", c.get_short_help_str(64)) for c in commands if c]
-                )
+        for heading, names in EVERYDAY.items():
+            list_section(ctx, formatter, heading, names)
+        formatter.write_paragraph()
+        formatter.write_text(
+            "`cruxd help COMMAND` explains one, and `cruxd help --all` lists the rest."
+        )
+
+
+def list_section(
+    ctx: click.Context, formatter: click.HelpFormatter, heading: str, names: list[str]
+) -> None:
+    commands = (cruxd.get_command(ctx, name) for name in names)
+    with formatter.section(heading):
+        formatter.write_dl([(f"{c.name:<10}", c.get_short_help_str(100)) for c in commands if c])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -133,5 +149,7 @@ def _program() -> str:
 
 
 def _fail(message: str, status: int) -> None:
+    if "CRUX_RUN_TOKEN" in os.environ:  # An agent has the program only under its short name.
+        message = message.replace("`cruxd ", "`crux ")
     sys.stderr.write(f"cruxd: {clean(message)}\n")
     sys.exit(status)

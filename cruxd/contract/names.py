@@ -9,3 +9,5 @@ Cause = Literal[
 Kind = Literal["worker", "lead", "crew", "review"]
 SenderKind = Literal["human", "agent", "cruxd", "forge"]  # Whom a message is really from.
 CLIS = ("claude", "codex", "opencode", "gemini", "copilot")  # those of agents/registry.py
+
+NO_REASON = "no reason was given"  # the note of a cancel that came without one

@@ -197,5 +197,14 @@ def test_the_demo_shows_all_four_endings_and_leaves_nothing(world):
     shown = world.crux("demo")
     headings = [line for line in shown.stdout.splitlines() if line.startswith("#")]
     assert headings == ["#1 Reported", "#2 Died", "#3 Unreadable", "#4 Cancelled"]
-    assert "scripted" in shown.stderr
+    assert "scripted" in shown.stderr and "no sandbox" not in shown.stderr
+    night = (
+        "All the tests pass",
+        "tests fail",
+        "now a number",
+        "2 ready",
+        "#5: Merged",
+        "#6: Merged",
+    )
+    assert [words for words in night if words not in shown.stdout] == []
     assert world.processes() == [] and not world.state.exists()

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cruxd.protocol.changes.facts import Change, Claim, Evidence, Gate, Grant, Member, Need, Task
-from cruxd.server.changes.policy import gates, nudges, reviews, rules, wording
+from cruxd.server.changes.policy import gates, nudges, rules, wording
 from cruxd.server.changes.policy.actions import Message
+from cruxd.server.checks.wording import read_review
 
 NAMES = ("worktree", "implement", "tests", "review", "merge", "push", "deploy", "live-test")
 GATES = tuple(Gate(name=name, stall_age=1000) for name in NAMES)
@@ -32,6 +33,7 @@ FRESH = Change(item=1, slug="fix", project="web", ready=True, gates=GATES)
 BEGUN = but(FRESH, claim=HELD, base="old", head="old", has_worktree=True)
 WRITTEN = but(BEGUN, head="new")
 ANN = Member(name="ann", project="web")
+RUNNING_LEAD = Member(name=LEAD, project="web", kind="lead")
 HOLDER = but(ANN, claim="fix")
 OUTSIDER = but(HOLDER, native=False)
 
@@ -43,7 +45,7 @@ def passed(through, *more):
 
 def decide(changes, roster, now=0, scope=("nudge", "spawn"), needs=(), ledger=None):
     grant = Grant(project="web", lead=LEAD, scope=scope, granted_at=0)
-    members = {agent.name: agent for agent in roster}
+    members = {agent.name: agent for agent in (*roster, RUNNING_LEAD)}
     policy = rules.Policy(tick=30, loop_turns=5, claim_ttl=600, need_deadline=1800)
     return rules.decide(rules.View(now, policy, grant, changes, members, needs, ledger or {}))
 
@@ -133,6 +135,12 @@ def test_each_rule_fires_when_it_should_and_once(change, agent, more, expected):
     assert decide([change], [agent], **more | {"ledger": ledger}) == []
 
 
+@pytest.mark.parametrize(("change", "agent", "more", "_expected"), OCCASIONS)
+def test_no_rule_acts_on_a_change_that_is_held(change, agent, more, _expected):
+    own = [but(need, item=change.item) for need in more.get("needs", ())]
+    assert decide([but(change, ready=False)], [agent], **more | {"needs": own}) == []
+
+
 @given(
     st.sampled_from([FRESH, BEGUN, WRITTEN, passed("tests", refusal()), passed("merge")]),
     st.sampled_from([ANN, HOLDER, OUTSIDER]),
@@ -180,4 +188,4 @@ def test_a_clock_that_was_set_back_sends_nothing_early():
     ],
 )
 def test_only_a_last_line_of_its_own_is_a_verdict(report, verdict):
-    assert reviews.read(report)[0] == verdict
+    assert read_review(report)[0] == verdict

@@ -115,7 +115,7 @@ async def test_a_row_never_suggests_a_merge_that_would_be_refused_or_typing_a_se
     await office.do(Need(item=await ran(office, host), kind="secret", question="The key?"))
     page = await office.do(Digest())
     commands = [row["command"] for row in page["unmerged"] + page["needs"]]
-    assert commands == ["cruxd diff 1", "crux answer 2"]
+    assert commands == ["cruxd diff 1", "cruxd answer 2"]
 
 
 async def test_a_long_list_says_what_it_left_out_and_a_push_has_only_the_counts(office):

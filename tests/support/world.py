@@ -50,6 +50,7 @@ class World:
         self.state = home / ".local/state/crux"
         self.config_dir = home / ".config/crux"
         self.cwd = home / "web"
+        self.bin = BIN
         self.children = []
         for folder in (self.config_dir, self.cwd, home / "bin"):
             folder.mkdir(parents=True)
@@ -79,7 +80,7 @@ class World:
     def start(self, *args, cwd=None, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         child = subprocess.Popen(
-            [BIN / "cruxd", *map(str, args)],
+            [self.bin / "cruxd", *map(str, args)],
             cwd=cwd or self.cwd,
             env=self.env | (env or {}),
             text=True,

@@ -94,7 +94,7 @@ def agent() -> None:
 @click.argument("name")
 @role_option
 @click.option("--model", help="By default, the project's.")
-@click.option("--outside", is_flag=True, help="It runs by itself, and reads `crux tail`.")
+@click.option("--outside", is_flag=True, help="It runs by itself, and reads `cruxd tail`.")
 @arguments.project
 @arguments.actor
 @arguments.as_json

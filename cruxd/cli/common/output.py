@@ -4,13 +4,15 @@ import json
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from cruxd.protocol.runs.routes import (
     Awaited,
 )
+from cruxd.system import paths
 from cruxd.system.text import clean, one_line, span
 
 EXIT_STATUS = {"reported": 0, "died": 1, "unreadable": 3, "cancelled": 4}
@@ -26,6 +28,16 @@ def say(text: str) -> None:
     """Progress and warnings, which are not the command's data."""
     with _if_anyone_reads(sys.stderr):
         sys.stderr.write(clean(text) + "\n")
+
+
+def say_once(text: str) -> None:
+    """For a fact about the set-up, which the user may well have chosen and need not hear again."""
+    said = paths.writable_state_dir() / "warned" / f"{zlib.crc32(ascii(text).encode()):08x}"
+    if not said.exists():
+        say(text)
+        with suppress(OSError):  # On a full disk, the warning is merely repeated.
+            said.parent.mkdir(0o700, exist_ok=True)
+            said.touch()
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def choose(project: str, asked: str | None) -> dict[str, str | None]:
     config = read_toml(paths.config_file())
     table = config.get("worker", {}) | config.get("projects", {}).get(project, {})
     if table.get("sandbox", True) and _signs(checkout):
-        output.say(
+        output.say_once(
             "Workers have no key, so their commits are unsigned. `merge --squash` signs one."
         )
     if named := asked or table.get("base"):
@@ -72,7 +72,7 @@ def _mention_empty_submodules(top: Path) -> None:
         from cruxd.host.branches.submodules import declared
 
         if empty := [path for path in declared(top) if not (top / path / ".git").exists()]:
-            output.say(
+            output.say_once(
                 f"Warning: these submodules are empty here, and so in the worktree: "
                 f"{', '.join(empty)}. `git submodule update --init` fills them."
             )

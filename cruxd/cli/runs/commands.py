@@ -3,6 +3,7 @@
 import click
 
 from cruxd.cli.common import api, arguments, output, waiting
+from cruxd.contract.names import NO_REASON
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import (
     Awaited,
@@ -41,15 +42,16 @@ def wait(item: int, checked: bool, as_json: bool) -> int:
 
 @click.command()
 @arguments.item
-@click.option("--note", required=True, metavar="WHY", help="The reason, for the thread.")
+@click.option("--note", metavar="WHY", help="The reason, for the thread.")
 @arguments.actor
 @click.option("--abandon", is_flag=True, help="End it on the server alone: its host is gone.")
 @arguments.as_json
-def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool) -> None:
+def cancel(item: int, note: str | None, actor: str | None, abandon: bool, as_json: bool) -> None:
     """Stop a thread's run, so that it reads as Cancelled, not Died.
 
     On the worker's own host this works while the server is down. The thread stays open.
     """
+    note = note or NO_REASON
     # A run's token may not be good for this thread, and only the server can say.
     run = None if abandon or arguments.in_run() else _cancel_here(item, note, actor or "user")
     try:
@@ -65,7 +67,7 @@ def cancel(item: int, note: str, actor: str | None, abandon: bool, as_json: bool
     if reply["ending"] == "cancelled":
         text = f"#{item} cancelled."
     elif reply["ending"]:
-        text = f"#{item} ended first, as {reply['ending']}. Your reason is on its note."
+        text = f"#{item} ended first, as {reply['ending']}. Its note records the cancel."
     else:
         text = f"#{item} is cancelled. The thread will say so once its host and the server meet."
     output.emit(as_json, reply, text)

@@ -55,7 +55,7 @@ def _lines(page: DigestPage) -> Iterator[tuple[str, str]]:
         for row in page[name]:
             yield from _row(row, brief=name == "open")
         if more := page["more"][name]:
-            yield f"  and {more} older; `crux list` has them all", "dim"
+            yield f"  and {more} older; `cruxd list` has them all", "dim"
     ready = [row for row in page["reported"] if row["command"].startswith("cruxd merge")]
     if sum(not row["siblings"] for row in ready) > 1:
         yield "\nTo land all that is ready, with one run of the tests", "bold"

@@ -26,7 +26,7 @@ _ROOM_FOR_WHAT = 60
 @click.option("--watch", is_flag=True, help="Keep the list on screen, until Ctrl-C.")
 @arguments.as_json
 def ps(watch: bool, as_json: bool) -> None:
-    """List the open runs, what each is doing, and why each queued one waits.
+    """List the open runs, and what each is doing or waiting for.
 
     With --watch and --json, one line is printed each time that the list changes.
     """

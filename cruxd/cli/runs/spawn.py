@@ -137,8 +137,9 @@ def check_setup(slugs: Iterable[str]) -> None:
     for project in slugs:
         _check_project(project, config)
     if not (config.get("push", {}).get("urls") or remote_url()):
-        output.say(
-            "Warning: nobody will be pushed if it dies or needs you. `cruxd init` sets that."
+        output.say_once(
+            "Warning: nobody will be pushed if a run dies or needs you. "
+            "`cruxd init --push ntfy` sets that up."
         )
 
 
@@ -164,6 +165,6 @@ def _check_project(project: str, config: dict[str, Any]) -> None:
         if not remote_url():
             availability.require(config, project)
         if not config.get("projects", {}).get(project, {}).get("test"):
-            output.say(f"Warning: {project} has no test command. `cruxd init` sets one.")
+            output.say_once(f"Warning: {project} has no test command. `cruxd init` sets one.")
     elif not remote_url():
         output.say(f"Warning: the run waits until {project} has a folder. Run `cruxd init` in it.")

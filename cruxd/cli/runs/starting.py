@@ -53,7 +53,7 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     if thread and given["project"] not in (None, thread["project"]):
         raise Refusal(
             f"#{item} is in {thread['project']}, not {given['project']}.\n"
-            "Leave out --project, or move it with `crux route`."
+            "Leave out --project, or move it with `cruxd route`."
         )
     fields["project"] = thread["project"] if thread else arguments.project_or_here(given["project"])
     has_worktree = bool(thread and thread["branch"])

@@ -1,7 +1,10 @@
-"""`demo`: a scripted agent goes through the real supervisor and server to each ending."""
+"""`demo`: a scripted agent goes through the real supervisor and server to each ending,
+and then through a small night.
+"""
 
 import json
 import os
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +14,7 @@ import click
 from cruxd.cli.common import api, output
 from cruxd.cli.common.ondemand import stop_daemon
 from cruxd.cli.runs.commands import await_outcome
+from cruxd.cli.setup import demo_night
 from cruxd.protocol.runs import routes
 
 # The agent reads which part to play from the end of its brief.
@@ -35,35 +39,53 @@ _PARTS = (
 
 
 @click.command()
-def demo() -> None:
-    """See the four endings, with no claude and no key."""
-    output.say("A scripted agent, not claude, under the real supervisor, in a temporary folder.\n")
+@click.pass_context
+def demo(context: click.Context) -> None:
+    """See a small night, with no claude and no key."""
+    output.say(
+        "This is a scripted agent, not claude, under the real supervisor, in a temporary folder.\n"
+        "First, the four ways in which a run can end.\n"
+    )
     with tempfile.TemporaryDirectory(prefix="cruxd-demo-") as home:
         _isolate(Path(home))
         try:
+            if has_git := shutil.which("git"):
+                demo_night.make_repo(Path(home, demo_night.PROJECT))
             for part in _PARTS:
                 _play(part)
+            if has_git:
+                demo_night.play(context)
+            else:
+                output.say("The rest of the demo, with its tests and its merge, needs git.")
         finally:
             stop_daemon()
-    output.say('For a real one: cruxd supervise --new "your task"')
+    output.say('For a real night, run `cruxd init` in a repo, then `cruxd spawn --new "a task"`.')
 
 
 def _isolate(home: Path) -> None:
     from cruxd.agents import registry  # This loads pydantic, which `cruxd --help` must not.
     from cruxd.system.sandbox import bubblewrap
 
-    for name in [name for name in os.environ if name.startswith("CRUX_")]:
+    for name in [name for name in os.environ if name.startswith(("CRUX_", "GIT_"))]:
         del os.environ[name]
     os.environ.update(XDG_CONFIG_HOME=str(home), XDG_STATE_HOME=str(home))
+    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
     os.environ.update(dict.fromkeys(registry.DEFAULT.variables.of_settings, str(home / "agent")))
     if trouble := bubblewrap.trouble():
         output.say(f"The demo runs with no sandbox, and `spawn` would be refused.\n{trouble}\n")
-    (home / "crux").mkdir(0o700)
-    command = ["sh", "-c", _AGENT, "scripted-agent", registry.DEFAULT.example_output(_REPORT)]
+
+    def agent(script: str, *reports: str) -> str:
+        results = map(registry.DEFAULT.example_output, reports)
+        return json.dumps(["sh", "-c", script, "scripted-agent", *results])
+
+    for folder in ("crux", "demo"):
+        (home / folder).mkdir(0o700)
     (home / "crux" / "config.toml").write_text(
-        f"[worker]\nsandbox = {json.dumps(not trouble)}\n"
-        f'command = {json.dumps(command)}\n[limits]\nstart_spacing = "0s"\n'
-        f'[host]\nname = "demo"\n[projects.demo]\nrepo = {json.dumps(str(home))}\n'
+        f"[worker]\nsandbox = {json.dumps(not trouble)}\ncommand = {agent(_AGENT, _REPORT)}\n"
+        '[limits]\nstart_spacing = "0s"\nresume_after_crash = false\n[host]\nname = "demo"\n'
+        f"[projects.demo]\nrepo = {json.dumps(str(home / 'demo'))}\n"
+        f"[projects.{demo_night.PROJECT}]\nrepo = {json.dumps(str(home / demo_night.PROJECT))}\n"
+        f'test = "{demo_night.TEST}"\ncommand = {agent(demo_night.AGENT, *demo_night.REPORTS)}\n'
     )
 
 

@@ -236,7 +236,7 @@ def send_answer(
     if chosen["kind"] == "secret":
         text = "acknowledged"
     elif text is None:
-        raise Refusal(f'Give your answer, as in `crux answer {item} "Yes."`.')
+        raise Refusal(f'Give your answer, as in `cruxd answer {item} "Yes."`.')
     return api.ask(routes.ANSWER, item=item, text=text, need=chosen["need"], **fields)
 
 

@@ -122,7 +122,7 @@ def _admit(
         raise Refusal(
             f"{branch} has commits of {some_of(f'#{n}' for n in makers)}, which was dropped.\n"
             f"Start #{subject.item} again with `cruxd spawn {subject.item} --fresh --base {into}`, "
-            f"or take the other back with `crux accept {makers[0]} --reopen`."
+            f"or take the other back with `cruxd accept {makers[0]} --reopen`."
         )
     if snapshots := [c for c in foreign if (c["author"], c["subject"]) == provenance.SNAPSHOT]:
         raise Refusal(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from cruxd.contract.names import NO_REASON
 from cruxd.protocol.base import (
     LEADS,
     Id,
@@ -105,7 +106,7 @@ class CancelRun(Signed):
 
     route, roles, tool = routes.CANCEL_RUN, LEADS, "cancel"
     item: Number
-    note: Text
+    note: Text = NO_REASON
     run: Id | None = Field(default=None, description="Refuse unless this is the open run.")
     abandon: bool = Field(
         default=False, description="End it on the server alone: its host is gone."

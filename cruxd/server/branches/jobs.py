@@ -52,7 +52,7 @@ async def require_mergeable(tx: Tx, entry: Entry) -> str | None:
         raise Refusal(f"#{item} has no branch to merge: no run of it has had a worktree.")
     if thread.state == "dropped":
         raise Refusal(
-            f"#{item} was dropped. `crux accept {item} --reopen` takes it back.", "thread_closed"
+            f"#{item} was dropped. `cruxd accept {item} --reopen` takes it back.", "thread_closed"
         )
     if thread.run:
         raise Refusal(

@@ -75,14 +75,14 @@ async def named(tx: Tx, slug: str) -> Stored | None:
 async def find(tx: Tx, slug: str, caller: Caller, *, closed_too: bool = False) -> Stored:
     change = await named(tx, slug)
     if not change:
-        raise Refusal(f"There is no change {slug}. `crux board` shows the open ones.", "not_found")
+        raise Refusal(f"There is no change {slug}. `cruxd board` shows the open ones.", "not_found")
     if caller.project not in (None, change.project):
         raise Refusal(
             f"{slug} belongs to {change.project}, and not to {caller.project}.", "forbidden"
         )
     if not (change.live or closed_too):
         raise Refusal(
-            f"{slug} is closed. `crux accept {change.item} --reopen` opens it again.",
+            f"{slug} is closed. `cruxd accept {change.item} --reopen` opens it again.",
             "thread_closed",
         )
     return change

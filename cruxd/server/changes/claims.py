@@ -22,7 +22,7 @@ async def take(tx: Tx, change: Change, member: Member, actor: str) -> None:
     if member.claim not in (None, change.slug):
         raise Refusal(
             f"{member.name} holds {member.claim}, and an agent holds one change at a time.\n"
-            f"`crux change release {member.claim}` frees it."
+            f"`cruxd change release {member.claim}` frees it."
         )
     await turns.REACTOR.catch_up(tx, change.item)  # earlier turns must not count against this claim
     if change.claim and change.claim.agent != member.name:

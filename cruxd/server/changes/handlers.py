@@ -102,7 +102,7 @@ async def check(tx: Tx, caller: Caller, op: CheckTasks) -> ChangeReply:
     await threads.load(tx, change.item, caller)
     if unknown := [n for n in op.numbers if not 1 <= n <= len(change.tasks)]:
         raise Refusal(
-            f"{op.slug} has no task {unknown[0]}. See `crux change show {op.slug}`.", "not_found"
+            f"{op.slug} has no task {unknown[0]}. See `cruxd change show {op.slug}`.", "not_found"
         )
     tasks = tuple(
         Task(text=task.text, done=op.done) if number in op.numbers else task
@@ -124,17 +124,17 @@ async def claim(tx: Tx, caller: Caller, op: ClaimChange) -> ChangeReply:
     ):
         raise Refusal(
             f"{name} cannot hold a claim. Pass an agent's name as --actor, or use "
-            f"`crux swarm assign AGENT {op.slug}`.",
+            f"`cruxd swarm assign AGENT {op.slug}`.",
             "invalid",
         )
     if change.claim and change.claim.agent != name:
-        raise Refusal(f"{change.claim.agent} holds {op.slug}. `crux board` shows what is free.")
+        raise Refusal(f"{change.claim.agent} holds {op.slug}. `cruxd board` shows what is free.")
     if not change.claim:
         newcomer = Member(name=name, project=change.project, native=False)
         member = (await roster.members(tx)).get(name, newcomer)
         if not change.ready or change.role not in (None, member.role):
             why = f"is for the role {change.role}" if change.ready else "is not ready"
-            raise Refusal(f"{op.slug} {why}. `crux board` shows what is free.")
+            raise Refusal(f"{op.slug} {why}. `cruxd board` shows what is free.")
         await claims.take(tx, change, member, name)
     await tx.run(CLAIM_HEARTBEAT, item=change.item, turns=0)
     return await replies.current(tx, change.item)

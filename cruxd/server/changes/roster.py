@@ -51,7 +51,9 @@ async def members(tx: Tx) -> dict[str, Member]:
 async def crew_member(tx: Tx, name: str) -> Member:
     member = (await members(tx)).get(name)
     if not member:
-        raise Refusal(f"There is no agent {name}. `crux agent list` shows the roster.", "not_found")
+        raise Refusal(
+            f"There is no agent {name}. `cruxd agent list` shows the roster.", "not_found"
+        )
     if member.kind == "lead":
         raise Refusal(f"{name} is a lead. `cruxd swarm up` and `cruxd swarm down` manage those.")
     return member

@@ -69,7 +69,7 @@ async def _require_finished_work(tx: Tx, thread: Thread) -> None:
     if thread.closed:
         raise Refusal(
             f"#{thread.id} is {thread.state}, so nobody would follow its pull request.\n"
-            f"Reopen it first, with `crux accept {thread.id} --reopen`.",
+            f"Reopen it first, with `cruxd accept {thread.id} --reopen`.",
             "thread_closed",
         )
     if not (thread.branch and thread.host):

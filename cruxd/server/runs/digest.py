@@ -64,7 +64,9 @@ async def digest(tx: Tx, caller: Caller, op: Digest) -> DigestPage:
         if placed := _place(thread, last, checked.get(item), needs[item], runs.get(item), since):
             name, line, command = placed
             if name == "reported" and item in in_review:  # It is merged on the forge, not here.
-                line, command = f"In review at {in_review[item]}. {line}", f"crux show {item}"
+                line, command = f"In review at {in_review[item]}. {line}", f"cruxd show {item}"
+            if caller.kind == "lead":  # Its permissions name only `crux`.
+                command = command.replace("cruxd ", "crux ", 1)
             lists[name].append(_row(thread, checked.get(item), others, line, command))
 
     projects = await tx.all(SPEND_BY_PROJECT, since=since)
@@ -111,7 +113,7 @@ def _place(
         text = ' "…"' * (needs[0]["kind"] != "secret")
         # The coordinator's question names the command that moves its change on.
         move = needs[0]["actor"] == COORDINATOR and _MOVE.search(needs[0]["question"])
-        command = move[1] if move else f"crux answer {item}{which}{text}"
+        command = move[1] if move else f"cruxd answer {item}{which}{text}"
         return "needs", one_line(plain(asked), 400), command
     if run:
         line = f"waiting: {run['why']}" if run["why"] else run["state"]
@@ -120,7 +122,7 @@ def _place(
         return None
     has_work = last.diffstat or last.dirty or (checks and checks["head"] and checks["standing"])
     unmerged = bool(checks and has_work and not _is_merged(thread, last, checks))
-    review = _next_command(item, checks, last) if checks else f"crux show {item}"
+    review = _next_command(item, checks, last) if checks else f"cruxd show {item}"
     if closed and unmerged:
         return "unmerged", thread.status or thread.state, review
     if (thread.ended_at or 0) < since:
@@ -133,7 +135,7 @@ def _place(
         again = f"cruxd spawn {item}{' --resume' * bool(last.session_id)}{' --reopen' * closed}"
         return "died", one_line(f"{said.strip()} {notes.headline(last)}.", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
-    command = review if unmerged else f"crux show {item}"
+    command = review if unmerged else f"cruxd show {item}"
     return "reported", one_line(partial + plain(thread.report or ""), 200), command
 
 
@@ -143,7 +145,7 @@ def _next_command(item: int, checks: Checks, last: Outcome) -> str:
     if standing == "ready":
         return f"cruxd merge {item}"
     if standing == "dropped" or (standing == "failing" and checks["tests"] != "base-failing"):
-        return f"crux show {item}"
+        return f"cruxd show {item}"
     if checks["unsaved"] or (last.dirty and not checks["head"]):
         return f"cruxd diff {item}"
     return f"cruxd wait {item} --checked" if standing == "checking" else f"cruxd check {item}"

@@ -256,7 +256,7 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Cancelling:
         raise Refusal(f"That run of #{op.item} has ended, so nothing was cancelled.{newer}")
     if not thread.run:
         raise Refusal(
-            f"#{op.item} has no open run to cancel. `crux show {op.item}` shows its last."
+            f"#{op.item} has no open run to cancel. `cruxd show {op.item}` shows its last."
         )
     run = await tx.one(GET_RUN, id=thread.run)
     if op.abandon and (errand := await tx.first(TAKEOVER_ERRAND, item=op.item)):

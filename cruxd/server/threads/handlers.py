@@ -170,7 +170,7 @@ async def move_thread(tx: Tx, caller: Caller, op: MoveThread) -> ThreadSummary:
     if thread.change:
         raise Refusal(
             f"#{op.item} is a change, with the gates of {thread.project}, so it cannot move.\n"
-            f"Drop it, and run `crux change add --project {op.project}`."
+            f"Drop it, and run `cruxd change add --project {op.project}`."
         )
     if caller.kind != "human":
         await thread_limits.count(tx, op.project)

@@ -50,7 +50,7 @@ class Thread(ThreadRow):
         if state is None:
             raise Refusal(
                 f"#{self.id} is {self.state}, so nothing was done.\n"
-                'Push a follow-up with `crux push "…"`, or pass --reopen.',
+                'Push a follow-up with `cruxd push "…"`, or pass --reopen.',
                 "thread_closed",
             )
         self.state = state
@@ -74,7 +74,7 @@ class Thread(ThreadRow):
         if self.change and caller.kind != "human":
             raise Refusal(
                 f"#{self.id} is the change {self.change}, so it takes a crew member and no worker."
-                f"\nThe coordinator offers it, or run `crux swarm assign AGENT {self.change}`.",
+                f"\nThe coordinator offers it, or run `cruxd swarm assign AGENT {self.change}`.",
                 "forbidden",
             )
 
@@ -94,7 +94,7 @@ async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
         raise Refusal(f"This run's token is good for {own}, and not for #{item}.", "forbidden")
     row = await tx.first(GET_THREAD, id=item)
     if not row:
-        raise Refusal(f"There is no thread #{item}. `crux list` shows the open ones.", "not_found")
+        raise Refusal(f"There is no thread #{item}. `cruxd list` shows the open ones.", "not_found")
     if caller and caller.role == "lead" and row.project != caller.project:
         raise Refusal(
             f"#{item} belongs to {row.project}, and you lead {caller.project}.", "forbidden"
