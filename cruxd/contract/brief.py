@@ -31,6 +31,26 @@ def rules(item: int, mark: str, *, worktree: bool) -> str:
     return _RULES.format(item=item, mark=mark, worktree=_WORKTREE * worktree).rstrip()
 
 
+_AFTER_COMMAND = "\n\nWhat follows is no part of the command above.\n\n"
+
+
+def extended(task: str, *additions: str) -> str:
+    """A task, and what cruxd adds to it.
+
+    An agent CLI takes all that follows a slash command for its arguments. So a line marks where
+    such a task ends, and `split` parts the two again.
+    """
+    added = "\n\n".join(filter(None, additions))
+    marks_end = task.lstrip().startswith("/") and _AFTER_COMMAND not in task
+    return (_AFTER_COMMAND if marks_end else "\n\n").join(filter(None, (task, added)))
+
+
+def split(text: str) -> tuple[str, str]:
+    """A slash command with its arguments, and all that `extended` has added to it."""
+    command, _, added = text.partition(_AFTER_COMMAND)
+    return command.strip(), added
+
+
 _SANDBOX = """\
 - You are in a sandbox, where you may run any command. You can write to your working folder, and to
   a home and a /tmp of your own{more}. The owner's other files and keys are not there.

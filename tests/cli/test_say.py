@@ -138,6 +138,20 @@ def test_a_slash_command_expands_and_a_dev_server_shows_in_ps(world, mock, tree)
     assert "Mend <the door> with care." in json.dumps(request["messages"])
     assert "stop every server" in json.dumps(request["system"])
 
+    mock.load([{"text": "Mended again."}])
+    world.crux("activity", "--item", 1, "Mind the paint.")
+    world.crux("spawn", 1, "--resume", "--brief", "-", input="/fix the gate")
+    assert world.wait(1)["report"] == "Mended again." and "<the gate> with" in sent(mock)[0]
+    assert "Mind the paint." in json.dumps(mock.requests[-1]["body"]["system"])
+
+    for transcript in world.home.glob(".claude/projects/*/*.jsonl"):
+        transcript.unlink()
+    mock.load([{"text": "Afresh."}])
+    world.crux("say", 1, "Oil it.")
+    assert world.wait(1)["afresh"] and "Mend <the door> with care." in sent(mock)[0]
+    system = json.dumps(mock.requests[-1]["body"]["system"])
+    assert "Mended again." in system and "Oil it." in system
+
 
 def test_a_takeover_holds_the_thread_and_its_cost_is_not_the_next_run_s(world, mock, tree):
     known = {

@@ -89,6 +89,8 @@ class Claude:
         if request.rules:
             files["rules.md"] = request.rules
             arguments += ["--append-system-prompt-file", f"{request.folder}/rules.md"]
+            if request.resume:  # Otherwise it keeps the system prompt with which it began.
+                arguments += ["--system-prompt-snapshot", "off"]
         config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
         likely = f"{config_dir}/projects/{footprint.folder_name(request.workdir)}/{session}.jsonl"
         return Invocation(arguments, env, session, config_dir, files, likely_transcript=likely)

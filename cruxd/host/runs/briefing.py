@@ -23,7 +23,7 @@ def afresh_if_expired(folder: RunFolder, job: Assignment) -> Assignment:
     before = job.afresh and job.resume_run and RunFolder(folder.state, job.resume_run).spec()
     if not isinstance(before, Spec) or progress.transcript(before):
         return job
-    task = f"{job.afresh}\n\n{job.brief}"
+    task = brief.extended(job.afresh or "", job.brief)
     return job.model_copy(update={"brief": task, "resume": None, "spent": 0})
 
 
@@ -49,6 +49,5 @@ def of_worker(
     if not (agent.hook and agent.hook.expands(job.brief)):
         return Briefing("\n\n".join([rules, "Your task:", job.brief, *rest]) + "\n", None, mark)
     # A slash command must open the prompt, and all that follows it becomes its arguments.
-    if job.resume:  # A conversation keeps the system prompt with which it began.
-        return Briefing("\n\n".join([job.brief.lstrip(), rules, *rest]), None, mark)
-    return Briefing(job.brief.strip(), "\n\n".join([rules, *rest]), mark)
+    command, added = brief.split(job.brief)
+    return Briefing(command, "\n\n".join(filter(None, (rules, added, *rest))), mark)

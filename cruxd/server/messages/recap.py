@@ -1,5 +1,6 @@
 """The brief of a new conversation on a thread that has a past."""
 
+from cruxd.contract.brief import extended
 from cruxd.contract.letters import byline, quoted
 from cruxd.server.messages.queries import LAST_TO_WORK, SAID_LATELY
 from cruxd.server.store import Tx
@@ -15,8 +16,7 @@ async def brief(tx: Tx, thread: Thread) -> str:
 
     Waiting messages are left out, because every run is given those whole.
     """
-    parts = (thread.text, await _said(tx, thread), await _worktree(tx, thread))
-    return "\n\n".join(part for part in parts if part)
+    return extended(thread.text, await _said(tx, thread), await _worktree(tx, thread))
 
 
 async def _said(tx: Tx, thread: Thread) -> str:

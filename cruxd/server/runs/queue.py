@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cruxd.contract.brief import extended
 from cruxd.contract.outcome import Kind, Outcome
 from cruxd.protocol.base import new_id
 from cruxd.protocol.runs.operations import Options
@@ -140,7 +141,7 @@ async def go_on(
     if not resumable:
         has_past = routed or run.resume_run or run.ending == "reported"
         task = await recap.brief(tx, thread) if has_past else run.brief
-        news = f"{task}\n\n{news}"
+        news = extended(task, news)
     return await enqueue(
         tx,
         thread,
@@ -197,9 +198,10 @@ async def _release(tx: Tx, run: Dependant, results: Sequence[Run]) -> None:
         options = options.model_copy(update={"base": base, "also": tuple(also) or None})
         host = work[base].host
         for other in (outcome_of(work[commit]) for commit in also):
-            brief += (
-                f"\n\nThis task also builds on thread #{other.item}. Your worktree holds "
-                f"its work unless that conflicted. If not, first run `git merge {other.head}`."
+            brief = extended(
+                brief,
+                f"This task also builds on thread #{other.item}. Your worktree holds "
+                f"its work unless that conflicted. If not, first run `git merge {other.head}`.",
             )
     await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host, brief=brief)
     announce(tx, await tx.one(GET_RUN, id=run.id))

@@ -5,6 +5,7 @@ unattended spend, and share the budget of the run that began them. One counter o
 them all, together with the runs that agents ask for. Only a human's word resets it.
 """
 
+from cruxd.contract.brief import extended
 from cruxd.contract.outcome import Kind
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.hub import Caller
@@ -61,7 +62,7 @@ async def queue_run(
         run = await queue.enqueue(
             tx,
             thread,
-            f"{thread.text}\n\n{brief}" if kind == "worker" else brief,
+            extended(thread.text, brief) if kind == "worker" else brief,
             _with_budget(options or Options(), last),
             kind=kind,
             actor=actor,
