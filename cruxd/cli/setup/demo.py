@@ -82,6 +82,7 @@ def _isolate(home: Path) -> None:
         (home / folder).mkdir(0o700)
     (home / "crux" / "config.toml").write_text(
         f"[worker]\nsandbox = {json.dumps(not trouble)}\ncommand = {agent(_AGENT, _REPORT)}\n"
+        f'env = {{ GIT_CONFIG_GLOBAL = "{os.devnull}", GIT_CONFIG_NOSYSTEM = "1" }}\n'
         '[limits]\nstart_spacing = "0s"\nresume_after_crash = false\n[host]\nname = "demo"\n'
         f"[projects.demo]\nrepo = {json.dumps(str(home / 'demo'))}\n"
         f"[projects.{demo_night.PROJECT}]\nrepo = {json.dumps(str(home / demo_night.PROJECT))}\n"
