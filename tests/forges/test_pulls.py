@@ -2,7 +2,9 @@
 
 import pytest
 
+from cruxd.protocol.branches.merging import MergeMany
 from cruxd.protocol.forges.operations import OpenPull
+from cruxd.protocol.runs.batches import SpawnMany, Task
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Done, List
@@ -117,6 +119,40 @@ async def test_only_its_own_commits_are_ever_replaced(desk):
         await rewrite({name: "1\n"})
         assert on_forge(desk) == git(desk.repo, "rev-parse", "crux/1")
         assert git(desk.hub.bare, "merge-base", theirs, "crux/1") == theirs
+
+
+async def test_a_merge_of_a_teammates_commits_is_checked_before_it_is_pushed(desk, hub):
+    desk.configure(pr="auto", test="test ! -f ours -o ! -f theirs")
+    await desk.thread({"a": "1\n"})
+    theirs = teammate_pushes(desk, "crux/1", {"theirs": ""})
+    hub.say(1, "mate", "More.")
+    await desk.settle(60)
+    await desk.work({"ours": ""})
+    assert on_forge(desk) == theirs and "did not pass" in (await needs(desk))[0]
+
+    teammate_pushes(desk, "crux/1", {"b": ""})
+    assert (await desk.pr())["status"] == "updated"
+    assert f"Commit: {on_forge(desk)[:12]}\n> - Tests: failed" in hub.pulls[1]["body"]
+
+
+async def test_siblings_and_open_pull_requests_are_left_for_people_to_choose(desk, hub):
+    desk.configure(pr="auto")
+    attempt = Spawn(new="Greet", project="web")
+    tasks = [Task(name="a", spawn=attempt), Task(name="b", spawn=attempt, sibling_of=0)]
+    await desk.office.do(SpawnMany(tasks=tasks))
+    for name in "ab":
+        await desk.work({name: ""})
+    assert not hub.requests
+    await desk.thread({"c": ""})
+    assert (await desk.pr(2))["pull_request"]["number"] == 2
+
+    await desk.office.do(merge := MergeMany(ready=True, project="web"))
+    await desk.settle()
+    assert repr(await desk.office.do(merge)).count("has an open pull request") == 2
+    assert git(desk.repo, "ls-tree", "--name-only", "main") == "README.md"
+    hub.pulls[2] |= {"state": "closed", "merged_at": hub.tick()}
+    await desk.settle(60)
+    assert [(await desk.show(item))["state"] for item in (1, 2)] == ["dropped", "done"]
 
 
 async def test_conflicts_with_a_teammate_and_with_the_base_go_to_the_worker(desk, hub):

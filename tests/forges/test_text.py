@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 
 import pytest
 from hypothesis import given
@@ -47,6 +48,7 @@ PIECES = [
 
 def asking(report):
     return PublishBranch(
+        checked=None,
         **dict.fromkeys(("head", "began_at", "number", "answer")),
         item=1,
         project="web",
@@ -98,10 +100,23 @@ def test_an_issue_loses_the_comments_that_its_forge_hides():
         ),
         ("http://git.invalid:3000/sub/a/b.git", None, "http://git.invalid:3000/sub/a/b", None),
         ("work:a/b", "https://x.ghe.com/", "https://x.ghe.com/a/b", "https://api.x.ghe.com"),
+        ("git@work:a/b.git", None, "https://github.com/a/b", "https://api.github.com"),
+        ("ssh://github.com-mine/a/b", None, "https://github.com/a/b", None),
+        ("git@pinned.invalid:a/b", None, "https://pinned.invalid/a/b", None),
+        ("git+ssh://tea:22/a/b.git/", None, "https://tea.invalid/a/b", None),
         ("/srv/git/a/b.git", None, "None", None),
     ],
 )
-def test_the_forges_address_comes_from_the_remote(remote, site, page, api):
+def test_the_forges_address_comes_from_the_remote(tmp_path, monkeypatch, remote, site, page, api):
+    if not (ssh := shutil.which("ssh")):
+        pytest.skip("ssh is absent")
+    names = {"work": "github.com", "*-mine": "ssh.github.com", "pinned.*": "192.0.2.1"}
+    names["tea"] = "tea.invalid"
+    config = "".join(f"Host {alias}\nHostName {name}\n" for alias, name in names.items())
+    (tmp_path / "config").write_text(config)
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {ssh} -F {tmp_path}/config "$@"')
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     address = address_of(remote, site)
     assert str(address) == page
     assert not api or str(GitHub.api_of(address.site)) == api

@@ -39,11 +39,26 @@ def address_of(url: str, site: str | None) -> Address | None:
     if not parts or not (site or host):
         return None
     if not site and not url.startswith(("http://", "https://")):
-        site = f"https://{'github.com' if host == 'ssh.github.com' else host}"
+        site = f"https://{_web_host(host or '')}"
     try:
         return Address(URL((site or parts[1]).rstrip("/")).with_user(None), parts[2], parts[3])
     except ValueError:
         return None
+
+
+def _web_host(named: str) -> str:
+    """An SSH remote may name an alias from ~/.ssh/config. `ssh -G` reads that, and calls nobody."""
+    real = named
+    with suppress(OSError):
+        done = children.run(
+            children.Command(["ssh", "-G", "--", real], "/", os.environ), timeout=20
+        )
+        if found := re.search(rb"^hostname ([\w.-]+)$", done.stdout, re.MULTILINE):
+            real = found[1].decode()
+    if real in ("github.com", "ssh.github.com"):
+        return "github.com"
+    # A domain name is kept, since SSH may reach its forge through an address or a relay.
+    return named if re.search(r"\.[a-z]+$", named) else real
 
 
 def _token(slug: str, project: Project, site: URL, env: Mapping[str, str]) -> str:

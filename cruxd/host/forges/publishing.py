@@ -36,6 +36,10 @@ class _Diverged(Refusal):
     """Others' commits on the remote's branch cannot be merged into the thread's."""
 
 
+class _Unchecked(Exception):
+    """The checks have not run on the commit to push, such as a merge of what others pushed."""
+
+
 @dataclass(frozen=True)
 class _Base:
     """The remote's branch that the work is to be merged into, and where the thread began."""
@@ -63,6 +67,8 @@ async def publish_branch(state: Path, config: Config, details: PublishBranch) ->
         return Published(status="later", detail=str(down), retry_in=down.retry_in, **vars(done))
     except _Stale as stale:
         return Published(status="stale", detail=str(stale), **vars(done))
+    except _Unchecked:
+        return Published(status="unchecked", **vars(done))
     except _Diverged as diverged:
         return Published(status="diverged", detail=str(diverged), **vars(done))
     except Refusal as refusal:
@@ -173,6 +179,8 @@ def _push(
                 f"{local} changes CI files, which would run with the repo's secrets: "
                 f"{one_line(', '.join(files), 300)}.\nRead them with `cruxd diff {asked.item}`."
             )
+        if done.head != asked.checked:
+            raise _Unchecked
         remote.push(done.head, branch, there)
     if ours[-1:] != (done.head,):
         ours = (*ours, done.head)

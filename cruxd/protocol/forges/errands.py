@@ -49,9 +49,10 @@ class Published(Value):
 
     `later` means that the forge is down, `stale` that the branch has left the commit that was
     asked for, and `diverged` that the commit `pushes.theirs` could not be merged into it.
+    `unchecked` means that the branch is at `head`, which must be checked before it is pushed.
     """
 
-    status: Literal["opened", "updated", "later", "refused", "stale", "diverged"]
+    status: Literal["opened", "updated", "later", "refused", "stale", "diverged", "unchecked"]
     detail: str = ""
     head: str | None = None
     pushes: Pushes
@@ -67,6 +68,7 @@ class PublishBranch(Details[Published]):
     project: Slug
     key: Id  # It is in the marker of all that cruxd writes for this thread.
     head: Word | None
+    checked: str | None  # The commit that the checks last ran on. No other is pushed.
     began_at: str | None  # The commit that the thread began from.
     automatic: bool
     draft: bool

@@ -11,7 +11,7 @@ from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.forges.errands import Answer, PublishBranch, Published, Pull
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.forges.routes import PublishStatus, PullResult
-from cruxd.server.checks import hooks, records
+from cruxd.server.checks import flow, hooks, records
 from cruxd.server.forges import pulls, rules, wording
 from cruxd.server.forges.queries import GET_PULL, LATEST_REPORTS, READING_OF_THREAD, PullRow
 from cruxd.server.forges.rules import Record, Result, Wish
@@ -85,10 +85,12 @@ async def _require_finished_work(tx: Tx, thread: Thread) -> None:
 async def on_settled(tx: Tx, thread: Thread, checks: Checks) -> None:
     row = await pulls.load(tx, thread)
     if thread.closed or not (row or await _opens_unasked(tx, thread)):
-        return
+        return None
     wished = row.record.wish if row and row.live else None
+    if row and wished and wished.awaits_checks:
+        return await send(tx, thread, row)  # What a human asks for is pushed even if they failed.
     if wished and wished.actor and checks["head"] in (wished.head, wished.checked):
-        return  # A human's request for the same commit is under way.
+        return None  # A human's request for the same commit is under way.
     last = await tx.first(LAST_WORKER, item=thread.id)
     step = rules.after_checks(
         row.record if row and row.live else None,
@@ -99,6 +101,7 @@ async def on_settled(tx: Tx, thread: Thread, checks: Checks) -> None:
     )
     if step == "publish":
         wish = Wish(head=checks["head"], actor=None, draft=bool(wished and wished.draft))
+        wish.checked = wish.head
         await _wish(tx, thread, row, wish)
     elif step == "ask_owner":
         cause = f"Its answer to the pull request did not pass the checks. {checks['summary']}"
@@ -143,6 +146,7 @@ async def send(tx: Tx, thread: Thread, row: PullRow) -> None:
         project=thread.project,
         key=record.key,
         head=wish.head,
+        checked=wish.checked,
         began_at=thread.base,
         automatic=wish.actor is None,
         draft=wish.draft,
@@ -156,7 +160,7 @@ async def send(tx: Tx, thread: Thread, row: PullRow) -> None:
     )
     if wish.errand:
         await errands.forget(tx, wish.errand)
-    wish.errand, wish.retry_at = new_id(), tx.now + _ERRAND_LIFE
+    wish.errand, wish.retry_at, wish.awaits_checks = new_id(), tx.now + _ERRAND_LIFE, False
     await errands.send(tx, wish.errand, row.host, details, _ERRAND_LIFE)
     await pulls.save(tx, row)
     tx.ring(pulls.TOPIC)
@@ -190,6 +194,8 @@ async def _take_answer(
     elif answer.status == "later":
         retry = {"head": answer.head, "errand": None, "retry_at": tx.now + answer.retry_in}
         record.wish = wish.model_copy(update=retry)
+    elif answer.status == "unchecked":
+        record.wish = await _check_first(tx, thread, wish, answer.head)
     elif answer.status == "diverged":
         text = wording.merge_theirs(answer.detail, answer.pushes.theirs)
         await sending.send(tx, thread, CRUXD, text, why="merging what others have pushed")
@@ -201,13 +207,28 @@ async def _take_answer(
             record.trouble = None
         else:
             await ask_owner(tx, thread, answer.detail)
-    if wish.request:
+    if wish.request and answer.status != "unchecked":
         record.result = Result(request=wish.request, status=status, detail=answer.detail)
     row.live = record.is_open or status == "waiting"
     await pulls.save(tx, row)
     await threads.save(tx, thread)
     tx.ring(pulls.TOPIC)
     tx.ring("events")
+
+
+async def _check_first(tx: Tx, thread: Thread, wish: Wish, head: str | None) -> Wish | None:
+    """Starts the checks, and returns the wish that is to wait for them.
+
+    Only a human's wish waits. Checks that pass will make an automatic one again.
+    """
+    checks = await records.load(tx, thread.id)
+    if not checks.running:  # Otherwise the end of that run starts them.
+        checks.facts.chasing = wish.actor is None
+        await flow.begin(tx, checks)
+    if wish.actor is None:
+        return None
+    waiting = {"awaits_checks": True, "errand": None, "retry_at": tx.now + flow.JOB_LIFE}
+    return wish.model_copy(update={"head": head, "checked": head, **waiting})
 
 
 async def _note_push(

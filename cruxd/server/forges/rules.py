@@ -22,7 +22,8 @@ class Wish(_Stored):
 
     head: str | None
     actor: str | None  # The human who asked for it, if any.
-    checked: str | None = None  # The commit that had been checked when they asked.
+    checked: str | None = None  # The commit that the checks last ran on.
+    awaits_checks: bool = False  # It is sent again when they have settled.
     draft: bool = False
     request: str | None = None  # The name under which that human waits for the result.
     errand: str | None = None
