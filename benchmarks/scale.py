@@ -20,7 +20,7 @@ import anyio
 import click
 
 from benchmarks import history, tour
-from cruxd.cli import cruxd
+from cruxd.cli.group import cruxd
 from cruxd.protocol.catalog import operations
 from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
 from cruxd.protocol.runs.operations import Spawn
@@ -48,7 +48,7 @@ PAGES = (
     *("/threads/{branched}/review", "/threads/{branched}/review/lines"),
 )
 # `server` and `mcp` are timed as `daemon` and the tools. The others do not use this store.
-UNTIMED = {"demo", "completion", "service", "database", "server", "mcp", "takeover"}
+UNTIMED = {"help", "demo", "completion", "service", "database", "server", "mcp", "takeover"}
 WORKER = """\
 [ -f .git ] && [ ! -e $CRUX_ITEM ] && { touch $CRUX_ITEM; git add .; git commit -m Work; } >&2
 echo Working >&2

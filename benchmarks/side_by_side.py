@@ -190,11 +190,10 @@ class Cruxd(Runner):
         self.world.crux("wait", item, "--checked", status=None)
 
     def agents(self):
-        program = str(self.claude.resolve())
         found = []
-        for process in self.world.processes():
+        for process in psutil.Process(self.world.daemon().pid).children(recursive=True):
             with suppress(psutil.Error):
-                found += [process] * (process.exe() == program)
+                found += [process] * (process.cmdline()[:1] == [str(self.claude)])
         return [process for process in found if process.parent() not in found]
 
     def standing_processes(self):

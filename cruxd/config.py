@@ -202,7 +202,7 @@ class Config(Closed):
         The `model` of `[worker]` or of a project names a model of that table's CLI, and its
         `command` is claude's, so neither reaches another CLI.
         """
-        project, own = self.project(slug), self.projects.get(slug, Project())
+        project, own = self.project(slug), self.projects.get(slug) or Project()
         cli = cli or project.cli
         table, stated = self.clis.get(cli, Cli()), own.model_fields_set
         command, model = table.command, table.model
@@ -227,9 +227,9 @@ class Config(Closed):
 
     def project(self, slug: str) -> Project:
         """`[worker]`, overlaid with whatever the project's own table sets."""
-        own = self.projects.get(slug)
-        overrides = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
-        project = Project.model_construct(**vars(self.worker) | overrides)
+        own = self.projects.get(slug) or Project()
+        unset = vars(self.worker).keys() - own.model_fields_set
+        project = own.model_copy(update={key: getattr(self.worker, key) for key in unset})
         project._slug = slug
         return project
 

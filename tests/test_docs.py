@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from cruxd.cli import cruxd
+from cruxd.cli.group import cruxd
 from tests.support.repos import make_repo
 from tests.support.world import script
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -68,6 +67,8 @@ def git(
         with ExitStack() as stack:
             stdin: children.Stream | None = holding
             if records is not None:
+                import tempfile  # This is slow to import, and `spawn` does not need it.
+
                 stdin = file = stack.enter_context(tempfile.TemporaryFile())
                 file.writelines(os.fsencode(record) + b"\0" for record in records)
                 file.seek(0)

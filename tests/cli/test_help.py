@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import cruxd
-from cruxd.cli import cruxd as commands
+from cruxd.cli.group import cruxd as commands
 from tests.support.repos import make_repo
 from tests.support.world import script
 

@@ -3,7 +3,7 @@
 import click
 import pytest
 
-from cruxd.cli import cruxd
+from cruxd.cli.group import cruxd
 from cruxd.cli.runs import task_files
 from cruxd.system.errors import Refusal
 from tests.support.repos import commit, git, make_repo, write

@@ -2,7 +2,7 @@
 
 import click
 
-from cruxd.cli import SECTIONS, cruxd, list_section
+from cruxd.cli.group import SECTIONS, cruxd, list_section
 
 
 @click.command("help")

@@ -16,13 +16,18 @@ def choose(
 ) -> Origin:
     """`trunk` is the branch that the user had checked out, and `tip` that of an earlier attempt."""
     name = "HEAD" if asked is None else asked
-    if asked and (remote := remote_branch(home.top, asked)):
+    # The command line names most bases by their ids, which takes the fewest questions to git.
+    commit = commit_of(home.top, name) if re.fullmatch("[0-9a-f]{40,64}", name) else None
+    if commit:
+        other = _thread_at(home, commit, trunk)
+        trunk = other.trunk if other else trunk
+    elif asked and (remote := remote_branch(home.top, asked)):
         name, trunk = _fetch(home, *remote), remote[1]
-    elif asked and (other := _thread_at(home, asked, trunk)):
+    elif asked and (other := _thread_named(home, asked)):
         trunk = other.trunk
     elif asked and commit_of(home.top, f"refs/heads/{asked}"):
         name, trunk = f"refs/heads/{asked}", asked
-    commit, carried = commit_of(home.top, name), None
+    commit, carried = commit or commit_of(home.top, name), None
     if commit and (parent := parent_if_snapshot(home, commit)):
         # Uncommitted files must never become a commit that could be merged.
         commit, carried = parent, commit
@@ -57,14 +62,16 @@ def _fetch(home: Repository, remote: str, branch: str) -> str:
     return ref
 
 
-def _thread_at(home: Repository, name: str, trunk: str | None) -> Origin | None:
-    """The origin of the thread whose work `name` is, as when one thread comes after another."""
-    if found := re.fullmatch(r"(?:refs/)?crux[/-](\d+)(/.+)?", name):
-        return home.origin(home.branch_of(int(found[1])))
-    if not (re.fullmatch("[0-9a-f]{40,64}", name) and commit_of(home.top, name)):
-        return None
-    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", f"--points-at={name}", "refs/heads")
-    branches = git(home.top, *listing).split("\n")
+def _thread_named(home: Repository, name: str) -> Origin | None:
+    """The origin of the thread whose branch or snapshot `name` is."""
+    found = re.fullmatch(r"(?:refs/)?crux[/-](\d+)(/.+)?", name)
+    return home.origin(home.branch_of(int(found[1]))) if found else None
+
+
+def _thread_at(home: Repository, commit: str, trunk: str | None) -> Origin | None:
+    """The origin of the thread whose work a commit is, as when one thread comes after another."""
+    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", f"--points-at={commit}")
+    branches = git(home.top, *listing, "refs/heads").split("\n")
     origins = (home.origin(branch) for branch in branches if item_of(branch) is not None)
-    built = (origin for origin in origins if origin and origin.base != name)
+    built = (origin for origin in origins if origin and origin.base != commit)
     return None if trunk in branches else next(built, None)

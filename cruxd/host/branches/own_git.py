@@ -118,7 +118,8 @@ def _shown_refs(exchange: Exchange) -> dict[str, str]:
 
 def _create(exchange: Exchange) -> None:
     part, branch, shown = exchange.part, exchange.branch, _shown_refs(exchange)
-    common, (head, on), tip = common_dir(part.source), exchange.outer_head(), exchange.outer_tip()
+    common, (head, on) = common_dir(part.source), exchange.outer_head()
+    tip = head if branch and on == branch else exchange.outer_tip()
     refs = shown | ({branch: tip} if branch and tip else {})
     delete(draft := exchange.checkout.notes / "draft")
     lending.create(

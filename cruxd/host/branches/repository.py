@@ -114,7 +114,7 @@ class Repository:
         """The branch's commit, if it exists. Refuses a name that git could misread."""
         ref = f"refs/heads/{branch}"
         odd = branch.startswith("-") or branch == "HEAD" or not branch.isprintable()
-        if odd or ask(self.top, "check-ref-format", ref) is None:
+        if odd or (item_of(branch) is None and ask(self.top, "check-ref-format", ref) is None):
             raise Refusal(f"{branch!r} is not a branch name.", "invalid")
         return commit_of(self.top, ref)
 

@@ -7,7 +7,7 @@ Each feature keeps its queries in a `queries.sql`, each under a `-- name:` line.
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -68,7 +68,9 @@ def _decoder(hint: Any) -> Callable[[Any], Any] | None:
     if get_origin(hint) in (tuple, list, dict):
         return TypeAdapter(hint).validate_json
     if isinstance(hint, type) and issubclass(hint, BaseModel):
-        return hint.model_validate_json
+        # A frozen model can be shared, and some texts, such as a host's offer, are read very often.
+        frozen = hint.model_config.get("frozen")
+        return lru_cache(4)(hint.model_validate_json) if frozen else hint.model_validate_json
     return None
 
 

@@ -90,7 +90,10 @@ class Sqlite(Database):
         self._db.row_factory = sqlite3.Row
         self._thread = await aiosqlite.Connection(lambda: self._db, iter_chunk_size=64)
         stack.push_async_callback(self._close)
-        await self._thread.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        # Without `temp_store`, each savepoint's undo log would spill into a new temporary file.
+        await self._thread.executescript(
+            "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA temp_store=MEMORY"
+        )
         self._others_commits = self._data_version()
         self._files = sqlite_file.OpenFiles(self.path)
         stack.push_async_callback(self._examine)  # It may have been deleted since the last look.
