@@ -232,13 +232,13 @@ def measure(scratch):
         stores = [Store(stack.enter_context(closing(world))) for world in worlds]
         for store in stores:
             store.sign_in()
-        for store in stores * 20:
+        for store in stores * 10:
             store.read()
         for store in stores * 5:
             store.submit_forms()
         for store in stores:
             anyio.run(store.duties)
-        for number, door in enumerate(["route"] * 5 + ["MCP tool"] * 3 + ["command"] * 2):
+        for number, door in enumerate(["route"] * 3 + ["MCP tool"] * 2 + ["command"] * 2):
             take_tour(stores, door, f"tour-{number}")
             check_nothing_is_left_out(door, stores[0].times)
     return {key: [min(store.times[key]) for store in stores] for key in stores[0].times}

@@ -1,4 +1,4 @@
-"""The command line's own few lines of HTTP, and what its commonest commands leave unimported."""
+"""The command line's own few lines of HTTP, with which it asks the daemon."""
 
 import socket
 import threading
@@ -9,19 +9,6 @@ from cruxd.cli.common import api
 from cruxd.protocol.runs.routes import PS
 from cruxd.system import paths
 from cruxd.system.errors import Unreachable
-
-
-def imported_by(world, *args):
-    said = world.crux(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    return {line.rpartition("|")[2].strip() for line in said.splitlines()}
-
-
-def test_everyday_commands_import_nothing_slow_that_they_can_do_without(world):
-    world.wait(world.spawn("report()"))
-    slow = {"http.client", "pydantic", "asyncio", "rich", "tempfile"}
-    assert imported_by(world, "spawn", "--new", "Go.") & {"click", *slow} == {"click"}
-    assert imported_by(world, "ps") & {"json", "click", *slow} == {"json"}
-
 
 WHOLE = b"HTTP/1.0 200 OK\r\nCrux-Version: 0\r\nContent-Length: 8\r\n\r\n[1, 234]"
 

@@ -1,6 +1,6 @@
 """Everyday commands start quickly because they leave the heavy packages alone."""
 
-HEAVY = {"pydantic", "aiohttp", "anyio", "rich"}
+HEAVY = {"pydantic", "aiohttp", "anyio", "rich", "http"}
 
 
 def imported_by(world, *args):
@@ -14,5 +14,6 @@ def test_everyday_commands_import_no_heavy_package(world):
     world.wait(item)  # By now the daemon is up, and the project is known.
     for args in (["ps"], ["list"], ["show", item], ["wait", item], ["spawn", "--new", "Another"]):
         packages = imported_by(world, *args)
-        assert "click" in packages, "no imports were recorded"
+        assert "cruxd" in packages, "no imports were recorded"
+        assert ("click" in packages) == (args != ["ps"])
         assert not packages & HEAVY, args
