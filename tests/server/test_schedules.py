@@ -12,6 +12,7 @@ from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import Ps, Spawn
 from cruxd.protocol.schedules.operations import (
     AddSchedule,
+    Attempt,
     PauseSchedule,
     RemoveSchedule,
     RunSchedule,
@@ -81,6 +82,19 @@ async def test_it_fires_at_its_time_unattended_and_not_while_its_last_run_is_ope
     await host.end(*await host.take())
     assert await after(office, 60) == 1
     assert await after(office, DAY) == 2
+
+
+async def test_each_time_starts_every_attempt_and_waits_for_the_slowest(office):
+    host = office.host()
+    await office.do(nightly(attempts=[Attempt(cli="claude", model=name) for name in "ab"]))
+    assert await after(office, DAY) == 2
+    quick, slow = await host.take()
+    assert (quick.options.model, slow.options.model) == ("a", "b")
+    await host.end(quick, diffstat="+1")
+    assert await after(office, DAY) == 2
+    await host.end(slow)
+    await firing.REACTOR.duty(office.hub, 1)
+    assert (await office.do(Show(item=2)))["state"] == "done" and await after(office, DAY) == 4
 
 
 async def test_a_long_sleep_a_restart_and_two_servers_fire_it_once(tmp_path):
@@ -199,5 +213,17 @@ def test_each_firing_starts_from_the_branch_as_it_then_is_with_its_attachment(wo
     assert "paused" in world.crux("schedule", "list").stdout
     assert not world.json("schedule", "resume", "audit")["paused"]
     world.crux("schedule", "remove", "audit")
+    add = ("schedule", "add", "both", "@daily", "Go.")
+    for bad, said in [
+        (("--cli", "clod"), "no CLI named clod"),
+        (("--try", "claude,clod"), "no CLI named clod"),
+        (("--review", "--in-place"), "needs a branch"),
+    ]:
+        assert said in world.refused(*add, *bad, cwd=repo)
+    world.crux("pause"), world.crux(*add, "--try", "claude:opus,codex", cwd=repo)
+    world.crux("schedule", "run", "both")
+    agents = [(run["cli"], run["model"]) for run in world.json("ps")]
+    assert agents == [("claude", "opus"), ("codex", None)]
+    world.crux("done", 3), world.crux("done", 4), world.crux("unpause")
     world.crux("spawn", "--new", "Later", "--at", "2100-01-01 09:00", cwd=repo)
     assert "held until" in world.crux("ps").stdout

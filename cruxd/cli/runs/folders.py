@@ -130,7 +130,10 @@ class _Planner:
             with _blaming(file, key):
                 parse(Spawn, {"options": {key: own[key]}})
         if (shared := (project, *own.items())) not in self._requests:
-            given = self._given | own | {"project": project, "new": "a task", "attach": ()}
+            given: dict[str, Any] = {"project": project, "new": "a task", "attach": ()}
+            given = self._given | own | given
+            with _blaming(file, "cli"):
+                starting.check_cli(given["cli"], given["budget"])
             with _blaming(file, "base"):
                 self._requests[shared] = starting.request(given, in_place=self._in_place)
         title = file.get("title") or self._given["title"] or file.heading() or file.path.stem

@@ -31,6 +31,7 @@ def tasks(attempts: str, given: dict[str, Any], *, alone: bool) -> list[dict[str
     found: list[dict[str, Any]] = []
     for name in names:
         cli, _, model = name.partition(":")
+        starting.check_cli(cli, given["budget"])
         options = request["options"] | {"cli": cli, "model": model or None}
         spawn = request | {"options": options, "after": given["after"]}
         found.append({"name": name, "spawn": spawn, "sibling_of": 0 if found else None})

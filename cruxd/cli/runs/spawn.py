@@ -11,14 +11,12 @@ from cruxd import __version__
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import siblings, starting
 from cruxd.cli.sandbox import availability
-from cruxd.contract.names import CLIS
 from cruxd.host.setup import projects
 from cruxd.protocol.forges.routes import SPAWN_ISSUE
 from cruxd.protocol.runs import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import files, paths
 from cruxd.system.errors import Refusal
-from cruxd.system.text import one_line
 from cruxd.system.toml import read_toml
 
 
@@ -61,8 +59,6 @@ def spawn(
 
     In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
     """
-    if given["review"] and in_place:
-        raise click.UsageError("--review needs a branch to read, so leave out --in-place.")
     if issue is not None:
         others = (given["new"], given["project"][1:], folder, again, attempts)
         if given["item"] is not None or any(others):
@@ -87,8 +83,6 @@ def spawn(
         tasks = _one_for_each_project(given, in_place)
     if not arguments.in_run():
         check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
-    if not (arguments.in_run() or remote_url()):
-        _check_clis(task["spawn"]["options"] for task in tasks)
     if issue is not None:
         fields = tasks[0]["spawn"] | {"new": None, "issue": issue} | api.errand(120)
         queued = api.ask(SPAWN_ISSUE, **fields)
@@ -141,18 +135,6 @@ def check_setup(slugs: Iterable[str]) -> None:
             "Warning: nobody will be pushed if a run dies or needs you. "
             "`cruxd init --push ntfy` sets that up."
         )
-
-
-def _check_clis(chosen: Iterable[dict[str, Any]]) -> None:
-    own = read_toml(paths.config_file()).get("clis", {})
-    for options in (options for options in chosen if options.get("cli")):
-        if (cli := options["cli"]) not in (*CLIS, *own):
-            known = ", ".join(dict.fromkeys((*CLIS, *own)))
-            raise Refusal(f"There is no CLI named {one_line(cli, 40)}. Choose from {known}.")
-        if options.get("budget_usd") and own.get(cli, {}).get("protocol"):
-            raise Refusal(
-                f"{cli} gives no tokens to count, so --budget could not hold. Use --timeout."
-            )
 
 
 def _check_project(project: str, config: dict[str, Any]) -> None:

@@ -9,8 +9,13 @@ import click
 from cruxd.cli.common import api, arguments
 from cruxd.cli.messages import attaching
 from cruxd.cli.runs import bases
+from cruxd.contract.names import CLIS
 from cruxd.protocol.threads import routes
+from cruxd.protocol.wire import remote_url
+from cruxd.system import paths
 from cruxd.system.errors import Refusal
+from cruxd.system.text import one_line
+from cruxd.system.toml import read_toml
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,6 +50,9 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
     item, new, brief = given["item"], given["new"], given["brief"]
     if (item is None) == (new is None):
         raise click.UsageError('Name a thread, or start one with --new "task".')
+    if given.get("review") and in_place:
+        raise click.UsageError("--review needs a branch to read, so leave out --in-place.")
+    check_cli(given["cli"], given["budget"])
     files = attaching.checked(given["attach"])
     fields = {key: given[key] for key in ("item", "title", "status", "actor", "reopen", "resume")}
     fields["brief"] = None if brief is None else arguments.read_file(brief)
@@ -70,6 +78,18 @@ def request(given: dict[str, Any], *, in_place: bool) -> dict[str, Any]:
         fields["at"] = at
     fields["attach"] = attaching.upload(files)
     return fields
+
+
+def check_cli(cli: str | None, budget: float | None) -> None:
+    """Refuses an agent CLI that this machine lacks, unless the run may go to another machine."""
+    if not cli or arguments.in_run() or remote_url():
+        return
+    own = read_toml(paths.config_file()).get("clis", {})
+    if cli not in (*CLIS, *own):
+        known = ", ".join(dict.fromkeys((*CLIS, *own)))
+        raise Refusal(f"There is no CLI named {one_line(cli, 40)}. Choose from {known}.")
+    if budget and own.get(cli, {}).get("protocol"):
+        raise Refusal(f"{cli} gives no tokens to count, so --budget could not hold. Use --timeout.")
 
 
 def _start(

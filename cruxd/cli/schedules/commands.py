@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 import click
 
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.runs import spawn, starting
+from cruxd.cli.runs import siblings, spawn, starting
 from cruxd.protocol.schedules import routes
 
 # These options of `spawn` are about one thread or one moment. A schedule takes all the others.
 _NOT_SCHEDULED = (
     *("item", "new", "brief", "reopen", "resume", "fresh"),
-    *("after", "at", "folder", "again", "issue", "attempts", "project"),
+    *("after", "at", "folder", "again", "issue", "project"),
 )
 _name = click.argument("name")
 
@@ -56,7 +56,14 @@ def add(name: str, cron: str, task: str, timezone: str | None, **given: Any) -> 
     TASK may be -, for stdin. Each thread starts from its base branch as that branch is then.
     """
     given = dict.fromkeys(_NOT_SCHEDULED) | given | {"new": task, "reopen": False, "resume": False}
-    request = starting.request(given, in_place=given["in_place"])
+    attempts = []
+    if given["attempts"] is None:
+        request = starting.request(given, in_place=given["in_place"])
+    else:
+        given["project"] = [arguments.project_or_here(given["project"])]
+        tasks = siblings.tasks(given["attempts"], given, alone=given["in_place"])
+        request = tasks[0]["spawn"]
+        attempts = [{k: each["spawn"]["options"][k] for k in ("cli", "model")} for each in tasks]
     request["options"]["base"] = given["base"]  # `spawn` would pin today's commit.
     spawn.check_setup([request["project"]])
     added = api.ask(
@@ -65,6 +72,7 @@ def add(name: str, cron: str, task: str, timezone: str | None, **given: Any) -> 
         cron=cron,
         timezone=timezone or _local_timezone(),
         spawn=request,
+        attempts=attempts,
         actor=given["actor"],
     )
     output.emit(given["as_json"], added, _describe(added))

@@ -2,9 +2,16 @@
 
 from pydantic import Field
 
-from cruxd.protocol.base import LEADS, Line, Operation, Signed, Slug
+from cruxd.protocol.base import LEADS, Line, Operation, Signed, Slug, Value, Word
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.schedules import routes
+
+
+class Attempt(Value):
+    """The agent of one sibling thread."""
+
+    cli: Slug
+    model: Word | None = None
 
 
 class AddSchedule(Signed):
@@ -15,6 +22,9 @@ class AddSchedule(Signed):
     cron: Line = Field(description="Five fields, such as `0 2 * * *`, or a word such as `@daily`.")
     timezone: Line = Field(description="An IANA name, such as Europe/Zurich.")
     spawn: Spawn = Field(description="What to queue each time. It needs `new` and `project`.")
+    attempts: tuple[Attempt, ...] = Field(
+        default=(), max_length=20, description="Give the task to each of these, as sibling threads."
+    )
 
 
 class Schedules(Operation):

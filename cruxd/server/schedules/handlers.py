@@ -1,5 +1,7 @@
 """Adding, listing, running, pausing and removing schedules."""
 
+import json
+
 from cruxd.protocol.runs.routes import Queued
 from cruxd.protocol.schedules.operations import (
     AddSchedule,
@@ -65,6 +67,8 @@ async def add(tx: Tx, caller: Caller, op: AddSchedule) -> ListedSchedule:
             "and no `item`, `resume`, `after` or `at`.",
             "invalid",
         )
+    if op.attempts and spawn.in_place:
+        raise Refusal("Each attempt needs a worktree of its own. Leave out `in_place`.", "invalid")
     if await tx.first(SELECT_SCHEDULES, name=op.name):
         raise Refusal(
             f"There is already a schedule {op.name}.\n"
@@ -80,6 +84,7 @@ async def add(tx: Tx, caller: Caller, op: AddSchedule) -> ListedSchedule:
         timezone=op.timezone,
         next_at=cron.next_time(op.cron, op.timezone, tx.now),
         spawn=spawn.model_dump_json(exclude_defaults=True),
+        attempts=json.dumps([attempt.model_dump() for attempt in op.attempts]),
     )
     return _listed(added)
 
@@ -91,9 +96,9 @@ async def list_schedules(tx: Tx, caller: Caller, op: Schedules) -> list[ListedSc
 
 async def run(tx: Tx, caller: Caller, op: RunSchedule) -> Queued:
     schedule = await _to_change(tx, caller, op.name)
-    if await firing.is_busy(tx, schedule):
+    if busy := await firing.busy_thread(tx, schedule):
         raise Refusal(
-            f"The last run of {op.name} is still open. `cruxd wait {schedule.item}` follows it.",
+            f"The last run of {op.name} is still open. `cruxd wait {busy.id}` follows it.",
             "run_open",
         )
     return await firing.fire(tx, schedule, caller)

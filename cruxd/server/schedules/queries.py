@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cruxd.protocol.runs.operations import Spawn
+from cruxd.protocol.schedules.operations import Attempt
 from cruxd.server.store import SqlFile
 
 
@@ -15,6 +16,7 @@ class Schedule:
     fired_at: float | None
     item: int | None
     spawn: Spawn
+    attempts: tuple[Attempt, ...]
 
 
 _SQL = SqlFile.beside(__file__)

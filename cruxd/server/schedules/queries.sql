@@ -1,6 +1,6 @@
 -- name: add_schedule
-INSERT INTO schedules (account, name, cron, timezone, next_at, spawn)
-VALUES (:account, :name, :cron, :timezone, :next_at, :spawn) RETURNING *;
+INSERT INTO schedules (account, name, cron, timezone, next_at, spawn, attempts)
+VALUES (:account, :name, :cron, :timezone, :next_at, :spawn, :attempts) RETURNING *;
 
 -- name: select_schedules
 SELECT * FROM schedules WHERE account = :account

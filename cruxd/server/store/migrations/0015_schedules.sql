@@ -7,6 +7,7 @@ CREATE TABLE schedules (
     fired_at DOUBLE PRECISION,
     item BIGINT,                         -- This is the thread that it started last.
     spawn TEXT NOT NULL,                 -- JSON
+    attempts TEXT NOT NULL,              -- JSON: the CLI and model of each sibling, if it has any
     PRIMARY KEY (account, name)
 );
 
