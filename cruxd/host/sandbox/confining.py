@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from cruxd.agents.registry import AGENTS
 from cruxd.config import Project
 from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
-from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts
+from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts, toolchains
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.toolchains import Toolchains
 from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders
@@ -44,6 +45,7 @@ class AgentAccess:
 
     mounts: Sequence[Mount] = ()
     programs: Sequence[str] = ()
+    arguments: Sequence[str] = ()  # those that the user has given to its program
     hosts: Sequence[str] = ()
     unneeded: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -97,7 +99,7 @@ def confine(
     identity = _stored(state, git_identity.configuration(cwd, command.env))
     own = [
         Mount(private_home(state, project.slug), home, writable=True),
-        *_outside(granted, _tools(state, command, access.programs)),
+        *_outside(granted, _tools(state, command, access)),
         Mount(identity, OWN / "gitconfig"),
         *mounts.reading([state / "bin"]),
     ]
@@ -122,16 +124,24 @@ def confine(
     return children.Command([*warden, *changes, "--", *bwrap], "/", command.env)
 
 
-def _tools(state: Path, command: children.Command, programs: Iterable[str]) -> list[Path]:
+def _tools(state: Path, command: children.Command, access: AgentAccess) -> list[Mount]:
     """The toolchains on PATH, cruxd itself, the command's own programs, and any certificates."""
-    env = command.env
+    env, programs = command.env, access.programs
     search = env.get("PATH", os.defpath)
     found = (name if os.path.isabs(name) else shutil.which(name, path=search) for name in programs)
     named = tuple(os.path.abspath(path) for path in found if path)
-    certificates = tuple(os.path.abspath(env[name]) for name in _CERTIFICATES if env.get(name))
+    certificates = (os.path.abspath(env[name]) for name in _CERTIFICATES if env.get(name))
+    words = (*certificates, *access.arguments)
     # Installing or upgrading a program changes one of these, which makes the search run again.
-    changed = tuple(map(_last_change, (*search.split(":"), *named, *certificates)))
-    return _search(bubblewrap.home_of(env), state, search, named, certificates, changed)
+    # So does the passing of a minute, for what is kept deeper.
+    changed = tuple(map(_last_change, (*search.split(":"), *named, *words)))
+    home = bubblewrap.home_of(env)
+    tools = _search(home, state, search, named, words, (*changed, time.monotonic() // 60))
+    mise = toolchains.settings_of_mise(home)
+    return [
+        *(mount for mount in tools if mount.target.exists()),
+        *([Mount(_stored(state, mise), home / toolchains.MISE_SETTINGS)] if mise else []),
+    ]
 
 
 def _last_change(path: str) -> int | None:
@@ -146,25 +156,27 @@ def _search(
     state: Path,
     search: str,
     programs: tuple[str, ...],
-    certificates: tuple[str, ...],
-    _changed: tuple[int | None, ...],
-) -> list[Path]:
+    words: tuple[str, ...],
+    _changed: tuple[float | None, ...],
+) -> list[Mount]:
     tools = Toolchains(home, [state, paths.config_dir()])
     tools.add_search_path(search.split(":"))
     for prefix in (sys.prefix, sys.base_prefix):
         tools.add_installation(Path(prefix))
     libraries = [name for name in sys.path if name.endswith(("site-packages", "dist-packages"))]
-    for path in (str(_PACKAGE), *libraries, *certificates):
+    for path in (str(_PACKAGE), *libraries):
         tools.add(Path(path).absolute())
     for program in (sys.executable, *programs):
         tools.add_program(Path(program))
-    return tools.paths()
+    for word in words:
+        tools.add_argument(word)
+    return tools.mounts()
 
 
-def _outside(granted: Sequence[Mount], tools: Iterable[Path]) -> list[Mount]:
+def _outside(granted: Sequence[Mount], tools: Iterable[Mount]) -> list[Mount]:
     """A toolchain in a folder that is granted anyway, such as a project's .venv, needs no mount."""
     targets = [mount.target for mount in granted]
-    return mounts.reading(path for path in tools if not mounts.within(path, targets))
+    return [mount for mount in tools if not mounts.within(mount.target, targets)]
 
 
 def _covers(state: Path, shown: Sequence[Mount]) -> list[Mount]:
@@ -222,6 +234,7 @@ def _environment(env: Mapping[str, str], home: Path, *, with_agent: bool) -> dic
         **{name: java for name in ("MAVEN_OPTS", "GRADLE_OPTS") if name not in env},
         "HOME": str(home),
         "TMPDIR": "/tmp",
+        "MISE_TRUSTED_CONFIG_PATHS": "/",  # mise would refuse the settings of each new worktree.
         "GIT_CONFIG_SYSTEM": str(OWN / "gitconfig"),
     }
 

@@ -42,7 +42,7 @@ def _sandbox(state: Path, project: Project, daemon_env: Mapping[str, str]) -> Ch
     program = shutil.which(os.path.expanduser(name), path=env.get("PATH", os.defpath))
     argv = [program, *arguments, "--version"] if program else ["true"]
     command = children.Command(argv, "/", env)
-    access = confining.AgentAccess(programs=[word for word in argv if os.path.isabs(word)])
+    access = confining.AgentAccess(programs=argv[:1], arguments=arguments)
     try:
         confined = confining.confine(state, project, command, [], agent=access)
         inside = children.run(confined, timeout=20)

@@ -55,8 +55,8 @@ def offline(command: children.Command, shown: Iterable[Mount]) -> children.Comma
     home, shown = home_of(command.env), list(shown)
     tools, writable = Toolchains(home), [mount.target for mount in shown if mount.writable]
     tools.add_search_path(command.env.get("PATH", os.defpath).split(":"))
-    outside = [path for path in tools.paths() if not mounts.within(path, writable)]
-    shown = [Mount(None, home), *mounts.reading(outside), *shown]
+    outside = [mount for mount in tools.mounts() if not mounts.within(mount.target, writable)]
+    shown = [Mount(None, home), *outside, *shown]
     return children.Command(command_line(shown, command), "/", {**command.env, "TMPDIR": "/tmp"})
 
 

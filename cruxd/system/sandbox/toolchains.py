@@ -7,13 +7,14 @@ taken from it, by name.
 
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from cruxd.system import git
 from cruxd.system.sandbox import machine
-from cruxd.system.sandbox.mounts import within
+from cruxd.system.sandbox.mounts import Mount, hiding, reading, within
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _PARTS = frozenset(
@@ -25,12 +26,22 @@ _PARTS = frozenset(
         *("conf", "jmods", "release", "boot"),  # Java and Maven
     )
 )
-# What a manager's programs need from elsewhere in HOME, by the name of the folder above them.
-_COMPANIONS = {
-    ".cargo": (".rustup/toolchains", ".rustup/settings.toml"),
-    ".asdf": (".tool-versions",),
-    "mise": (".tool-versions", ".config/mise/config.toml", ".local/state/mise/trusted-configs"),
-}
+# What managers keep in HOME, wherever their own programs are. Each of uv's Pythons is taken by
+# itself, which leaves uv free to install others beside them.
+_MANAGED = (
+    *(".rustup/toolchains", ".rustup/settings.toml", ".tool-versions", ".nvm/nvm.sh", ".nvm/alias"),
+    *(".local/share/uv/python/*python-*", ".local/share/mise/installs", ".pyenv/versions"),
+)
+# These are within the parts of an installation, and can hold the password of a package index.
+_SETTINGS = (
+    *("versions/*/pip.conf", "versions/*/envs/*/pip.conf", "installs/*/*/pip.conf"),
+    *("installs/*/*/etc/npmrc", "conda-meta/state"),
+)
+# A path in a shell command: absolute, or below HOME, or below what may be the script's own folder.
+_NAMED = re.compile(r"""(?:(~|\$\{?HOME\b\}?)|(\$\w+|[)}]))?["']?(/[\w./@+-]+)""")
+_SCRIPTS = (".py", ".js", ".ts", ".mjs", ".cjs", ".rb")
+MISE_SETTINGS = ".config/mise/config.toml"
+_OF_MISE = ("tools", "settings", "alias", "tool_alias")
 _SYSTEM = (*machine.FOLDERS, *machine.FOLDERS_OF_PACKAGES)
 _MOST_LINKS = 10
 
@@ -46,16 +57,22 @@ class Toolchains:
             form for path in (home, *shared, *private) for form in (path, os.path.realpath(path))
         ]
         self._found: set[Path] = set()
+        self._secrets: set[Path] = set()
         self._prefixes: set[Path] = set()
+        self._programs: set[Path] = set()
 
-    def paths(self) -> list[Path]:
+    def mounts(self) -> list[Mount]:
         outermost: list[Path] = []
         for path in sorted(self._found):
             if not within(path, outermost[-1:]):
                 outermost.append(path)
-        return outermost
+        secrets = (path for path in self._secrets if within(path, outermost))
+        return [*reading(outermost), *(hiding(path) for path in secrets if not path.is_symlink())]
 
     def add_search_path(self, folders: Iterable[str]) -> None:
+        for path in (path for pattern in _MANAGED for path in self._home.glob(pattern)):
+            self.add(path)
+            self._note_settings_in(path.parent)
         for name in dict.fromkeys(map(os.path.normpath, filter(os.path.isabs, folders))):
             if name in ("/bin", "/sbin", "/usr/bin", "/usr/sbin") or not os.path.isdir(name):
                 continue  # The distribution's own programs need nothing outside the system.
@@ -65,15 +82,36 @@ class Toolchains:
                 continue  # A worker in that checkout could have aimed the link at anything.
             for folder in {Path(name), real}:
                 if self._add_surroundings(folder) or within(folder, _SYSTEM):
-                    self._follow_links_in(folder)
-                    self._add_pythons_of_uv(folder)
+                    self._look_through(folder)
 
     def add_program(self, path: Path) -> None:
-        """Adds a program, its installation, and the interpreter that its first line names."""
+        """Adds a program, its installation, its interpreter, and whatever it wraps."""
+        if path in self._programs or not os.path.isfile(path):
+            return
+        self._programs.add(path)
         self._add_file(path)
         with suppress(OSError), open(path, "rb") as file:
-            if named := re.match(rb"#! *(/\S+)", file.readline(500)):
+            if named := re.match(rb"#! *(/\S+)", first := file.readline(500)):
                 self._add_file(Path(os.fsdecode(named[1])))
+                if re.search(rb"\b(ba|da|z)?sh\b", first) and not within(path, _SYSTEM):
+                    self._add_programs_in(os.fsdecode(file.read(16 << 10)), path.resolve().parent)
+
+    def add_argument(self, word: str) -> None:
+        """Adds the file or folder that an argument names, or the programs of a shell command."""
+        named = re.sub(r"^-[\w-]+=", "", word)
+        if os.path.isabs(named) and self.add(Path(named)):
+            self.add_program(Path(named))
+        else:
+            self._add_programs_in(word, Path("/"))
+
+    def _add_programs_in(self, script: str, folder: Path) -> None:
+        """Files that are only read are left out, as a wrapper may read keys from one."""
+        for in_home, beside, name in _NAMED.findall(script):
+            path = Path(
+                os.path.normpath(f"{self._home if in_home else folder if beside else ''}{name}")
+            )
+            if os.access(path, os.X_OK) or path.suffix in _SCRIPTS:
+                self.add_program(path)
 
     def add_installation(self, prefix: Path) -> None:
         if prefix in self._prefixes or within(prefix, _SYSTEM):
@@ -82,8 +120,7 @@ class Toolchains:
         for part in self._parts_of(prefix):
             if within(os.path.realpath(part), [os.path.realpath(prefix)]):
                 self.add(part)
-        for companion in _COMPANIONS.get(prefix.name, ()):
-            self.add(self._home / companion)
+        self._note_settings_in(prefix)
         if (prefix / "pyvenv.cfg").exists() and os.access(prefix / "bin/python", os.X_OK):
             self._add_file(prefix / "bin/python")
 
@@ -131,14 +168,28 @@ class Toolchains:
             path = Path(os.path.normpath(os.path.realpath(path.parent) / path.readlink()))
         self.add(path)
 
-    def _follow_links_in(self, folder: Path) -> None:
+    def _note_settings_in(self, prefix: Path) -> None:
+        self._secrets.update(path for pattern in _SETTINGS for path in prefix.glob(pattern))
+
+    def _look_through(self, folder: Path) -> None:
+        """Follows the links in a folder of programs, and notes what is private and no program."""
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.is_symlink() and "/" in os.readlink(entry) and os.access(entry, os.X_OK):
-                    self._add_file(Path(entry))
+                if entry.is_symlink():
+                    if "/" in os.readlink(entry) and os.access(entry, os.X_OK):
+                        self._add_file(Path(entry))
+                elif entry.name.startswith((".env", ".git")) or (
+                    entry.is_file() and not entry.stat().st_mode & (stat.S_IXUSR | stat.S_IROTH)
+                ):
+                    self._secrets.add(Path(entry))
 
-    def _add_pythons_of_uv(self, folder: Path) -> None:
-        """Each is added by itself, which leaves uv free to install others beside them."""
-        if (folder / "uv").exists():
-            for python in self._home.glob(".local/share/uv/python/*python-*"):
-                self.add(python)
+
+def settings_of_mise(home: Path) -> str | None:
+    """Which tools mise is to use. The rest of its settings, such as `[env]`, can hold secrets."""
+    with suppress(OSError, ValueError):
+        text = (home / MISE_SETTINGS).read_text()
+        import tomlkit  # It is slow to import, and few users need it.
+
+        found = tomlkit.parse(text).unwrap()
+        return tomlkit.dumps({key: found[key] for key in _OF_MISE if key in found})
+    return None
