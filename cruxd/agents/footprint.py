@@ -1,13 +1,15 @@
 """What an agent CLI needs inside a sandbox, beyond its own program and the working folder.
 
 Each run gets a fresh, private stand-in for every folder in which the CLI keeps its state. So a run
-can read only what is listed here, and only its conversation and its renewed login outlast it.
+can read only what is listed here, and only its conversation outlasts it.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
+
+_OPENAI_CLIENT = "app_EMoamEEZ73f0CkXaXp7hrann"
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,25 @@ class Conversations:
 
 @dataclass(frozen=True)
 class Login:
-    """A login in a JSON file, whose tokens the CLI renews. See system/sandbox/warden/login.py."""
+    """A login in a JSON file, which is renewed outside. See system/sandbox/warden/login.py."""
 
     file: str  # its name in the state folder
     section: str | None  # the only key of the file that a run may see; None for all
-    renewed: Sequence[str]  # the keys of that section that a refresh changes
-    locks: Sequence[Path]  # the folders that the CLI makes, in this order, before it refreshes
-    hosts: Sequence[str]  # the service that refreshes it
+    withheld: Sequence[Sequence[str]]  # the keys that lead to each refresh token
+    hosts: Sequence[str] = ()  # the service that renews it
+    arguments: Sequence[str] = ()  # With these, the CLI renews it and calls no model.
+    grant: Mapping[str, object] | None = None  # Otherwise this `system.oauth.Grant` does.
+
+
+def at_openai(
+    file: str,
+    shown: str | None,
+    withheld: Sequence[Sequence[str]],
+    **grant: object,
+) -> Login:
+    """A ChatGPT login. Codex and OpenCode are the same public client of that service."""
+    service = {"url": "https://auth.openai.com/oauth/token", "client_id": _OPENAI_CLIENT}
+    return Login(file, shown, withheld, ["auth.openai.com"], grant=service | grant)
 
 
 @dataclass(frozen=True)
@@ -67,4 +81,5 @@ def host_of(url: object) -> list[str]:
     except ValueError:
         return []
     host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
+    host = "localhost" if host == "0.0.0.0" else host  # Gateways print this as their address.
     return [f"{host}:{port}"] if host and port else []

@@ -1,21 +1,23 @@
 """A subscription login is shared with sandboxes, and each refresh token is spent only once."""
 
+import base64
+import io
 import json
-import socket
 import ssl
 import subprocess
 import threading
 import time
+from urllib.parse import parse_qs
 
 import pytest
 
-from cruxd.system.sandbox.destinations import Destination
-from cruxd.system.sandbox.warden.login import SharedLogin
+from cruxd.agents.footprint import Login, StateFolder
+from cruxd.host.sandbox import logins
 from tests.sandbox.test_real_claude import outside
-from tests.support import mock_api, repos
+from tests.support import mock_api, npm, real_clis, repos
 from tests.support.world import until
 
-HOSTS = ("api.anthropic.com", "platform.claude.com")
+HOSTS = ("api.anthropic.com", "platform.claude.com", "auth.openai.com", "chatgpt.com")
 
 
 class Vendor(mock_api.Handler):
@@ -23,6 +25,7 @@ class Vendor(mock_api.Handler):
 
     def do_CONNECT(self):
         self.send_head(200, {})
+        self.close_connection = False  # urllib asks for its tunnel in HTTP/1.0.
         self.connection = self.server.tls.wrap_socket(self.connection, server_side=True)
         self.rfile, self.wfile = self.connection.makefile("rb"), self.connection.makefile("wb", 0)
 
@@ -42,22 +45,27 @@ class Vendor(mock_api.Handler):
         self.send_json(401, {"error": {"type": "authentication_error", "message": "expired"}})
 
 
-@pytest.mark.parametrize("first", ["a worker", "the user"])
-def test_an_expired_login_is_refreshed_once_and_all_three_go_on(boxed, mock, first):
-    key, certificate = boxed.home / "key.pem", boxed.home / "certificate.pem"
+def pose_as(vendor, mock, world):
+    """Returns the variables that lead every connection to the mock, and make it trusted."""
+    key, certificate = world.home / "key.pem", world.home / "certificate.pem"
     names = "subjectAltName=" + ",".join(f"DNS:{host}" for host in HOSTS)
     make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=mock"]
     files = ["-keyout", key, "-out", certificate, "-addext", names]
+    files += ["-addext", "basicConstraints=CA:FALSE"]
     subprocess.run([*make, *files], check=True, capture_output=True)
     mock.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     mock.tls.load_cert_chain(certificate, key)
-    mock.RequestHandlerClass, mock.refreshes, mock.all_started = Vendor, [], threading.Event()
+    mock.RequestHandlerClass, mock.refreshes, mock.all_started = vendor, [], threading.Event()
     mock.load([{"text": "Still logged in."}])
-    env = boxed.config["worker"]["env"]
     for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_MAX_RETRIES"):
-        del env[name]
-    proxy = f"http://127.0.0.1:{mock.server_port}"
-    boxed.configure(worker={"env": {"HTTPS_PROXY": proxy, "NODE_EXTRA_CA_CERTS": str(certificate)}})
+        del world.config["worker"]["env"][name]
+    trusted = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"), str(certificate))
+    return {"HTTPS_PROXY": f"http://127.0.0.1:{mock.server_port}", **trusted}
+
+
+@pytest.mark.parametrize("first", ["a worker", "the user"])
+def test_an_expired_login_is_refreshed_once_and_all_three_go_on(boxed, mock, first):
+    boxed.configure(worker={"env": pose_as(Vendor, mock, boxed)})
     login = {"accessToken": "access-1", "refreshToken": "refresh-1", "expiresAt": 1000}
     whole = {"claudeAiOauth": login | {"scopes": ["user:inference"]}, "mcpOAuth": {"mail": "key"}}
     repos.write(boxed.home, {".claude/.credentials.json": json.dumps(whole)})
@@ -85,32 +93,82 @@ def test_an_expired_login_is_refreshed_once_and_all_three_go_on(boxed, mock, fir
     assert not list(boxed.state.glob("runs/*/*/sandbox"))
 
 
-@pytest.mark.parametrize(
-    ("written", "token"),
-    [
-        ({"login": {"token": "new", "server": "elsewhere"}, "other": "planted"}, "new"),
-        ({"login": {"token": ""}}, "old"),
-        ({}, "old"),
-        ("link", "old"),
-    ],
-)
-def test_only_renewed_tokens_are_handed_back(tmp_path, written, token):
-    original, copy, lock = (tmp_path / name for name in ("original", "copy", "lock"))
-    original.write_text(json.dumps({"login": {"token": "old"}, "other": "mine"}))
-    paths = {"original": str(original), "copy": str(copy), "locks": [str(lock)]}
-    paths["seed"] = str(tmp_path / "seed")
-    login = SharedLogin(paths | {"section": "login", "renewed": ["token"], "hosts": ["login.test"]})
-    login.seed()
-    assert json.loads(copy.read_text()) == {"login": {"token": "old"}}
-    with socket.socket() as client:
-        login.before_connecting(Destination("login.test", 443), client)
-        assert lock.is_dir()
-        if written == "link":
-            (tmp_path / "another").write_text('{"login": {"token": "stolen"}}')
-            copy.unlink()
-            copy.symlink_to("another")
-        else:
-            copy.write_text(json.dumps(written))
-        login.finish()
-    assert json.loads(original.read_text()) == {"login": {"token": token}, "other": "mine"}
-    assert not lock.exists()
+def token(serial, expires):
+    claims = {
+        "exp": expires,
+        "n": serial,
+        "https://api.openai.com/auth": {"chatgpt_account_id": "a"},
+    }
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.x"
+
+
+class OpenAI(Vendor):
+    FRESH = token(2, 4_000_000_000)
+
+    def do_GET(self):
+        if not self.path.endswith("/accounts/check"):
+            return super().do_GET()
+        account = {"id": "a", "workspace_backend_origin": "https://chatgpt.com"}
+        self.send_json(200, {"accounts": [account | {"account_routing_override": "NO_CONSTRAINT"}]})
+
+    def do_POST(self):
+        if self.headers.get("Authorization") == f"Bearer {self.FRESH}" and "responses" in self.path:
+            body = self.rfile.read(int(self.headers["content-length"]))
+            plain = b"{}" if self.headers.get("content-encoding") else body
+            self.close_connection = True
+            self.rfile = io.BytesIO(json.dumps(json.loads(plain) | {"input": []}).encode())
+            self.headers.replace_header("content-length", str(len(self.rfile.getvalue())))
+            return mock_api.Handler.do_POST(self)
+        asked = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path != "/oauth/token":
+            return self.send_json(401, {"error": {"message": "expired"}})
+        self.server.refreshes += parse_qs(asked.decode())["refresh_token"]
+        self.server.all_started.wait(60)
+        tokens = {"access_token": self.FRESH, "id_token": self.FRESH, "refresh_token": "refresh-2"}
+        return self.send_json(200, tokens | {"expires_in": 864000})
+
+
+@pytest.mark.parametrize("cli", ["codex", "opencode"])
+def test_two_workers_renew_a_chatgpt_login_once(boxed, mock, cli):
+    env, old = pose_as(OpenAI, mock, boxed), token(1, 1000)
+    if cli == "codex":
+        tokens = {"access_token": old, "id_token": old, "refresh_token": "refresh-1"}
+        login = {"tokens": tokens | {"account_id": "a"}, "last_refresh": "2020-01-01T00:00:00Z"}
+        name, model = ".codex/auth.json", "gpt-5.2"
+    else:
+        login = {"openai": {"type": "oauth", "access": old, "refresh": "refresh-1", "expires": 1}}
+        name, model = ".local/share/opencode/auth.json", "openai/gpt-5.5"
+    repos.write(boxed.home, {name: json.dumps(login)})
+    command = [npm.installed(cli, *real_clis.PINNED[cli])]
+    boxed.configure(clis={cli: {"command": command, "model": model, "env": env}})
+    items = [boxed.json("spawn", "--new", "Work.", "--cli", cli)["item"] for _ in range(2)]
+    until(lambda: len(list(boxed.state.glob("runs/open/*/sandbox/*/auth.json"))) == 2)
+    mock.all_started.set()
+    for outcome in map(boxed.wait, items):
+        assert outcome["report"] == "Still logged in.", outcome["note"]
+    assert mock.refreshes == ["refresh-1"] and "refresh-2" in (boxed.home / name).read_text()
+
+
+def test_a_worker_can_neither_read_the_refresh_token_nor_spoil_the_login(boxed, serve):
+    login = json.dumps({"claudeAiOauth": {"accessToken": "access-1", "refreshToken": "refresh-1"}})
+    repos.write(boxed.home, {".claude/.credentials.json": login})
+    upstream = serve()  # Whatever the warden let out would arrive here.
+    boxed.configure(worker={"env": {"HTTPS_PROXY": f"http://127.0.0.1:{upstream.server_port}"}})
+    item = boxed.spawn(
+        "copy = home / '.claude/.credentials.json'; seen = copy.read_text()",
+        f"subprocess.getoutput('curl -s https://{HOSTS[1]}/')",
+        "copy.write_text(seen.replace('access-1', 'spoilt')); report(seen)",
+    )
+    seen = boxed.wait(item)["report"]
+    assert "access-1" in seen and "refresh-1" not in seen and not upstream.seen
+    assert (boxed.home / ".claude/.credentials.json").read_text() == login
+
+
+def test_no_program_that_a_worker_could_write_is_run_to_renew_a_login(tmp_path):
+    repos.write(tmp_path, {"bin/claude": "#!/bin/sh"})
+    (tmp_path / "bin/claude").chmod(0o755)
+    state = StateFolder(tmp_path, login=Login("file", None, [], arguments=["renew"]))
+    for program in (["claude"], [f"{tmp_path}/bin/claude"], ["sh", f"{tmp_path}/bin/claude"]):
+        env = {"PATH": f"{tmp_path}/bin:.:/nowhere"}
+        renew = logins.orders(state, tmp_path, program, env, [], [tmp_path])["renew"]
+        assert "PATH=/nowhere" in renew and str(tmp_path) not in str(renew)

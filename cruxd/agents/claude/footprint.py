@@ -15,6 +15,13 @@ _INSTRUCTIONS = (
     *("remote-settings.json", "policy-limits.json"),  # An organisation's rules are cached in these.
 )
 _LOGIN_HOSTS = ("platform.claude.com", "console.anthropic.com")
+# Given no message, claude renews its login and exits. `auth status` would not wait for a slow
+# answer, and so would lose the new tokens.
+_RENEW = (
+    *("-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"),
+    *("--setting-sources=user", '--settings={"disableAllHooks": true}', "--strict-mcp-config"),
+    "--no-session-persistence",
+)
 _UNNEEDED = ("*.anthropic.com", "*.claude.ai", "claude.ai", "*.datadoghq.com", "*.sentry.io")
 _PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
 _CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY")
@@ -41,9 +48,8 @@ def of(request: Request, invocation: Invocation) -> Footprint:
 
     session = invocation.session_id
     files = (f"{session}.jsonl", f"{session}/**/*")
-    locks = (folder / ".oauth_refresh.lock", Path(f"{folder.resolve()}.lock"))
-    renewed = ("accessToken", "refreshToken", "expiresAt", "refreshTokenExpiresAt", "scopes")
-    login = Login(".credentials.json", "claudeAiOauth", renewed, locks, _LOGIN_HOSTS)
+    section = "claudeAiOauth"
+    login = Login(".credentials.json", section, [(section, "refreshToken")], _LOGIN_HOSTS, _RENEW)
     private = StateFolder(
         folder,
         shown=_INSTRUCTIONS,

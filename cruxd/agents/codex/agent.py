@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cruxd.agents.codex import events
-from cruxd.agents.footprint import Conversations, Footprint, Login, StateFolder, host_of
+from cruxd.agents.footprint import Conversations, Footprint, StateFolder, at_openai, host_of
 from cruxd.agents.interface import Ended, Exit, Finding, Invocation, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.agents.streams import settings_files as files
@@ -23,6 +23,14 @@ _READ_ONLY = (
 )
 _SHOWN = ("AGENTS.md", "AGENTS.override.md", "rules", "prompts", "agents", "hooks.json")
 _KILLED = 143
+_LOGIN = at_openai(
+    "auth.json",
+    None,
+    [("tokens", "refresh_token")],
+    section="tokens",
+    names={name: name for name in ("refresh_token", "access_token", "id_token")},
+    renewed_at="last_refresh",
+)
 
 
 class Codex(Streaming):
@@ -41,6 +49,8 @@ class Codex(Streaming):
         """Every flag comes before `resume`, which would otherwise go back to the defaults."""
         # A login shell would reset PATH, and so lose `crux`.
         keys, flags = ["approval_policy=never", "allow_login_shell=false"], []
+        # ChatGPT's apps act as the owner, as in their mail, and no sandbox can see them do it.
+        keys.append("features.apps=false")
         if is_free(request) or request.sandboxed:  # The sandbox gives a reader nothing to write.
             flags = ["--sandbox", "danger-full-access"]
         elif request.access.edits:
@@ -65,7 +75,6 @@ class Codex(Streaming):
 
         folder = _folder(request.env)
         config = files.plain_servers(_config(folder), "mcp_servers")
-        login = Login("auth.json", None, ("tokens", "last_refresh"), (), ("auth.openai.com",))
         lent = [f"*/*/*/rollout-*-{request.resume}.jsonl"] if request.resume else []
         profiles = [path.name for path in folder.glob("*.config.toml")]
         state = StateFolder(
@@ -74,11 +83,11 @@ class Codex(Streaming):
             shown=(*_SHOWN, *profiles, *(f"skills/{p.name}" for p in folder.glob("skills/[!.]*"))),
             fixed={"config.toml": tomlkit.dumps(config)} if config else {},
             conversations=Conversations("sessions", lent, ["*/*/*/rollout-*.jsonl"]),
-            login=login if (folder / login.file).exists() else None,
+            login=_LOGIN if (folder / _LOGIN.file).exists() else None,
         )
         own = host_of(_provider(config).get("base_url") or config.get("openai_base_url"))
         return Footprint(
-            hosts=own or ["api.openai.com:443", "chatgpt.com:443"],
+            hosts=own or ["api.openai.com:443", "chatgpt.com:443", "*.chatgpt.com:443"],
             unneeded=("*.chatgpt.com", "chatgpt.com", "*.openai.com", "github.com", "*.github.com"),
             folders=[state],
             programs=["node", *files.programs(config, "mcp_servers")],

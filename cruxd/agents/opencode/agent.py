@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from cruxd.agents.footprint import Conversations, Footprint, Login, StateFolder, host_of
+from cruxd.agents.footprint import Conversations, Footprint, Login, StateFolder, at_openai, host_of
 from cruxd.agents.interface import Ended, Exit, Finding, Invocation, Request, Variables
 from cruxd.agents.opencode import events
 from cruxd.agents.settings import Settings
@@ -40,7 +40,7 @@ _PROVIDERS = {
     "groq": ("GROQ_API_KEY", "api.groq.com"),
     "mistral": ("MISTRAL_API_KEY", "api.mistral.ai"),
 }
-_REFRESHED_AT = {"openai": "auth.openai.com", "anthropic": "console.anthropic.com"}
+_TOKENS = {"refresh_token": "refresh", "access_token": "access", "expires_at": "expires"}
 
 
 class OpenCode(Streaming):
@@ -205,9 +205,11 @@ def _hosts(provider: str, env: Mapping[str, str], catalogue: Path) -> list[str]:
 
 def _login(logins: files.Table, provider: str) -> Login | None:
     """A run whose provider is known sees only that provider's login."""
-    oauth = [name for name in logins if files.table(logins, name).get("type") == "oauth"]
-    hosts = [
-        host for name, host in _REFRESHED_AT.items() if name in oauth and provider in ("", name)
-    ]
-    renewed = ("refresh", "access", "expires") if provider else oauth
-    return Login("auth.json", provider or None, renewed, (), hosts) if logins else None
+    # What OpenCode files as GitHub's refresh token never changes, and goes with every request.
+    withheld = [(name, "refresh") for name in logins if not name.startswith("github-copilot")]
+    shown = provider or None
+    if files.table(logins, "openai").get("type") == "oauth" and provider in ("", "openai"):
+        return at_openai(
+            "auth.json", shown, withheld, section="openai", names=_TOKENS, renewed_at=None
+        )
+    return Login("auth.json", shown, withheld) if logins else None

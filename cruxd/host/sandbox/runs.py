@@ -19,14 +19,14 @@ from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.sandbox import checkouts, confining, guards
+from cruxd.host.sandbox import checkouts, confining, guards, logins
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import destinations, mounts
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.warden.login import SharedLogin
-from cruxd.system.sandbox.warden.orders import Door, Login
+from cruxd.system.sandbox.warden.orders import Door
 
 _REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
 
@@ -78,10 +78,14 @@ def confine(
         *mounts.reading(path for path in footprint.files if not mounts.within(path, writable)),
         *guards.protect(guarded, writable),
     ]
+    # What the warden starts must not take the sandbox's variables for the user's own.
+    added = [name for name in footprint.env if name not in command.env]
+    program = [command.argv[0], *project.command[1:]]
+    changeable = [*writable, *map(Path, project.write)]
     for number, state in enumerate(footprint.folders):
         stand_in = scratch / str(number)
         own += _stand_in(state, stand_in)
-        login = login or _login(state, stand_in)
+        login = login or logins.orders(state, stand_in, program, command.env, added, changeable)
         if state.conversations:
             loan = Loan.of(state.path, state.conversations, folder.run)
             unfinished.loans.append(loan)
@@ -90,17 +94,15 @@ def confine(
     for loan in unfinished.loans:
         loan.lend()
     if login:
-        SharedLogin(login).seed()
+        SharedLogin(login).bring_in()
 
-    # A daemon that the warden starts must not take the sandbox's variables for the user's own.
-    added = (f"-u{name}" for name in footprint.env if name not in command.env)
-    revive = ["/usr/bin/env", *added, sys.executable, "-P", "-c", _REVIVE]
+    revive = ["/usr/bin/env", *(f"-u{n}" for n in added), sys.executable, "-P", "-c", _REVIVE]
     server = str(folder.state / "crux.sock")
     refreshing = login["hosts"] if login else []
-    arguments = (word for word in project.command[1:] if os.path.isabs(word))
     access = confining.AgentAccess(
         mounts=own,
-        programs=[command.argv[0], *arguments, *footprint.programs],
+        programs=[command.argv[0], *footprint.programs],
+        arguments=project.command[1:],
         hosts=_usable([*footprint.hosts, *(f"{host}:443" for host in refreshing)]),
         unneeded=footprint.unneeded,
         env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": project.slug},
@@ -135,20 +137,6 @@ def _stand_in(state: StateFolder, stand_in: Path) -> Iterator[Mount]:
     for name in state.shown:  # Skills are often linked in from a repo of dotfiles.
         linked = (path.resolve() for path in state.path.glob(f"{name}/*") if path.is_symlink())
         yield from mounts.reading(to for to in linked if not mounts.within(state.path, [to]))
-
-
-def _login(state: StateFolder, stand_in: Path) -> Login | None:
-    if not state.login:
-        return None
-    return Login(
-        original=str(state.path / state.login.file),
-        copy=str(stand_in / state.login.file),
-        seed=f"{stand_in}.login",
-        section=state.login.section,
-        renewed=list(state.login.renewed),
-        locks=list(map(str, state.login.locks)),
-        hosts=list(state.login.hosts),
-    )
 
 
 def finish(folder: RunFolder) -> tuple[str, ...]:

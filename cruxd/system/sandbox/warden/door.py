@@ -12,6 +12,7 @@ from _operator import _compare_digest as same_secret  # `hmac` would load OpenSS
 
 from cruxd import __version__
 from cruxd.system.sandbox.warden import messages
+from cruxd.system.sandbox.warden.login import run_quietly
 from cruxd.system.sandbox.warden.orders import Door
 from cruxd.system.sandbox.warden.proxy import connect_to_url
 
@@ -43,14 +44,8 @@ def see_to_deadline(door: Door) -> None:
     """Only a daemon stops a run, so at the deadline this starts one, and again while none stays."""
     time.sleep(door["timeout"] + _GRACE)
     while True:
-        _revive(door)
+        run_quietly(door["revive"])
         time.sleep(_REVIVE_AGAIN)
-
-
-def _revive(door: Door) -> None:
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
-    argv = door["revive"]
-    os.waitpid(os.posix_spawn(argv[0], argv, os.environ, file_actions=quiet, setsigmask=()), 0)
 
 
 def _connect_to_daemon(door: Door) -> socket.socket:
@@ -58,7 +53,7 @@ def _connect_to_daemon(door: Door) -> socket.socket:
     try:
         return _connect(door["server"])
     except OSError:
-        _revive(door)
+        run_quietly(door["revive"])
         return _connect(door["server"])
 
 

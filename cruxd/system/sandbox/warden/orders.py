@@ -6,15 +6,14 @@ PROXY_PORT = 61128  # on the sandbox's own loopback, above the range of ephemera
 
 
 class Login(TypedDict):
-    """A login that the sandbox has a copy of, and may refresh."""
+    """A login that the sandbox has a copy of."""
 
     original: str  # the user's file, which holds a JSON object
     copy: str
-    seed: str  # a second copy, which the sandbox cannot change
     section: str | None  # the only key of that object that is copied; None for all
-    renewed: list[str]  # the keys of the section that a refresh changes
-    locks: list[str]  # the folders that whoever refreshes the login makes first
-    hosts: list[str]  # the service that refreshes it
+    withheld: list[list[str]]  # the keys that lead to each refresh token
+    hosts: list[str]  # the service that renews it
+    renew: list[str]  # a command that renews the user's file
 
 
 class Door(TypedDict):

@@ -54,7 +54,7 @@ class Proxy:
         wanted = Destination(host, port or (443 if tunnelled else 80))
         with ExitStack() as stack:
             try:
-                server, credentials = self._open(wanted, stack, client, tunnelled=tunnelled)
+                server, credentials = self._open(wanted, stack, tunnelled=tunnelled)
             except Blocked:
                 self._note("blocked", wanted)
                 text = f"cruxd's sandbox blocked {wanted.as_rule()}. The owner can allow it.\n"
@@ -70,7 +70,7 @@ class Proxy:
             messages.pass_on(request, target, own, client, server)
 
     def _open(
-        self, wanted: Destination, stack: ExitStack, client: socket.socket, *, tunnelled: bool
+        self, wanted: Destination, stack: ExitStack, *, tunnelled: bool
     ) -> tuple[socket.socket, dict[str, str] | None]:
         """The connection, and the headers for the upstream proxy if it is one to that."""
         trusted = destinations.reach(self._trusted, wanted)
@@ -78,7 +78,7 @@ class Proxy:
         if not allowed or "*" in wanted.host:
             raise Blocked  # This comes before any lookup, as a name can itself carry data out.
         if self._login:
-            self._login.before_connecting(wanted, client)
+            self._login.before_connecting(wanted)
         upstream = self._upstream(wanted, "https" if tunnelled else "http")
         try:
             addresses = None if allowed == "any" else _admitted(wanted, allowed)
