@@ -84,6 +84,11 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not (args[0].startswith("-") or ctx.resilient_parsing):
+            from difflib import get_close_matches
+
+            near = "".join(f" Did you mean {n}?" for n in get_close_matches(args[0], _MODULES, 1))
+            raise Refusal(f"No such command {args[0]!r}.{near}\n`cruxd help --all` lists them.")
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             repeats.refuse(command, rest, ctx)
@@ -127,7 +132,10 @@ def run() -> int | None:
         return 2
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "cruxd"
-        raise Refusal(f"{error.format_message()}\nSee `{path} --help`.", "invalid") from None
+        unquoted = ". Put text in quotes." * error.message.startswith("Got unexpected extra")
+        raise Refusal(
+            f"{error.format_message()}{unquoted}\nSee `{path} --help`.", "invalid"
+        ) from None
     except click.Abort:
         raise KeyboardInterrupt from None
     return status

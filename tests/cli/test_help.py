@@ -91,3 +91,9 @@ def test_the_demo_plays_its_night_without_bubblewrap_and_whatever_git_is_set_to(
     (world.home / ".gitconfig").write_text("[commit]\ngpgSign = true\n")
     shown = world.crux("demo")
     assert "no sandbox" in shown.stderr and shown.stdout.count("into main as") == 2
+
+
+def test_a_newcomers_slips_are_each_met_with_the_remedy(world):
+    assert "Did you mean digest?" in world.refused("digets")
+    assert '--new "the task"' in world.refused("spawn", "Fix the login timeout")
+    assert "Put text in quotes." in world.refused("say", 1, "make", "it", "so")

@@ -40,6 +40,12 @@ def say_once(text: str) -> None:
             said.touch()
 
 
+def tip(text: str) -> None:
+    """Tells a person at a terminal what comes next, the first time that it applies."""
+    if sys.stderr.isatty():
+        say_once(text)
+
+
 @contextmanager
 def _if_anyone_reads(stream: TextIO) -> Iterator[None]:
     """A reader that has gone, as `head` does, must not stop a run or change its exit status."""

@@ -120,7 +120,7 @@ def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
         row["branch"],
         row["diffstat"],
         row["dirty"] and "uncommitted changes",
-        row["merged"] and "merged",
+        row["merged"] and not (checks and checks["standing"] == "merged") and "merged",
         _cost(row),
         row["host"] and f"on {row['host']}",
     )
@@ -129,5 +129,5 @@ def _row(row: DigestRow, *, brief: bool) -> Iterator[tuple[str, str]]:
     if row["denied"]:
         yield f"    denied: {one_line(', '.join(row['denied']), 200)}", "yellow"
     yield f"    $ {row['command']}", "cyan"
-    if row["resume"]:
+    if row["resume"] and not row["merged"]:
         yield f"    $ {row['resume']}", "dim"

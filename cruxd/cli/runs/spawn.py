@@ -89,7 +89,8 @@ def spawn(
         return output.emit(given["as_json"], queued, _queued(queued))
     if not (folder or tasks[1:]):
         run = api.ask(routes.SPAWN, **tasks[0]["spawn"])
-        return output.emit(given["as_json"], run, _queued(run))
+        output.emit(given["as_json"], run, _queued(run))
+        return output.tip("`cruxd ps` shows it at work, and `cruxd digest` what came of it.")
     batch = api.ask(routes.SPAWN_MANY, tasks=tasks, again=again, actor=given["actor"])
     lines = [f"{_queued(run)} ({run['name']})" for run in batch["queued"]]
     skips = [

@@ -19,8 +19,15 @@ from cruxd.system.toml import read_toml
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+def _thread(value: str) -> int:
+    if len(value.split()) > 1:
+        raise click.UsageError('To start a thread for a task, write --new "the task".')
+    return arguments.item_number(value)
+
+
 _OPTIONS = (
-    click.argument("item", type=arguments.ITEM, required=False),
+    click.argument("item", type=_thread, required=False),
     click.option("--new", metavar="TASK", help="Start a new thread for this task; - reads stdin."),
     click.option("--brief", metavar="FILE", help="The task; - reads stdin. Default: the thread's."),
     arguments.title,

@@ -31,7 +31,7 @@ def try_project(
             failure, used = trials.explore(state, project, repo)
     except Refusal as refusal:
         failure, used = str(refusal), []
-    output.say(failure or f"In the sandbox, {names} passed.")
+    output.say(failure or f"In the sandbox, your {names} command{'s' * ('and' in names)} passed.")
     question = f"They reached {', '.join(used)}. Let this project's workers reach them?"
     taken = bool(used) and (yes or (asking and click.confirm(question, default=True, err=True)))
     if taken:
