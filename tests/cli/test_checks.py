@@ -5,20 +5,22 @@ from pathlib import Path
 
 import pytest
 
+from cruxd.system.sandbox import bubblewrap
 from tests.support.repos import commit, git, make_repo
 from tests.support.world import AGENT, script, until
 
 GREEN = (
     "test ! -e broken && ! { test -e fire && test -e petrol; } || { echo FAILED: fire; exit 1; }"
 )
-# While ~/hold exists, a test says that it has begun, and waits.
-HELD = "while test -e ~/hold; do touch ~/testing; sleep 0.02; done; sh check.sh"
+# While the file `hold` exists, a test says that it has begun, and waits.
+HELD = "while test -e {0}/hold; do touch {0}/testing; sleep 0.05; done; sh check.sh"
 
 
 @pytest.fixture
 def repo(world):
     repo = make_repo(world.cwd, {"shared": "start\n", "check.sh": GREEN})
-    world.configure(projects={"web": {"repo": repo, "test": HELD}})
+    (signals := world.home / "signals").mkdir()
+    world.configure(projects={"web": {"repo": repo, "test": HELD.format(signals)}})
     return repo
 
 
@@ -35,17 +37,20 @@ def standings(world):
     return {row["id"]: row["checks"]["standing"] for row in rows}
 
 
-def kill_during_a_test(world):
-    world.marked("testing")
-    (daemon := world.daemon()).send(signal.SIGKILL)
+def kill_during_a_test(world, how=signal.SIGKILL):
+    world.marked("signals/testing")
+    (daemon := world.daemon()).send(how)
     until(lambda: not daemon.alive() and not [p for p in world.processes() if p.name() == "sleep"])
-    (world.home / "hold").unlink()
+    (world.home / "signals/hold").unlink()
 
 
 def test_a_night_of_ten_tasks_with_two_kills_leaves_main_green_at_every_step(world, repo):
     shift = Path(__file__).parents[1] / "support/night_shift.py"
     world.configure(worker={"command": [*AGENT, shift], "fix_rounds": 2})
-    (world.home / "hold").touch()
+    if not bubblewrap.trouble():
+        folders = {"read": [shift.parent], "write": [world.home / "signals"]}
+        world.configure(worker={"sandbox": True, **folders})
+    (world.home / "signals/hold").touch()
     world.crux("ps")
     for number in range(1, 11):
         world.api("POST", "/api/runs", new=f"Task {number}.", project="web")
@@ -54,7 +59,7 @@ def test_a_night_of_ten_tasks_with_two_kills_leaves_main_green_at_every_step(wor
     for item in range(1, 11):
         assert world.api("GET", f"/api/items/{item}/checks?wait=100")["checks"]["settled"]
     assert (found[3]["tests"], found[4]["tests"], found[4]["rounds"]) == ("passed", "failed", 2)
-    assert "FAILED: fire" in (world.home / "heard-3").read_text()
+    assert "FAILED: fire" in (world.home / "signals/heard-3").read_text()
 
     page = world.json("digest")
     rows = {row["item"]: row for row in page["reported"]}
@@ -69,8 +74,8 @@ def test_a_night_of_ten_tasks_with_two_kills_leaves_main_green_at_every_step(wor
     assert page["spend"]["runs"] == 13
     assert "ready, conflicts with #2" in world.crux("list").stdout
 
-    (world.home / "testing").unlink()
-    (world.home / "hold").touch()
+    (world.home / "signals/testing").unlink()
+    (world.home / "signals/hold").touch()
     merging = world.start("merge", "--ready", "--close")
     kill_during_a_test(world)
     said = merging.communicate(timeout=120)[0]
@@ -88,6 +93,15 @@ def test_a_night_of_ten_tasks_with_two_kills_leaves_main_green_at_every_step(wor
     for was in git(repo, "reflog", "--format=%H", "main").split():
         names = set(git(repo, "ls-tree", "--name-only", was).split())
         assert "broken" not in names and not {"fire", "petrol"} <= names
+
+
+def test_a_daemon_that_is_stopped_during_a_check_blames_nothing_and_checks_again(world, repo):
+    (world.home / "signals/hold").touch()
+    item = world.spawn(*work("touch one"))
+    kill_during_a_test(world, signal.SIGTERM)
+    assert checked(world, item)["standing"] == "ready"
+    posts = [post["text"] for post in world.json("show", item)["activities"]]
+    assert not [text for text in posts if "did not pass" in text or "not be checked" in text]
 
 
 def test_standings_follow_what_the_user_does_in_git(world, repo):
@@ -125,7 +139,11 @@ def test_after_starts_from_uncommitted_files_that_are_never_merged(world, repo):
     assert f"#{first}, which was dropped" in world.refused("merge", second)
     assert standings(world)[second] == "failing"
     world.crux("accept", first, "--reopen")
-    assert "left out: id_rsa" in world.crux("merge", second).stdout
+    assert "id_rsa" in world.crux("merge", second, "--close").stdout
+    thread = world.json("show", second)
+    assert "id_rsa" in next(p["text"] for p in thread["activities"] if p["type"] == "merged")
+    world.crux("gc")
+    assert Path(thread["workdir"], "id_rsa").exists()
     assert git(repo, "log", "--format=%h", "main", "--", "id_rsa") == ""
     assert world.marked("seen") == "secret\n"
 

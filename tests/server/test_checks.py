@@ -11,7 +11,7 @@ from cruxd.protocol.changes.operations import ShowChange
 from cruxd.protocol.checks.operations import AwaitChecked, Check
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import CancelRun, Options, Spawn
-from cruxd.protocol.threads.operations import Need, Needs, Show
+from cruxd.protocol.threads.operations import Answer, Done, Need, Needs, Show
 from cruxd.server.checks import hooks
 from cruxd.server.store import sqlite_file
 from cruxd.system.errors import Refusal
@@ -130,9 +130,12 @@ async def test_work_that_no_reviewer_approved_is_not_ready(office, team, report)
         await team.end(item, report=report)
     assert not team.jobs and (await office.do(MergeMany(ready=True)))["results"] == []
     if "VERDICT" in report:
-        with pytest.raises(Refusal, match="--expect"):
-            await office.do(Merge(item=item))
-        await office.do(Merge(item=item, expect=team.heads[item]))
+        for merge in (Merge(item=item), Merge(item=item, expect=team.heads[item])):
+            with pytest.raises(Refusal, match="--overrule"):
+                await office.do(merge)
+        with pytest.raises(Refusal, match="Only the owner"):
+            await office.do(Merge(item=item, overrule=True, actor="lead-web"))
+        await office.do(Merge(item=item, overrule=True))
         await team.settle()
         assert (await checks(team, item))["standing"] == "merged"
 
@@ -150,6 +153,44 @@ async def test_after_failed_work_raises_one_need_and_starts_once_it_passes(offic
     await office.do(Check(item=item))
     await team.settle()
     assert after in team.jobs and await office.do(Needs()) == []
+
+
+async def test_a_merge_asked_for_during_a_review_heeds_its_verdict(office, team):
+    team.rules = {"fix_rounds": 0, "review": True}
+    await team.end(item := await begin(team))
+    await office.do(merge := Merge(item=item, expect=team.heads[item]))
+    await team.end(item, report="No.\nVERDICT: changes")
+    with pytest.raises(Refusal, match="asked for changes"):
+        await office.do(merge)
+
+
+async def test_answering_for_each_failed_thread_starts_the_run_on_that_work(office, team):
+    team.rules["fix_rounds"] = 0
+    failed = [await begin(team, failing=True) for _ in range(2)]
+    after = (await office.do(Spawn(new="Next.", project="web", after=failed)))["item"]
+    for item in failed:
+        await team.end(item)
+    await office.do(Answer(item=after, text="Not yet.", resume=False))
+    await office.do(Check(item=failed[0]))
+    await team.settle()
+    for item in failed:
+        [need] = await office.do(Needs())
+        assert need["question"].startswith(f"#{item} has failed") and not team.jobs
+        assert (await office.do(Show(item=after)))["state"] == "blocked"
+        await office.do(Answer(item=after, text=f"Mend {item} too."))
+        await team.settle()
+    assert team.jobs[after].options.base == team.heads[failed[0]]
+    assert "Mend 2 too." in heard(team, after) and await office.do(Needs()) == []
+
+
+async def test_dropping_the_failed_thread_leaves_one_question_and_not_two(office, team):
+    team.rules["fix_rounds"] = 0
+    item = await begin(team, failing=True)
+    await office.do(Spawn(new="Next.", project="web", after=item))
+    await team.end(item)
+    await office.do(Done(item=item, drop=True))
+    [need] = await office.do(Needs())
+    assert "is closed" in need["question"]
 
 
 async def test_other_features_hear_of_checks_and_merges_and_can_hold_a_thread_back(

@@ -16,7 +16,7 @@ MEND = {
     "6": "git merge --no-edit main && git mv petrol water",
 }
 
-with (home / f"heard-{item}").open("a") as log:
+with (home / f"signals/heard-{item}").open("a") as log:
     log.write(brief)
 sh(MEND[item] if resumed else FIRST.get(item, f"touch file-{item}"))
 sh("git add --all && git commit --quiet --message Work")

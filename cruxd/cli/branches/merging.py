@@ -20,6 +20,7 @@ from cruxd.system import git, paths
 @click.option("--project", metavar="SLUG", help="With --ready. By default, that of this folder.")
 @click.option("--into", metavar="BRANCH", help="By default, the branch that it began from.")
 @click.option("--expect", metavar="HEAD", help="Refuse unless the branch is at this commit.")
+@click.option("--overrule", is_flag=True, help="Merge even if a reviewer asked for changes.")
 @click.option("--squash", is_flag=True, help="Make one commit for each thread.")
 @click.option("--close", is_flag=True, help="Close each thread that is merged.")
 @arguments.actor
@@ -41,6 +42,8 @@ def merge(
         raise click.UsageError("Name the threads to merge, or pass --ready.")
     if expect is not None and len(items) != 1:
         raise click.UsageError("--expect is for one thread.")
+    if fields["overrule"] and ready:
+        raise click.UsageError("--overrule is for threads that you name.")
     if project and not ready:
         raise click.UsageError("--project is for --ready.")
     here = None if arguments.in_run() else projects.find(paths.state_dir(), Path.cwd())

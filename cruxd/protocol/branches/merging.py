@@ -30,6 +30,9 @@ class MergeOptions(Signed):
         default=None, description="The asker's own branch. Any other target must be named."
     )
     squash: bool = Field(default=False, description="Make one commit for each thread.")
+    overrule: bool = Field(
+        default=False, description="Merge even if a reviewer asked for changes. Only for a human."
+    )
     close: bool = Field(default=False, description="Close each thread that is merged.")
     errand: Id = Field(default_factory=new_id, description="Names this try, for asking again.")
     wait: Wait = 0

@@ -40,7 +40,7 @@ async def save(tx: Tx, job: Job) -> None:
     tx.ring("events")
 
 
-async def require_mergeable(tx: Tx, entry: Entry) -> str | None:
+async def require_mergeable(tx: Tx, entry: Entry, overrule: bool) -> str | None:
     """Refuses what the server knows must not be merged. Returns the head that must be found."""
     item, thread = entry.item, await threads.load(tx, entry.item)
     if thread.change:
@@ -63,10 +63,10 @@ async def require_mergeable(tx: Tx, entry: Entry) -> str | None:
     if thread.change:
         return change.head  # the evidence is for this commit, and so is the merge
     facts = (await records.load(tx, item)).facts
-    if facts.review == "changes" and not (entry.expect or facts.sight.merged_as):
+    if facts.review == "changes" and not (overrule or facts.sight.merged_as):
         raise Refusal(
             f"The reviewer of #{item} asked for changes: {facts.finding}\nTo merge it all the "
-            f"same, run `cruxd merge {item} --expect {(facts.sight.head or '')[:12]}`."
+            f"same, run `cruxd merge {item} --overrule`."
         )
     return entry.expect
 
@@ -89,11 +89,12 @@ async def advance(tx: Tx, job: Job) -> None:
             if job.only_ready and (reason := await _not_ready(tx, entry)):
                 entry.skipped = reason
                 continue
-            expect, thread = await require_mergeable(tx, entry), await threads.load(tx, entry.item)
+            expect = await require_mergeable(tx, entry, job.options.overrule)
         except Refusal as refusal:
             entry.landed = Landed(status="refused", detail=str(refusal))
             continue
-        record, entry.sent = await records.load(tx, entry.item), True
+        thread, record = await threads.load(tx, entry.item), await records.load(tx, entry.item)
+        entry.sent = True
         wanted = Wanted(
             subject=records.subject(record), title=thread.title or thread.line, expect=expect
         )
@@ -163,8 +164,15 @@ async def _record(tx: Tx, job: Job, entry: Entry, landed: Landed, rules: Rules) 
         return
     if landed.status in ("merged", "already"):
         where = {"head": landed.head, "into": landed.into}
+        remarks = landed.detail if landed.status == "merged" else ""
         await merged.record(
-            tx, thread, **where, commit=landed.commit, actor=job.actor, target=landed.target
+            tx,
+            thread,
+            **where,
+            commit=landed.commit,
+            actor=job.actor,
+            target=landed.target,
+            remarks=remarks,
         )
         for item, head in landed.carried.items():
             if (other := await threads.load(tx, item)).branch:

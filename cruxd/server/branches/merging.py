@@ -81,6 +81,8 @@ async def _job_for(tx: Tx, caller: Caller, op: MergeMany) -> Job:
         return job
     if op.ready == bool(op.items):
         raise Refusal("Name the threads to merge, or ask for all that are ready.", "invalid")
+    if op.overrule and caller.kind != "human":
+        raise Refusal("Only the owner may overrule a reviewer. Ask with `crux need`.", "forbidden")
     if any(len(head) < _SHORTEST_HEAD for head in op.expect.values()):
         raise Refusal(
             f"Give at least {_SHORTEST_HEAD} characters of the head to expect.", "invalid"
@@ -120,7 +122,7 @@ async def _entry(tx: Tx, caller: Caller, item: int, op: MergeMany) -> Entry:
         if not op.ready:
             thread.refuse_if_held(caller)
         if not (op.ready or await _may_yet_pass(tx, thread)):  # otherwise this is asked later
-            await jobs.require_mergeable(tx, entry)
+            await jobs.require_mergeable(tx, entry, op.overrule)
         await hosts.require_reachable(tx, thread.host or "")
     except Refusal as refusal:
         if not op.ready:

@@ -18,6 +18,7 @@ async def record(
     commit: str | None,
     actor: str,
     target: str | None = None,
+    remarks: str = "",
 ) -> None:
     """Saves the thread, which must be loaded again afterwards.
 
@@ -28,9 +29,8 @@ async def record(
     await threads.save(tx, thread)
     if news:
         where = f" as {commit[:12]}" if commit not in (None, head) and commit else ""
-        await threads.post(
-            tx, thread, "merged", actor, f"{thread.branch} is merged into {into}{where}."
-        )
+        text = f"{thread.branch} is merged into {into}{where}. {remarks}".rstrip()
+        await threads.post(tx, thread, "merged", actor, text)
     found = Evidence(
         gate="merge", head=head, passed=True, at=tx.now, commit=commit or head, into=into
     )

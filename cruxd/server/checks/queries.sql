@@ -51,8 +51,10 @@ WHERE events.item = :item AND (
     OR (type = 'spawned' AND actor = 'user' AND text NOT IN ('resuming', 'spawned a worker'))
 ) ORDER BY events.id DESC LIMIT 10;
 
--- name: waiting_threads
-SELECT item FROM runs WHERE after_item = :item;
+-- name: answered_checks_need
+SELECT id FROM needs
+WHERE actor = 'checks' AND run = :run AND item = :item AND question LIKE :question
+    AND answer IS NOT NULL;
 
 -- name: withdraw_checks_needs
 UPDATE needs SET state = 'closed'

@@ -3,7 +3,7 @@
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.runs import notes
-from cruxd.server.checks import records
+from cruxd.server.checks import dependants, records
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
@@ -150,8 +150,9 @@ async def strand_dependants(tx: Tx, thread: Thread) -> None:
             continue  # The ending of an earlier one has seen to it.
         why = f"#{run.after_item} is closed, so it will not report"
         await end_cancelled(tx, run, Cancel(actor="supervisor", note=why))
-        assert run.item
+        assert run.item and run.after_item
         stranded = await threads.load(tx, run.item)
+        await dependants.withdraw(tx, stranded, run.after_item)
         question = f"This was to start after another thread, but {why}. Answer to start it anyway."
         await threads.raise_need(tx, stranded, "decide", question, "supervisor", run.id)
         await threads.save(tx, stranded)

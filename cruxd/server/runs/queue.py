@@ -169,7 +169,7 @@ async def result_of(tx: Tx, thread: Thread) -> Run | None:
 
 
 async def _release_dependants(tx: Tx, thread: Thread) -> None:
-    if not await result_of(tx, thread) or await dependants.must_wait(tx, thread):
+    if not await result_of(tx, thread):
         return
     for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
         results = []
@@ -177,7 +177,9 @@ async def _release_dependants(tx: Tx, thread: Thread) -> None:
             before = thread if item == thread.id else await threads.load(tx, item)
             await tx.run(WAIT_FOR, id=run.id, item=item)
             last = None if before.checking else await result_of(tx, before)
-            if not last or outcome_of(last).git_pending or await dependants.must_wait(tx, before):
+            if not last or outcome_of(last).git_pending:
+                break
+            if await dependants.must_wait(tx, run.id, before):
                 break
             results.append(last)
         else:

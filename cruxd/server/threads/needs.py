@@ -8,6 +8,7 @@ from cruxd.protocol.changes.facts import COORDINATOR
 from cruxd.protocol.threads.needs import choose_need
 from cruxd.protocol.threads.operations import Answer, Need, Needs
 from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
+from cruxd.server.checks import records
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.messages import sending
 from cruxd.server.messages.queries import CREW_MEMBER_ON
@@ -73,7 +74,9 @@ async def settle(
     """Closes a need with its answer. Returns the message, and whether a worker goes on with it."""
     if asked.kind == "secret":
         text, files = _ACKNOWLEDGED, ()
-    await tx.run(ANSWER_NEED, id=asked.id, answer=text, actor=caller.name)
+    # A stored answer to the checks' question is leave to build on work that has failed.
+    declined = asked.actor == records.ACTOR and not resume
+    await tx.run(ANSWER_NEED, id=asked.id, answer=None if declined else text, actor=caller.name)
     thread.open_needs -= 1
     thread.move("answer")
     if not thread.open_needs:
@@ -101,7 +104,17 @@ async def settle(
         files=files,
     )
     await queue.carry_on(tx, thread)
+    if resuming and run and run.after_item:
+        await _try_to_start(tx, thread, run.after_item)
     return sent.message, resuming
+
+
+async def _try_to_start(tx: Tx, thread: Thread, after: int) -> None:
+    """Starts the thread's waiting run, unless another of the threads before it is in the way."""
+    await threads.save(tx, thread)
+    await queue.carry_on(tx, await threads.load(tx, after))
+    now = await threads.load(tx, thread.id)  # It may have raised a need about that other thread.
+    thread.state, thread.status, thread.open_needs = now.state, now.status, now.open_needs
 
 
 HANDLERS: list[Handler] = [need, needs, answer]

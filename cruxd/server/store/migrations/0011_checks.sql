@@ -42,3 +42,5 @@ CREATE TABLE merges (
 );
 CREATE INDEX merges_open ON merges (account, seq) WHERE NOT done;
 CREATE INDEX merges_by_account ON merges (account, seq);
+
+CREATE INDEX needs_of_checks ON needs (run) WHERE actor = 'checks';
