@@ -233,7 +233,8 @@ class Background(Runner):
         return f"{job.get('detail')} {job.get('output')}"
 
     def tidy(self, session):
-        self._ask("stop", session)
+        if len(self._sessions()) > 1:  # With no session left, its daemon would exit and go cold.
+            self._ask("stop", session)
         time.sleep(0.7)  # It starts a spare process for the next session.
 
     def agents(self):

@@ -23,7 +23,7 @@ _EARNED_PER_BYTE = 1 / 300e6
 _EARNED_PER_SECOND = 0.05
 _SLOW = 1 / 60e6  # seconds for each byte
 
-_SLICE = 32 << 10
+_SLICE, _SLOW_SLICE = 128 << 10, 32 << 10
 _PROBE = 2 << 10  # what is read between two leaps, to learn whether the flood goes on
 _LEAP = 4 << 20
 _TAIL = 64 << 10
@@ -104,8 +104,8 @@ class Output:
             flooded = self._allowance < 0 and self._slow and not 0 < self._keys <= _RARE
             if flooded and self._wanted <= self._offset < size - _TAIL:
                 self._leap(os.pread(fd, min(_LEAP, size - _TAIL - self._offset), self._offset))
-            length = min(_PROBE if flooded else _SLICE, size - self._offset)
-            if not (chunk := os.pread(fd, length, self._offset)):
+            most = _PROBE if flooded else _SLOW_SLICE if self._slow else _SLICE
+            if not (chunk := os.pread(fd, min(most, size - self._offset), self._offset)):
                 break  # The file has just been emptied.
             if self._offset + len(chunk) < size:  # A leap must not begin inside a short line.
                 chunk = chunk[: chunk.rfind(b"\n") + 1] or chunk

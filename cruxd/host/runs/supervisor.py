@@ -94,15 +94,22 @@ class Supervisor:
             self.on_config_change()
 
     @contextmanager
-    def _bell(self, folder: RunFolder) -> Iterator[Bell]:
-        """Rings when the run writes anything, and when a tombstone may have come."""
-        bell = Bell()
-        self._bells.add(bell)
+    def _tombstone_bell(self) -> Iterator[Bell]:
+        """Rings when a tombstone may have come."""
+        self._bells.add(bell := Bell())
         try:
-            with self.watcher.on(folder.path, watch.WRITES, lambda _name: bell.ring()):
-                yield bell
+            yield bell
         finally:
             self._bells.remove(bell)
+
+    @contextmanager
+    def _bell(self, folder: RunFolder) -> Iterator[Bell]:
+        """Rings when the run writes anything, and when a tombstone may have come."""
+        with (
+            self._tombstone_bell() as bell,
+            self.watcher.on(folder.path, watch.WRITES, lambda _name: bell.ring()),
+        ):
+            yield bell
 
     async def launch(
         self,
@@ -169,7 +176,7 @@ class Supervisor:
             children.MARK.set(stopping.MARKS.variable(spec.run))
             return work()
 
-        with self._bell(folder) as bell:
+        with self._tombstone_bell() as bell:
             job = asyncio.ensure_future(in_own_thread(carry_out))
             job.add_done_callback(lambda _: bell.ring())
             try:

@@ -67,6 +67,8 @@ def _listen(address: str) -> _socket.socket | None:
     except OSError:
         return None
     listener.setsockopt(_socket.IPPROTO_IP, _IP_FREEBIND, 1)  # The loopback may not be up yet.
+    # Connections inherit this. Without it, a piece of a streamed reply can wait 40 ms for an ACK.
+    listener.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
     listener.bind((host.encode(), int(port)))
     listener.listen(1024)
     return listener

@@ -49,7 +49,8 @@ def main() -> None:
     os.close(release)
 
     at_the_end: list[Callable[[], None]] = []
-    _thread.start_new_thread(_serve_when_asked, (orders, fds, at_the_end))
+    # An agent is sure to connect, so its proxy gets ready while the agent itself is starting.
+    _thread.start_new_thread(_serve, (orders, fds, 0 if door else 1, at_the_end))
     status = _stand_for(bwrap, init)
     select.select([ended], [], [], 5)  # init is the last of a sandbox's processes to end.
     for finish in at_the_end:
@@ -57,9 +58,9 @@ def main() -> None:
     os._exit(status)
 
 
-def _serve_when_asked(orders: str, fds: list[int], at_the_end: "list[Callable[[], None]]") -> None:
-    """The proxy takes 25 ms to import, so that waits for a connection, or for a second."""
-    select.select(fds, [], [], 1)
+def _serve(orders: str, fds: list[int], delay: int, at_the_end: "list[Callable[[], None]]") -> None:
+    """The proxy takes 25 ms to import, so that waits for a connection, or for `delay` seconds."""
+    select.select(fds, [], [], delay)
     from cruxd.system.sandbox.warden import services
 
     services.start(orders, fds, at_the_end)
