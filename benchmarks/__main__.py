@@ -6,6 +6,7 @@ A part prints its own table, and returns the figures that benchmarks/goals.py ne
 import compileall
 import os
 import platform
+import signal
 import sys
 import tempfile
 import time
@@ -116,6 +117,24 @@ PARTS = {
 }
 
 
+_PATIENCE = 300  # seconds for one part
+
+
+def _give_up(*_):
+    raise TimeoutError(f"The part took more than {_PATIENCE} s.")
+
+
+def _figures_of(part):
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.setitimer(signal.ITIMER_REAL, _PATIENCE, 20)  # It repeats, as a clean-up can hang too.
+    try:
+        # /tmp may be held in memory, which would make every fsync free.
+        with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="cruxd-") as folder:
+            return part(Path(folder))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def main(names):
     if unknown := set(names) - PARTS.keys():
         return f"There is no part named {min(unknown)}. Choose from {', '.join(PARTS)}."
@@ -125,9 +144,7 @@ def main(names):
     for name in names:
         print(f"\n## {name} (at {time.monotonic() - began:.0f} s)\n", flush=True)
         try:
-            # /tmp may be held in memory, which would make every fsync free.
-            with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="cruxd-") as folder:
-                figures[name] = PARTS[name](Path(folder))
+            figures[name] = _figures_of(PARTS[name])
         except (Exception, pytest.skip.Exception):
             traceback.print_exc()
     print(f"\n## Goals (at {time.monotonic() - began:.0f} s)\n")

@@ -79,13 +79,13 @@ def measure(scratch):
 
 
 def _figures_of(kind, scratch):
-    with kind(scratch / f"{kind.name}-busy") as contender:
+    with kind(scratch / f"{kind.__name__}-busy") as contender:
         figures = dict(zip(("start", "exit"), latencies(contender), strict=True))
         if contender.many:
             figures |= throughput(contender)
     if kind is DurableFloor:  # It lists nothing, and keeps a thread for each worker.
         return figures
-    with kind(scratch / f"{kind.name}-quiet", slots=QUIET) as contender:
+    with kind(scratch / f"{kind.__name__}-quiet", slots=QUIET) as contender:
         return figures | beside_quiet_workers(contender)
 
 
