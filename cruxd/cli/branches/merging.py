@@ -62,6 +62,8 @@ def merge(
     else:
         lines = [f"#{result['item']}: {_describe(result)}" for result in results]
         output.emit(as_json, job, "\n".join(lines) or "No thread is ready to merge.")
+    if any(r["status"] == "merged" and not r["closed"] for r in results):
+        output.tip("A merged thread stays open until `cruxd done`. `merge --close` does both.")
     return 0 if all(r["status"] in ("merged", "already", "skipped") for r in results) else 2
 
 
