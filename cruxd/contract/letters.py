@@ -14,6 +14,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from cruxd.contract.names import SenderKind
+from cruxd.system.markdown import quoted
 
 _SENDERS: dict[SenderKind, str] = {
     "human": "the owner",
@@ -35,10 +36,6 @@ class Letter(BaseModel):
 
 def byline(name: str, kind: SenderKind | None) -> str:
     return json.dumps(name, ensure_ascii=False) + (f" ({_SENDERS[kind]})" if kind else "")
-
-
-def quoted(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def file_list(paths: Sequence[str]) -> str:

@@ -82,6 +82,20 @@ async def test_the_loop_goes_on_while_a_text_is_rendered_and_it_is_rendered_once
     assert (await renderer.render([report]))[report] is rendering.result()[report]
 
 
+async def test_a_renderer_that_hangs_is_ended_and_the_text_is_shown_as_written(monkeypatch):
+    monkeypatch.setattr(html_cache, "_PATIENCE", 0.1)
+    renderer = html_cache.HtmlCache("commonmark")
+    renderer._command = ("sleep", "600")
+    assert await renderer.render(["*text*"]) == {}
+
+
+async def test_a_renderer_is_not_given_the_api_token(monkeypatch):
+    monkeypatch.setenv("CRUX_API_TOKEN", "crux_secret")
+    renderer = html_cache.HtmlCache("commonmark")
+    renderer._command = ("sh", "-c", 'echo "[\\"${CRUX_API_TOKEN-none}\\"]"')
+    assert await renderer.render(["text"]) == {"text": "none"}
+
+
 async def test_what_is_remembered_is_bounded(monkeypatch):
     monkeypatch.setattr(html_cache, "_REMEMBERED", 100)
     renderer, texts = html_cache.HtmlCache("commonmark"), [f"text number {n}" for n in range(50)]

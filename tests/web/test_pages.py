@@ -3,12 +3,15 @@ import html
 import random
 import re
 from itertools import pairwise
+from typing import get_args
 
 import pytest
 
+from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import Ps, Spawn
 from cruxd.protocol.threads.operations import Activity, Done, List, Need, NewThread, Show
 from cruxd.protocol.web.operations import Timeline
+from cruxd.server.web.pages import actions
 from cruxd.server.web.pages.chart import Axis
 from tests.support.team import Team
 from tests.web import night
@@ -202,6 +205,16 @@ async def test_a_form_that_was_edited_before_it_was_sent_again_is_not_lost(offic
         await visitor.post("/threads/1", key="same", do="say", need=0, text=text)
     posts = (await office.do(Show(item=1)))["activities"]
     assert [post["text"] for post in posts if post["message"]] == ["Yes.", "No, wait."]
+
+
+async def test_a_message_to_a_cli_with_no_hook_is_said_to_wait_for_its_turn(office, visitor):
+    await office.do(Spawn(project="web", new="A task.", options={"cli": "codex"}))
+    host = office.host()
+    host.offer = host.offer.model_copy(update={"clis": ("codex",)})
+    assert await host.take()
+    reply = await visitor.post("/threads/1", do="say", need=0, text="Use blue.")
+    assert "when its turn ends" in (await reply.json())["said"]
+    assert set(actions.DELIVERIES) == set(get_args(Delivery))
 
 
 async def test_a_secret_need_offers_only_an_acknowledgement(office, visitor):

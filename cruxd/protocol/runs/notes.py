@@ -11,6 +11,7 @@ from typing import cast
 from cruxd.agents.registry import AGENTS
 from cruxd.contract.outcome import UNNAMED_CLI, Cause, Outcome
 from cruxd.protocol.runs.routes import Awaited
+from cruxd.system.markdown import code_span, fenced
 from cruxd.system.text import dollars, one_line, span
 
 LISTED = 20  # A note names this many hosts, and tools. `allow` grants none that it does not name.
@@ -234,19 +235,12 @@ def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
     return happened.format_map(words), advice.format_map(words)
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code(text: str) -> str:
-    text = one_line(text, 300)
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
-    return f"{ticks}{pad}{text}{pad}{ticks}"
+    return code_span(one_line(text, 300))
 
 
 def _block(text: str) -> str:
-    fence = _ticks(text, 3)
-    return f"{fence}\n{text.strip()}\n{fence}"
+    return fenced(text.strip())
 
 
 def _closed(report: str) -> str:

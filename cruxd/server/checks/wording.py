@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from cruxd.protocol.changes.names import Verdict
 from cruxd.protocol.checks.errands import Sight
 from cruxd.protocol.checks.evidence import Evidence
-from cruxd.server.changes.policy.wording import quoted
 from cruxd.server.checks import standing
 from cruxd.server.checks.standing import Facts
+from cruxd.system.markdown import fenced, quoted
 from cruxd.system.text import some_of
 
 _VERDICT = re.compile(r"[*_`# ]*verdict[*_` ]*:[*_` ]*(approve|changes)[*_`. ]*", re.IGNORECASE)
@@ -29,22 +29,16 @@ What was asked:
 """
 
 
-def _verbatim(text: str) -> str:
-    """A block of code that nothing in the text can end early."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
-
-
 def post(evidence: Evidence) -> str:
     result = "passed" if evidence.passed else "did not pass"
     text = f"**{evidence.gate}** {result} at `{(evidence.commit or evidence.head)[:12]}`."
     if evidence.cause == "base":
         text += f" {evidence.into} fails by itself, so nothing was sent back."
-    return text + (f"\n\n{_verbatim(evidence.detail)}" if evidence.detail else "")
+    return text + (f"\n\n{fenced(evidence.detail)}" if evidence.detail else "")
 
 
 def guarded(sight: Sight) -> str:
-    files = _verbatim(some_of(sight.guarded))
+    files = fenced(some_of(sight.guarded))
     return f"It changes tests or CI files, and so what it takes to pass:\n\n{files}"
 
 
@@ -55,13 +49,13 @@ def complaint(facts: Facts, evidence: Sequence[Evidence]) -> str | None:
     if sight.conflicts:
         faults.append(
             f"Your branch conflicts with {sight.into}. Run {catch_up}, and resolve these files so "
-            f"that the work of both sides is kept:\n\n{_verbatim(some_of(sight.conflicts, 100))}"
+            f"that the work of both sides is kept:\n\n{fenced(some_of(sight.conflicts, 100))}"
         )
     elif facts.tests == "failed" and (tested := standing.last_test(evidence, sight.head)):
         faults.append(
             f"The tests fail on your branch merged with {sight.into}, which passes by itself. Run "
             f"{catch_up} to get what was tested. Do not weaken a test to make it pass.\n\n"
-            f"{_verbatim(tested.detail)}"
+            f"{fenced(tested.detail)}"
         )
     if sight.edited:
         faults.append(f"{sight.unsaved} Only commits are tested and merged: commit it, or undo it.")

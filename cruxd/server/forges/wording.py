@@ -1,10 +1,8 @@
 """What cruxd says to workers and owners about pull requests and issues."""
 
-import re
-
-from cruxd.contract.letters import quoted
 from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.forges.errands import Feedback, IssueText, Pull
+from cruxd.system.markdown import fenced, quoted
 
 _TESTS = {
     "passed": "passed",
@@ -28,19 +26,14 @@ def checks(found: Checks | None) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
-
-
 def message(feedback: Feedback) -> str:
     if feedback.kind == "comment":
         where = f"On {feedback.place}" if feedback.place else "On the pull request"
         return f"{where} ({feedback.url}):\n\n{feedback.text}"
     if feedback.kind == "conflict":
-        return f"The branch conflicts with {feedback.name} in:\n\n{_fenced(feedback.text)}"
+        return f"The branch conflicts with {feedback.name} in:\n\n{fenced(feedback.text)}"
     link = f" ({feedback.url})" if feedback.url else ""
-    output = f" Its output ends:\n\n{_fenced(feedback.text)}" if feedback.text else ""
+    output = f" Its output ends:\n\n{fenced(feedback.text)}" if feedback.text else ""
     return f"The CI job {feedback.name} failed{link}.{output}"
 
 

@@ -1,10 +1,11 @@
 """The brief of a new conversation on a thread that has a past."""
 
 from cruxd.contract.brief import extended
-from cruxd.contract.letters import byline, quoted
+from cruxd.contract.letters import byline
 from cruxd.server.messages.queries import LAST_TO_WORK, SAID_LATELY
 from cruxd.server.store import Tx
 from cruxd.server.threads.threads import Thread
+from cruxd.system.markdown import quoted
 
 _POSTS = 60
 _LONGEST_POST = 6000

@@ -9,7 +9,6 @@ from functools import partial
 
 import anyio
 import structlog
-from anyio.to_thread import run_sync
 
 from cruxd.server.accounts.queries import GET_ACCOUNT
 from cruxd.server.hub import FIRST_ACCOUNT, Hub, fingerprint
@@ -24,6 +23,7 @@ from cruxd.server.notifications.queries import (
 )
 from cruxd.server.store import Tx
 from cruxd.server.store.database import Listener
+from cruxd.system.blocking import in_own_thread
 from cruxd.system.notify import Attempt, notify
 
 log = structlog.get_logger()
@@ -121,7 +121,7 @@ async def _send(hub: Hub, account: int, url: str, notification: Notification) ->
             body += f"\n{link}"
     send = partial(notify, url, notification.title, body, link, notification.reached)
     # A target may hang, so it must not take a thread from the shared pool that saves outcomes.
-    attempt = await run_sync(send, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    attempt = await in_own_thread(send)
     # If one of a URL's recipients has it, the owner has been told, and a refusal can be let go.
     settled = attempt.sent or (attempt.refused and attempt.reached)
 

@@ -1,11 +1,13 @@
-"""Setting disk space aside, and naming a file whose path is too long for a socket address."""
+"""Setting disk space aside, doing without it, and naming a folder whose path is too long."""
 
 import errno
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 _KEEP_SIZE, _PUNCH_HOLE = 1, 2
+_CLOSE_ON_EXEC = 1
 
 
 def _fallocate(fd: int, mode: int, start: int, length: int) -> int:
@@ -44,3 +46,17 @@ def hollow(path: Path, kept: int) -> None:
     with suppress(OSError), path.open("r+b", buffering=0) as file:
         if (middle := os.fstat(file.fileno()).st_size - 2 * kept) > 0:
             _fallocate(file.fileno(), _KEEP_SIZE | _PUNCH_HOLE, kept, middle)
+
+
+def in_memory(data: bytes) -> IO[bytes]:
+    """A file with these bytes that takes no room on any disk, for a child's stdin."""
+    import ctypes
+
+    # Some builds of Python, such as conda's, have no `os.memfd_create`.
+    fd = ctypes.CDLL(None, use_errno=True).memfd_create(b"cruxd", _CLOSE_ON_EXEC)
+    if fd < 0:
+        raise OSError(error := ctypes.get_errno(), os.strerror(error))
+    file = os.fdopen(fd, "w+b")
+    file.write(data)
+    file.seek(0)
+    return file

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Grant, Member, Need, Standing
 from cruxd.server.changes.policy import gates, nudges, wording
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
+from cruxd.system.markdown import quoted
 from cruxd.system.text import one_line, span
 
 
@@ -202,7 +203,7 @@ def blocked_unanswered(view: View) -> Iterator[Action]:
                 f"need/{need.need}",
                 need.item,
                 f"{need.actor} has waited {span(wait)} for an answer on #{need.item} "
-                f"({need.kind}):\n\n{wording.quoted(one_line(need.question, 1000))}\n\n"
+                f"({need.kind}):\n\n{quoted(one_line(need.question, 1000))}\n\n"
                 f"If it is yours to answer, run `crux answer {need.item} TEXT --need {need.need}`.",
             )
 

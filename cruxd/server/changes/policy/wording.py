@@ -3,6 +3,7 @@
 from cruxd.protocol.changes.facts import Change
 from cruxd.protocol.changes.names import GateName
 from cruxd.server.changes.policy import gates
+from cruxd.system.markdown import quoted
 
 
 def name(change: Change) -> str:
@@ -12,10 +13,6 @@ def name(change: Change) -> str:
 def state(change: Change) -> str:
     gate = gates.current(change)
     return f"{gate.name}: {gate.summary}" if gate else "every gate has passed"
-
-
-def quoted(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def task_list(change: Change) -> str:

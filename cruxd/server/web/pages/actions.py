@@ -18,6 +18,7 @@ from cruxd.system.errors import Refusal
 
 DELIVERIES: dict[Delivery, str] = {
     "running": "The worker will hear it at its next step.",
+    "after_turn": "The worker will hear it when its turn ends.",
     "interrupting": "The worker is being stopped, and will go on with this.",
     "queued": "It joins the brief of the queued run.",
     "answered": "That answers the question.",

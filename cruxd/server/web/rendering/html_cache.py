@@ -12,14 +12,21 @@ import json
 import sys
 from collections import OrderedDict
 from collections.abc import Iterable
+from functools import partial
+from threading import Event
 from typing import Literal
 
 import anyio
 import structlog
 
+from cruxd.system import children
+from cruxd.system.blocking import in_own_thread
+from cruxd.system.linux import disk
+
 log = structlog.get_logger()
 
 _REMEMBERED = 4_000_000  # characters
+_PATIENCE = 60  # seconds; the limit on CPU would never end a renderer that is stuck
 
 
 class HtmlCache:
@@ -45,10 +52,24 @@ class HtmlCache:
     async def _parse(self, texts: list[str]) -> None:
         if not texts:  # another view had them rendered meanwhile
             return
-        done = await anyio.run_process(self._command, input=json.dumps(texts).encode(), check=False)
-        if done.returncode:
-            log.warning("rendering_failed", exit_code=done.returncode)
+        called_off = Event()
+        try:
+            done = await in_own_thread(partial(self._run, texts, called_off))
+        except children.Overdue as overdue:
+            log.warning("rendering_failed", error=str(overdue))
+            return
+        finally:
+            called_off.set()  # If the browser has hung up, this ends the renderer.
+        if done.status:
+            log.warning("rendering_failed", exit_code=done.status)
             return
         for text, html in zip(texts, json.loads(done.stdout), strict=False):
             self._known[text] = html or ""
             self._size += len(text) + len(html or "")
+
+    def _run(self, texts: list[str], called_off: Event) -> children.Finished:
+        children.CALLED_OFF.set(called_off)
+        command = children.Command(self._command, "/", children.inherited())
+        # The texts go in memory and not in a file, so that a page is still shown on a full disk.
+        with disk.in_memory(json.dumps(texts).encode()) as stdin:
+            return children.run(command, timeout=_PATIENCE, stdin=stdin)
