@@ -109,6 +109,7 @@ class Pending(Generic[R_co]):
     patience: float = 0
 
 
+Proviso = Callable[[Tx], Awaitable[None]]
 Handler = Callable[[Tx, Caller, Any], Awaitable[Any]]
 
 
@@ -152,19 +153,31 @@ class Hub:
         return Caller(**vars(bearer))
 
     async def perform(
-        self, caller: Caller, op: Replying[R], *, key: str | None = None, token: str | None = None
+        self,
+        caller: Caller,
+        op: Replying[R],
+        *,
+        key: str | None = None,
+        token: str | None = None,
+        provided: Proviso | None = None,
     ) -> R:
         """Runs the operation's handler, and waits while its reply is `Pending`.
 
         A request that repeats an idempotency `key` gets the first reply, and is not carried out
         again. The `token` is checked again after each wait, in case it was revoked meanwhile.
+        `provided` runs just before the handler, in its transaction, and may refuse.
         """
         assert isinstance(op, Operation)
-        reply: R = await self._perform(caller, op, key, token)
+        reply: R = await self._perform(caller, op, key, token, provided)
         return reply
 
     async def _perform(
-        self, caller: Caller, op: Operation, key: str | None, token: str | None
+        self,
+        caller: Caller,
+        op: Operation,
+        key: str | None,
+        token: str | None,
+        provided: Proviso | None,
     ) -> Any:
         if caller.role not in op.roles:
             raise Refusal(f"A {caller.role}'s token does not allow {op.route}.", "forbidden")
@@ -175,6 +188,8 @@ class Hub:
         async def attempt(tx: Tx) -> Any:
             if replay and (before := await tx.first(KEPT_REPLY, key=replay)):
                 return json.loads(before)
+            if provided:
+                await provided(tx)
             reply = await self._handlers[type(op)](tx, await _identify(tx, caller, op), op)
             if replay and not isinstance(reply, Pending):
                 await tx.run(KEEP_REPLY, key=replay, reply=json.dumps(reply))

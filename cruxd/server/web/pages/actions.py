@@ -7,12 +7,10 @@ from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.sandbox.operations import Allow
-from cruxd.protocol.schedules.operations import PauseSchedule, RunSchedule
 from cruxd.protocol.threads.operations import Answer, Done, NewThread
-from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxRow
 from cruxd.server.threads.states import CLOSED
-from cruxd.server.web.pages import decisions, work
+from cruxd.server.web.pages import decisions, schedules, shown, work
 from cruxd.server.web.pages.forms import Form, Sequel
 from cruxd.system.errors import Refusal
 
@@ -64,16 +62,6 @@ async def _undrain(form: Form) -> Sequel:
     return {"said": "The host takes runs again."}
 
 
-async def _run_schedule(form: Form) -> Sequel:
-    queued = await form.perform(RunSchedule, name=form["name"])
-    return {"location": f"/threads/{queued['item']}"}
-
-
-async def _pause_schedule(form: Form) -> Sequel:
-    await form.perform(PauseSchedule, name=form["name"], paused=form["do"] == "pause-schedule")
-    return {}
-
-
 async def _say(form: Form, text: str | None = None) -> Sequel:
     if text is None and form.attachments and not form.note:
         text = "See the attached file." if len(form.attachments) == 1 else "See the attached files."
@@ -109,25 +97,19 @@ async def _cancel(form: Form) -> Sequel:
     return {}
 
 
-async def _as_shown(form: Form) -> InboxRow:
-    """The thread, unless it is open and has gained a run or a commit since it was shown."""
-    if not (rows := (await form.visit.ask(Inbox, items=[form.item]))["threads"]):
-        raise Refusal(f"There is no thread #{form.item}.", "not_found")
-    if rows[0]["state"] not in CLOSED and form["seen"] != work.version_of(rows[0]):
-        raise Refusal(f"#{form.item} has a newer run or commit, so nothing was done. Look again.")
-    return rows[0]
-
-
 async def _close(form: Form) -> Sequel:
-    thread = await _as_shown(form)
-    if form["do"] == "done" and thread["state"] not in CLOSED and work.is_unmerged(thread):
-        raise Refusal(f"#{form.item} has work that is not merged, so it was not closed.")
-    closed = await form.perform(Done, item=form.item, note=form.note, drop=form["do"] == "drop")
+    def unwarned(thread: InboxRow) -> str | None:
+        if form["do"] == "done" and thread["state"] not in CLOSED and work.is_unmerged(thread):
+            return f"#{form.item} has work that is not merged, so it was not closed."
+        return None
+
+    fields = {"item": form.item, "note": form.note, "drop": form["do"] == "drop"}
+    closed = await shown.unchanged(form, unwarned).perform(Done, **fields)
     return {"said": f"#{form.item} is {closed['state']}."}
 
 
 async def _allow(form: Form) -> Sequel:
-    await _as_shown(form)
+    form = shown.unchanged(form)
     ticked = {
         kind: [value for name, value in form.fields.items() if name.startswith(f"{kind}.")]
         for kind in ("hosts", "tools")
@@ -146,9 +128,11 @@ _ELSEWHERE: dict[str, Action] = {
     "merge-all": decisions.merge_all,
     "pause": _pause,
     "release": _release,
-    "run-schedule": _run_schedule,
-    "pause-schedule": _pause_schedule,
-    "resume-schedule": _pause_schedule,
+    "add-schedule": schedules.add,
+    "run-schedule": schedules.run,
+    "pause-schedule": schedules.pause,
+    "resume-schedule": schedules.pause,
+    "remove-schedule": schedules.remove,
     "undrain": _undrain,
 }
 _ON_A_THREAD: dict[str, Action] = {
@@ -161,6 +145,7 @@ _ON_A_THREAD: dict[str, Action] = {
     "always-allow": _allow,
     "merge": decisions.merge,
     "squash": decisions.merge,
+    "overrule": decisions.merge,
     "pull": decisions.open_pull,
     "check": decisions.check,
     "request-changes": decisions.request_changes,

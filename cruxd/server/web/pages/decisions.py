@@ -5,25 +5,37 @@ from cruxd.protocol.checks.operations import Check
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.threads.operations import Done
-from cruxd.server.web.pages import review
+from cruxd.server.web.pages import review, shown
 from cruxd.server.web.pages.forms import Form, Sequel
 from cruxd.system.errors import Refusal
 
 _PATIENCE = 10  # seconds to wait for a push. The thread shows how a longer one goes on.
 
 
-async def _shown_head(form: Form) -> str:
+async def _if_superseded(form: Form) -> str | None:
     """Asks the host, since what the server has recorded of a branch can be a minute old."""
-    if (await review.diff_of(form.visit, stat=True))["head"] != form["head"]:
-        raise Refusal(f"#{form.item} has a newer commit, so nothing was done. Review it first.")
+    if (await review.diff_of(form.visit, stat=True))["head"] == form["head"]:
+        return None
+    return f"#{form.item} has a newer commit, so nothing was done. Review it first."
+
+
+async def _shown_head(form: Form) -> str:
+    """The head to give to an operation that checks it again as it acts."""
+    if reason := await _if_superseded(form):
+        raise Refusal(reason)
     return form["head"]
+
+
+async def _as_reviewed(form: Form) -> Form:
+    """The form, for an operation that takes no head."""
+    reason = await _if_superseded(form)
+    return shown.unchanged(form, lambda _thread: reason)
 
 
 async def _merge(form: Form, heads: dict[str, str]) -> Sequel:
     """Starts the job, which every screen that concerns it then shows."""
-    squash = form["do"] == "squash"
-    fields = {"items": list(heads), "expect": heads, "squash": squash, "close": True}
-    await form.perform(MergeMany, **fields, errand=form.key)
+    how = {"squash": form["do"] == "squash", "overrule": form["do"] == "overrule", "close": True}
+    await form.perform(MergeMany, items=list(heads), expect=heads, **how, errand=form.key)
     return {}
 
 
@@ -50,12 +62,12 @@ async def check(form: Form) -> Sequel:
 
 async def request_changes(form: Form) -> Sequel:
     text = review.message(form["head"], form.text, form.fields.get("comments", ""))
-    await _shown_head(form)
+    form = await _as_reviewed(form)
     await form.perform(Say, item=form.item, text=text, need=form["need"])
     return {"location": f"/threads/{form.item}"}
 
 
 async def drop(form: Form) -> Sequel:
-    note = f"dropped at {(await _shown_head(form))[:12]}"
-    await form.perform(Done, item=form.item, drop=True, note=note)
+    form = await _as_reviewed(form)
+    await form.perform(Done, item=form.item, drop=True, note=f"dropped at {form['head'][:12]}")
     return {"said": f"#{form.item} is dropped.", "location": "/"}

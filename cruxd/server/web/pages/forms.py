@@ -8,12 +8,12 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from cruxd.protocol.base import Operation, Replying, parse
-from cruxd.server.hub import fingerprint
+from cruxd.server.hub import Proviso, fingerprint
 from cruxd.server.web.pages.visit import R, Visit
 from cruxd.system.errors import Refusal
 
 # What the reader chose or wrote. The other fields are the page's, and may change when it updates.
-_CHOSEN = ("do", "text", "project", "attach", "comments")
+_CHOSEN = ("do", "text", "project", "attach", "comments", "name", "time", "days")
 _FILES = TypeAdapter(list[dict[str, str | int]], config={"defer_build": True})
 
 
@@ -35,6 +35,7 @@ async def read(request: web.Request) -> dict[str, str]:
 class Form:
     visit: Visit
     fields: dict[str, str]
+    provided: Proviso | None = None
 
     def __getitem__(self, name: str) -> str:
         """A field that the page always sends, such as the need, run or commit that it showed."""
@@ -76,4 +77,6 @@ class Form:
     async def perform(self, operation: type[Replying[R]], /, **fields: object) -> R:
         assert issubclass(operation, Operation)
         op: Replying[R] = parse(operation, fields)
-        return await self.visit.hub.perform(self.visit.caller, op, key=self.key)
+        return await self.visit.hub.perform(
+            self.visit.caller, op, key=self.key, provided=self.provided
+        )

@@ -46,6 +46,7 @@ async def queue(visit: Visit) -> Page:
         "started": [run for run in runs if run["state"] != "queued"],
         "waiting": [run for run in runs if run["state"] == "queued"],
         "schedules": await visit.ask(Schedules),
+        "projects": [project["slug"] for project in await visit.ask(Projects)],
         "most": _ROWS,
     }
     return Page("queue", values)

@@ -11,7 +11,7 @@ const nameOf = (form) => `draft ${form.dataset.draft ?? form.id}`;
 const stored = (name) => JSON.parse(localStorage.getItem(name));
 const isWritten = (field) => field.matches("textarea, input:not([type]), input[data-own]");
 const fieldsOf = (form) =>
-  [...form.elements].filter((f) => f.name && (isWritten(f) || f.matches("select, [type=checkbox]")));
+  [...form.elements].filter((f) => f.name && (isWritten(f) || f.matches("select, [type=checkbox], [type=time]")));
 const isChanged = (field) => (isWritten(field) ? field.value : field.checked !== field.defaultChecked);
 const part = (field) => (field.type === "checkbox" ? "checked" : "value");
 

@@ -26,6 +26,7 @@ async function send(form, button) {
   // Older Safari ignores the button that is passed to FormData, so it is added by hand.
   const body = new URLSearchParams(new FormData(form));
   if (button?.name) body.set(button.name, button.value);
+  body.set("timezone", Intl.DateTimeFormat().resolvedOptions().timeZone);
   body.set("key", form.id === "sign-in" ? attempt() : drafts.keyOf(form));
   const sent = drafts.valuesOf(form);
   const reply = await ask(form.getAttribute("action"), { method: "POST", body });
