@@ -97,6 +97,21 @@ async def test_a_stopped_worker_stays_stopped_and_the_next_run_is_told(office, h
     assert [texts(again) for again in await host.take()] == [["Blue."]]
 
 
+@pytest.mark.parametrize("resume", [False, True])
+async def test_a_run_that_never_started_loses_neither_its_task_nor_a_message(
+    office, host, job, resume
+):
+    await host.end(job)
+    await office.do(Spawn(item=1, brief="Now the door.", resume=resume))
+    for text in ("Blue.", "Matt."):
+        await host.end(*await host.take(), "died", cause="launch", session_id=None)
+        assert ("is unheard" in (await office.do(Show(item=1)))["status"]) == (text == "Matt.")
+        await say(office, text)
+    [again] = await host.take()
+    assert again.brief.startswith("Now the door.") and texts(again) == ["Blue.", "Matt."]
+    assert again.resume == (host.session(job) if resume else None)
+
+
 async def test_now_stops_the_turn_and_resumes_unless_a_cancel_follows(office, host, job):
     assert await say(office, "Stop!", now=True) == "interrupting"
     work = await host.poll()

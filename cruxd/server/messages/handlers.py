@@ -18,6 +18,7 @@ from cruxd.server.messages.queries import (
 from cruxd.server.runs import unasked
 from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
 from cruxd.server.store import Tx
+from cruxd.server.takeovers.queries import TAKEOVER_ERRAND
 from cruxd.server.threads import needs, threads
 from cruxd.server.threads.handlers import hear
 from cruxd.server.threads.queries import NEEDS_OF, NeedRow
@@ -48,6 +49,8 @@ async def say(tx: Tx, caller: Caller, op: Say) -> Said:
             unasked.count_request(thread, caller)
         sender = Sender.of(caller)
         message, delivery = await sending.send(tx, thread, sender, op.text, files=op.attach)
+        if thread.run and await tx.first(TAKEOVER_ERRAND, item=thread.id):
+            delivery = "queued"  # Nothing resumes until the person has left.
     await threads.save(tx, thread)
     return {**thread.summary(), "message": message, "delivery": delivery, "run": thread.run}
 

@@ -30,6 +30,7 @@ from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads.threads import Thread
+from cruxd.system.text import one_line
 
 # "always" is for a message that was sent to a run that was already being stopped. Its sender knew
 # of that cancel, so the cancel does not silence it.
@@ -89,3 +90,11 @@ async def run_ended(tx: Tx, thread: Thread, run: Run, outcome: Outcome) -> None:
     await mark_heard(tx, run, outcome.heard, brief=answered)
     if outcome.cancel or outcome.cause == "timeout":
         await tx.run(HUSH, item=thread.id, spare_always=True)
+
+
+async def show_unheard(tx: Tx, thread: Thread) -> None:
+    """Says in the status of a thread that has come to rest that its owner has not been heard."""
+    if thread.unheard and not (thread.run or thread.closed):
+        letters = await tx.all(WAITING_LETTERS, item=thread.id, message=None)
+        if any(letter.kind == "human" for letter in letters):
+            thread.status = f"{one_line(thread.status or '', 170)}; your message is unheard"

@@ -11,7 +11,7 @@ from cruxd.server.messages import attachments, inbox, recap
 from cruxd.server.messages.queries import CREW_MEMBER_ON, WAKING_KINDS
 from cruxd.server.messages.queries import Sender as Sender
 from cruxd.server.runs import queue, unasked
-from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, LAST_WORKER
+from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -85,9 +85,9 @@ async def wake_up(
     unattended = "human" not in kinds
     if unattended and not counted:
         return await unasked.queue_run(tx, thread, _GO_ON, why=why)
-    last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
-    if last := last or await tx.first(LAST_WORKER, item=thread.id):
-        run = await queue.go_on(tx, thread, last, _GO_ON, unattended=unattended)
+    last, news = await queue.where_to_go_on(tx, thread, _GO_ON)
+    if last:
+        run = await queue.go_on(tx, thread, last, news, unattended=unattended)
     else:
         task, why = await recap.brief(tx, thread), "spawned a worker"
         run = await queue.enqueue(tx, thread, task, Options(), unattended=unattended)

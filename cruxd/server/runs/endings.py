@@ -89,6 +89,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     if host:
         await recovery.resume(tx, thread, run, outcome, host)
     await sending.wake_up(tx, thread)
+    await inbox.show_unheard(tx, thread)
     await queue.carry_on(tx, thread)
     await threads.save(tx, thread)
     await strand_dependants(tx, thread)

@@ -14,6 +14,8 @@ from cruxd.server.messages import recap
 from cruxd.server.runs.queries import (
     ADD_RUN,
     GET_RUN,
+    LAST_CONVERSATION,
+    LAST_WORKER,
     RELEASE_RUN,
     RUNS_WAITING_FOR,
     WAIT_FOR,
@@ -129,6 +131,22 @@ def outcome_of(run: Run) -> Outcome:
     """The whole outcome of a run that has ended."""
     assert run.outcome
     return run.outcome.model_copy(update={"report": run.report})
+
+
+async def where_to_go_on(tx: Tx, thread: Thread, news: str) -> tuple[Run | None, str]:
+    """The run from which the thread's worker goes on, and what it is then to be told.
+
+    That is its last conversation, unless a later run could not be started. No worker has heard the
+    task of that run, which may have put the conversation's work aside.
+    """
+    last = await tx.first(LAST_WORKER, item=thread.id)
+    if last and last.outcome and last.outcome.cause == "launch":
+        if not (last.resume_run or last.session_id):
+            return last, news
+        if last.resume_run and not last.unattended:
+            news = last.brief if last.brief.endswith(news) else extended(last.brief, news)
+    talk = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
+    return talk or last, news
 
 
 async def go_on(

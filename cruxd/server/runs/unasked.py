@@ -10,7 +10,7 @@ from cruxd.contract.outcome import Kind
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.hub import Caller
 from cruxd.server.runs import queue
-from cruxd.server.runs.queries import LAST_CONVERSATION, LAST_WORKER, SPENT_SINCE
+from cruxd.server.runs.queries import LAST_WORKER, SPENT_SINCE
 from cruxd.server.runs.queue import Sequel
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
@@ -53,9 +53,10 @@ async def queue_run(
     thread.unasked += 1
     sequel = Sequel((last.origin or last.id) if last else None, pause, resumes, crashes)
     if kind == "worker" and last:
-        talk = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
-        # A task that crashed before its conversation began must start again, with its own brief.
-        before = last if resumes or crashes else talk or last
+        before = last
+        if not (resumes or crashes):  # A task that crashed goes on itself, even if it never began.
+            found, brief = await queue.where_to_go_on(tx, thread, brief)
+            before = found or last
         before.options = _with_budget(options or before.options, last)
         run = await queue.go_on(tx, thread, before, brief, unattended=True, sequel=sequel)
     else:
