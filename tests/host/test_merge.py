@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -262,3 +264,18 @@ def test_a_push_never_forces_and_the_remote_itself_is_asked(repo, tmp_path):
     assert remote_has(repo, first, "main") and not remote_has(repo, mine, "main")
     git(remote, "update-ref", "-d", "refs/heads/main")
     assert not remote_has(repo, first, "main")
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="no ssh-keygen")
+def test_no_unsigned_commit_lands_where_commits_are_signed(repo, shop, work, attempt, tmp_path):
+    key, start = tmp_path / "key", tip(repo)
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", key], check=True)
+    (signers := tmp_path / "signers").write_text(f"* {key.with_suffix('.pub').read_text()}")
+    signing = {"gpg.format": "ssh", "user.signingKey": key, "commit.gpgSign": "true"}
+    for name, value in (signing | {"gpg.ssh.allowedSignersFile": signers}).items():
+        git(repo, "config", name, value)
+    signed = commit(shop.thread(8), {"b": "signed\n"})
+    assert "one signed commit" in attempt(7).detail and not attempt(8).detail
+    assert git(repo, "log", "--format=%G?", f"{start}..main").split() == ["G"] * 3
+    assert (tip(repo, "main^2"), (repo / "a").read_text()) == (signed, "merged\n")
+    assert attempt(7).status == "already"

@@ -125,12 +125,23 @@ def draft_commit(home: Repository, tree: str, *parents: str) -> str:
     return git(home.top, "commit-tree", "-m", "Trial merge", *flags, tree, env=IDENTITY)
 
 
+def signs(home: Repository) -> bool:
+    return ask(home.top, "config", "--type=bool", "commit.gpgSign") == "true"
+
+
+def has_unsigned(home: Repository, target: str, head: str) -> bool:
+    """Whether merging `head` would bring in a commit with no signature, such as a worker's."""
+    listing = git(home.top, "rev-list", "--header", head, f"^{target}", "--")
+    headers = (commit.partition("\n\n")[0] for commit in listing.split("\0") if commit)
+    return any("\ngpgsig" not in header for header in headers)
+
+
 class Committer:
     """Makes the commits that land: in the user's name, and signed if their git signs commits."""
 
     def __init__(self, home: Repository) -> None:
         self._top, self._env = home.top, identity(home.top)
-        self._signs = ask(home.top, "config", "--type=bool", "commit.gpgSign") == "true"
+        self._signs = signs(home)
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
         flags = [flag for parent in parents for flag in ("-p", parent)] + ["-S"] * self._signs

@@ -10,7 +10,7 @@ import anyio.from_thread
 
 from cruxd.config import Config
 from cruxd.host import link
-from cruxd.host.branches import provenance, submodules, target
+from cruxd.host.branches import combining, provenance, submodules, target
 from cruxd.host.branches.tested_merge import Branch, Merge, Result
 from cruxd.host.checks.checking import rules_of
 from cruxd.host.checks.looking import Branches
@@ -47,11 +47,11 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
     tester = Tester(state, branches.repo, branches.project)
     for into, admitted in by_target.items():
         progress = partial(_report, asked.job)
-        found = Merge(branches.home, into, tester.failure, asked.squash, progress).land(admitted)
+        found = Merge(branches.home, into, tester.failure, progress).land(admitted)
         for branch in admitted:
             result = found[branch.item]
             landed = _landed(branches, into, branch, result, remarks[branch.item])
-            if asked.squash and result.status == "merged":
+            if branch.squash and result.status == "merged":
                 landed = landed.model_copy(update={"carried": _carried(branches, branch, asked)})
             results[branch.item] = landed
     return results
@@ -134,9 +134,13 @@ def _admit(
     if loose.untracked:
         remarks.append(f"Untracked files were left out: {some_of(loose.untracked, 5)}.")
     message = f"Merge {branch}: {one_line(wanted.title, 50)}"
-    if asked.squash:
+    squash = asked.squash
+    if not squash and combining.signs(home) and combining.has_unsigned(home, tip, head):
+        squash = True
+        remarks.append("It was squashed into one signed commit, as it had unsigned ones.")
+    if squash:
         message = f"{one_line(wanted.title, 72)}\n\nSquashed from {branch} at {head[:12]}."
-    return Branch(subject.item, head, subject.base, message)
+    return Branch(subject.item, head, subject.base, message, squash)
 
 
 def _landed(

@@ -23,6 +23,7 @@ class Branch:
     head: str
     base: str | None
     message: str
+    squash: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Merge:
     home: Repository
     into: str
     test: Callable[[str, int], str | None]  # takes a commit and a thread, and gives the failure
-    squash: bool = False
     progress: Callable[[str], None] = lambda _text: None
     results: dict[int, Result] = field(default_factory=dict)
     _failures: dict[str, str] = field(default_factory=dict)  # by tree
@@ -120,7 +120,7 @@ class Merge:
                 detail = f"Conflicts in {some_of(conflicts)}."
                 results[branch.item] = Result("conflict", detail, None, tip, conflicts, True)
                 continue
-            parents = (tip,) if self.squash else (tip, branch.head)
+            parents = (tip,) if branch.squash else (tip, branch.head)
             tip, last_tree = self._committer.commit(tree, branch.message, *parents), tree
             results[branch.item] = Result("merged", commit=tip, target=tip)
         return tip, results
