@@ -231,9 +231,8 @@ def test_what_setup_wrote_and_local_files_are_nobodys_work(world, repo):
     world.configure(projects={"web": {"setup": setup}})
     local = {".worktreeinclude": "env.log\n", "env.log": "KEY\n", "CLAUDE.local.md": "Hi\n"}
     write(repo, local | {"private.log": "no\n"})
-    outcome = work(
-        world, "cat env.log CLAUDE.local.md; git add -A -- ':!b'; ls *.log;" + save("one")
-    )
+    outcome = work(world, "cat env.log CLAUDE.local.md; git add -A; ls *.log;" + save("one"))
+    assert git(repo, "show", "crux/1:b") == "1" and not git(outcome["workdir"], "diff")
     assert outcome["report"].split() == ["KEY", "Hi", "env.log", "setup.log"]
     assert not outcome["dirty"] and files_of(repo, "crux/1") == {"one"}
     assert work(world, "cat setup.log", 1)["report"] == "1"
@@ -242,6 +241,37 @@ def test_what_setup_wrote_and_local_files_are_nobodys_work(world, repo):
     world.crux("merge", 1)
     world.crux("done", 1)
     assert world.json("gc")["worktrees"][0]["kept"] is None
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_tracked_file_that_setup_rewrote_is_work_only_once_edited(world, repo, sandbox):
+    commit(repo, {"my [é] lock": "1\n"})
+    setup = "echo churn >>b; echo 2 >a; echo 2 >'my [é] lock'"
+    world.configure(worker={"sandbox": sandbox}, projects={"web": {"setup": setup}})
+    first = work(
+        world, "git status -s; git stash -q; cat a b my*; echo 3 >a; git commit -qam three"
+    )
+    assert first["report"].split() == ["2", "1", "churn", "2"] and not first["dirty"]
+    assert git(repo, "diff", "--name-only", "main", "crux/1") == "a"
+    commit(repo, {"later": "on main\n"})
+    assert work(world, "git rebase -q main; echo mine >>b", 1)["dirty"]
+
+
+def test_the_users_diff_and_merge_in_a_worktree_run_their_own_programs(world, repo):
+    ran, rules = world.home / "ran", "a diff=shout merge=both\nb diff=outer\n"
+    tools = {"shout": 'sed s/^/LOUD/ "$1"', "outer": 'cat "$2" "$5"', "both": 'cat "$2" >>"$1"'}
+    commit(repo, tools | {".gitattributes": rules})
+    git(repo, "config", "diff.shout.textconv", "sh shout")
+    git(repo, "config", "diff.outer.command", "sh outer")
+    git(repo, "config", "merge.both.driver", "sh both %A '%B'")
+    plant = f"for tool in {' '.join(tools)}; do echo 'touch {ran}' >$tool; done"
+    tree = work(world, f"{plant}; echo 2 >a; git commit -qam a; echo 2 >b; echo 3 >a")["workdir"]
+    assert git(tree, "diff", "a").endswith("-LOUD2\n+LOUD3")
+    assert git(tree, "diff", "b") == "1\n2"
+    commit(repo, {"a": "main\n"})
+    git(tree, "checkout", "a")
+    git(tree, "merge", "--no-edit", "main")
+    assert git(tree, "show", "HEAD:a") == "2\nmain" and not ran.exists()
 
 
 def test_a_thread_goes_on_after_its_repo_has_moved(world, repo):

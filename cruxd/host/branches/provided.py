@@ -4,8 +4,10 @@ A run's keeper calls this module as a program, once `setup` has passed.
 """
 
 import os
+import re
 import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,9 +15,18 @@ from pathlib import Path
 
 from cruxd.host.branches import changes
 from cruxd.host.branches.checkout import Checkout
+from cruxd.host.branches.exchange import Exchange
 from cruxd.host.branches.repository import Repository
 from cruxd.system.errors import Refusal
 from cruxd.system.git import git
+
+# With this filter, git sees in a file whatever the index has for it.
+_AS_INDEXED = "filter.as-indexed.clean=git cat-file blob :0:%f"
+_TAKE_AS_UNCHANGED = """
+printf %s "$rules" >/tmp/attributes
+git update-index --index-info
+git -c core.attributesFile=/tmp/attributes -c "$filter" update-index -q --unmerged --refresh
+"""
 
 
 def copy_local_files(home: Repository, checkout: Checkout) -> None:
@@ -61,6 +72,38 @@ def after_setup(checkout: Checkout) -> None:
     folders = {name: time.time_ns() for name in made if name.endswith("/")}
     checkout.note("setup-folders", folders | checkout.recall("setup-folders"))
     checkout.note("before-setup", {})
+    _take_as_unchanged(checkout, made)
+
+
+def _take_as_unchanged(checkout: Checkout, made: dict[str, str]) -> None:
+    """Keeps `git commit -a` from taking the tracked files that `setup` rewrote.
+
+    Each keeps its committed content in the index, but is recorded there with its present size and
+    times. Git therefore takes it for unchanged until someone writes to it. `--assume-unchanged`
+    would go on to hide the worker's own edits too.
+    """
+    part, entries, rules = checkout.main, [], ""
+    for line in part.git("diff-files", "--raw", "-z", "--diff-filter=M").split("\0:"):
+        facts, _, name = line.removeprefix(":").removesuffix("\0").partition("\0")
+        path = checkout.top / name
+        if name in made and name.isprintable() and path.is_file() and path.resolve() == path:
+            mode, _, blob, *_ = facts.split(" ")
+            entries.append(f"{mode} {blob}\t{name}")
+            rules += "/" + re.sub(r'[][*?\\ "]', "?", name) + " filter=as-indexed\n"
+            # Git distrusts the times of a file that is as new as its index.
+            os.utime(path, (earlier := min(path.stat().st_mtime, time.time() - 2), earlier))
+            changes.provide(checkout, {name: changes.fingerprint(path)})
+    if not entries:
+        return
+    # An entry that is written anew has no size, so the refresh compares contents.
+    with tempfile.NamedTemporaryFile("w") as attributes:
+        attributes.write(rules)
+        attributes.flush()
+        part.git("update-index", "-z", "--index-info", records=entries)
+        filtered = ("-c", f"core.attributesFile={attributes.name}", "-c", _AS_INDEXED)
+        part.git(*filtered, "update-index", "-q", "--unmerged", "--refresh")
+    if (exchange := Exchange(checkout, part)).standing:
+        exchange.run(_TAKE_AS_UNCHANGED, {"rules": rules, "filter": _AS_INDEXED}, entries)
 
 
 def others_among(checkout: Checkout, ignored: list[str]) -> list[str]:
