@@ -79,7 +79,7 @@ def _thread():
     yield messages.Say(item=item, text="Blue"), f"say {item} Blue"
     task = batches.Task(name="a.md", spawn=runs.Spawn(project="far", new="Fix"), fingerprint=FAR)
     yield batches.SpawnMany(tasks=[task]), None
-    yield sandbox.Allow(item=item, hosts=["pypi.org"]), f"allow {item} --host pypi.org"
+    yield sandbox.Allow(item=item, hosts=["pkgs.test"]), f"allow {item} --host pkgs.test"
     yield runs.CancelRun(item=item, note="x"), f"cancel {item} --note x"
     yield threads.Done(item=item), f"done {item}"
     yield threads.Show(item=item), f"show {item}"
