@@ -43,7 +43,8 @@ def parse(text: str) -> Destination:
     found = re.fullmatch(_FORM, text.strip().lower())
     if not found or not 0 < int(found[3] or 1) < 65536 or (found[2] and not literal(found[2])):
         raise ValueError(
-            f"{text[:80]!r} is not a host. Write it like pypi.org, *.npmjs.org, localhost:5432 or *"
+            f"{text[:80]!r} is not a host. "
+            "Write it like example.org, *.example.org, localhost:5432 or *"
         )
     return Destination(found[1] or str(ip_address(found[2])), int(found[3]) if found[3] else None)
 
