@@ -42,7 +42,7 @@ def test_allow_grants_what_was_blocked_for_one_thread_or_for_good_and_resumes(bo
     assert saved(boxed)["projects"]["web"]["hosts"] == ["inherited.test", host]
     assert boxed.wait(second["item"])["report"] == "hello"
     assert boxed.wait(boxed.spawn())["report"] == "hello"
-    assert "is not a host" in boxed.refused("allow", 2, "--host", "https://pypi.org/simple")
+    assert "is not a host" in boxed.refused("allow", 2, "--host", "https://pkgs.test/simple")
     with pytest.raises(AssertionError, match="another run since"):
         boxed.api("POST", "/api/items/2/allow", run=second["run"], hosts=["late.test"])
 
