@@ -15,12 +15,12 @@ from cruxd.system.sandbox.destinations import admits, parse
 @pytest.mark.parametrize(
     ("rule", "wanted", "reach"),
     [
-        ("pypi.org", "PyPI.org.:443", "private"),
-        ("pypi.org", "files.pypi.org:443", None),
-        ("pypi.org:443", "pypi.org:22", None),
-        ("*.npmjs.org", "registry.npmjs.org:443", "public"),
-        ("*.npmjs.org", "evilnpmjs.org:443", None),
-        ("*.npmjs.org", "npmjs.org.example.com:443", None),
+        ("example.org", "Example.org.:443", "private"),
+        ("example.org", "files.example.org:443", None),
+        ("example.org:443", "example.org:22", None),
+        ("*.example.net", "registry.example.net:443", "public"),
+        ("*.example.net", "evilexample.net:443", None),
+        ("*.example.net", "example.net.example.com:443", None),
         ("*", "example.com:8443", "public"),
         ("*", "localhost:5432", "public"),
         ("localhost:5432", "127.0.0.1:5432", "any"),
@@ -62,21 +62,23 @@ def test_a_rule_is_refused_or_is_stable_and_plain(text):
         assert destinations.rule(rule) == rule and not {*"/ @\n"} & {*rule}
 
 
-@pytest.mark.parametrize("text", ["https://pypi.org", "localhost", "a*.org", "a:0", "a:70000", ""])
+@pytest.mark.parametrize(
+    "text", ["https://example.org", "localhost", "a*.org", "a:0", "a:70000", ""]
+)
 def test_what_is_no_rule_is_refused(text):
     with pytest.raises(ValueError, match="localhost:5432"):
         destinations.rule(text)
 
 
 def test_an_upstream_proxy_is_not_asked_for_internal_names_on_a_wildcards_behalf():
-    names = ("pypi.org", "intranet", "db.internal", "2130706433", "127.1")
+    names = ("example.org", "intranet", "db.internal", "2130706433", "127.1")
     assert [name for name in names if destinations.admits_unresolved("public", name)] == [
-        "pypi.org"
+        "example.org"
     ]
 
 
 def test_a_worker_cannot_word_a_denial_so_that_allow_grants_more():
     denied = ["WebSearch", "Bash(make)", "Bash(*)", "Bash(x),mcp__mail,Bash(y)", "Bash(long…)"]
     assert allowances.tools_for(denied) == ("WebSearch", "Bash(make)")
-    blocked = ["pypi.org", "169.254.169.254", "*", "*.org", "localhost:5432", "localhost"]
-    assert allowances.hosts_for(blocked) == ("pypi.org", "localhost:5432")
+    blocked = ["example.org", "169.254.169.254", "*", "*.org", "localhost:5432", "localhost"]
+    assert allowances.hosts_for(blocked) == ("example.org", "localhost:5432")
