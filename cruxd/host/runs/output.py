@@ -23,7 +23,8 @@ _EARNED_PER_BYTE = 1 / 300e6
 _EARNED_PER_SECOND = 0.05
 _SLOW = 1 / 60e6  # seconds for each byte
 
-_SLICE, _SLOW_SLICE = 128 << 10, 32 << 10
+_SLICE = 32 << 10
+_LONG_SLICE = 128 << 10  # for output that has proved quick to read
 _PROBE = 2 << 10  # what is read between two leaps, to learn whether the flood goes on
 _LEAP = 4 << 20
 _TAIL = 64 << 10
@@ -104,7 +105,7 @@ class Output:
             flooded = self._allowance < 0 and self._slow and not 0 < self._keys <= _RARE
             if flooded and self._wanted <= self._offset < size - _TAIL:
                 self._leap(os.pread(fd, min(_LEAP, size - _TAIL - self._offset), self._offset))
-            most = _PROBE if flooded else _SLOW_SLICE if self._slow else _SLICE
+            most = _PROBE if flooded else _LONG_SLICE if self._offset and not self._slow else _SLICE
             if not (chunk := os.pread(fd, min(most, size - self._offset), self._offset)):
                 break  # The file has just been emptied.
             if self._offset + len(chunk) < size:  # A leap must not begin inside a short line.
