@@ -2,6 +2,7 @@
 
 import json
 
+import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -34,6 +35,11 @@ async def test_every_tool_is_offered_and_a_refusal_is_a_readable_result(world):
         await call("done", item=1, drop=True)
         assert "reopen" in await call("accept", failing=True, item=1)
         assert "item" in await call("show", failing=True, item="one")
+        world.crux("change", "add", "login", "Add a login.")
+        assert (await call("show", item="login"))["id"] == 2
+        # A model keeps to a tool's schema, so that must admit a slug too.
+        for tool, fields in (("show", {"item": "login"}), ("spawn", {"after": ["login", 1]})):
+            jsonschema.validate(fields, tools[tool].input_schema)
         assert "no such tool" in await call("nope", failing=True)
 
 

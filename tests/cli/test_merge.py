@@ -1,6 +1,8 @@
 """`merge`, through the real CLI and daemon, on real repositories."""
 
+import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -92,3 +94,32 @@ def test_it_refuses_what_it_cannot_merge_safely(world, repo):
     git(repo, "switch", "--detach")
     assert "detached HEAD" in world.refused("merge", item)
     assert world.json("merge", item, "--into", "main")["status"] == "merged"
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="ssh-keygen is not on PATH")
+def test_it_signs_as_the_user_does_and_lands_nothing_if_it_cannot(world, repo):
+    item, key = worked(world), world.home / "key"
+    for name, value in (
+        ("commit.gpgSign", "true"),
+        ("gpg.format", "ssh"),
+        ("user.signingKey", key),
+    ):
+        git(repo, "config", name, str(value))
+    before = git(repo, "rev-parse", "main")
+    assert str(key) in world.refused("merge", item)
+    assert git(repo, "rev-parse", "main") == before
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    assert world.json("merge", item)["status"] == "merged"
+    assert "SSH SIGNATURE" in git(repo, "cat-file", "commit", "main")
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not on PATH")
+def test_lfs_needs_no_hook_and_a_hook_of_the_users_is_named_and_not_run(world, repo):
+    git(repo, "lfs", "install", "--local")
+    commit(repo, {".gitattributes": "*.bin filter=lfs -text\n"})
+    assert "hook" not in world.crux("merge", worked(world, "echo large > a.bin")).stdout
+    assert (repo / "a.bin").read_text() == "large\n" != git(repo, "show", "main:a.bin") + "\n"
+    with (repo / ".git/hooks/post-merge").open("a") as hook:
+        hook.write("touch ran\n")
+    assert "post-merge hook was not run" in world.crux("merge", worked(world)).stdout
+    assert not (repo / "ran").exists()

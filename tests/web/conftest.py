@@ -66,19 +66,25 @@ def open_page(browser, desk):
     def open_page(path="/", width=390, sign_in=True, site=None, **options):
         size, site = {"width": width, "height": 800}, site or desk.site
         phone = {"has_touch": True, "is_mobile": True} if width < 600 else {}
-        contexts.append(browser.new_context(base_url=site, viewport=size, **phone, **options))
+        options |= phone | {"reduced_motion": "reduce"}  # A spinner would keep a core busy.
+        contexts.append(browser.new_context(base_url=site, viewport=size, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
         page.on("request", only_loopback)
-        page.goto(desk.link())
-        if sign_in:
-            page.get_by_role("button", name="Sign in").press("Enter")
-            page.get_by_role("navigation").wait_for()
-            if path != "/":
-                page.goto(path)
-                page.get_by_role("navigation").wait_for()
+        if not sign_in:
+            page.goto(desk.link())
+            return page
+        # This is what the Sign in button does, without the two screens that it takes.
+        form = {"link": desk.link(), "key": "attempt"}
+        key = page.request.post("/sign-in", form=form, headers={"Origin": site}).json()["session"]
+        page.add_init_script(
+            f"if (origin === {site!r} && !sessionStorage.begun)"
+            f" sessionStorage.begun = localStorage.session = {key!r}"
+        )
+        page.goto(path)
+        page.get_by_role("navigation").wait_for()
         return page
 
     yield open_page

@@ -147,6 +147,15 @@ def test_only_what_is_ticked_is_allowed_and_the_worker_goes_on(desk, open_page):
     assert "mcp__figma__read" in allowed and "WebSearch" not in allowed
 
 
+def test_always_allow_is_saved_for_the_project(desk, open_page):
+    denials = [{"tool_name": "mcp__linear__read", "tool_input": {}}]
+    item = desk.queue(f"report(permission_denials={denials!r})")
+    page = open_page(f"/threads/{item}")
+    press(page, "Always allow")
+    expect(page.locator("#toast")).to_contain_text("Allowed for this project")
+    assert "mcp__linear__read" in (desk.config_dir / "config.toml").read_text()
+
+
 def test_the_queue_has_live_cost_the_windows_and_the_schedules(desk, open_page):
     desk.configure(worker={"output_format": "stream-json"})
     usage = {"input_tokens": 1_000_000, "output_tokens": 0}
@@ -157,10 +166,16 @@ def test_the_queue_has_live_cost_the_windows_and_the_schedules(desk, open_page):
         {"type": "rate_limit_event", "rate_limit_info": limits | {"resetsAt": time.time() + 3600}},
     ]
     printing = (f"print({json.dumps(event)!r}, flush=True)" for event in events)
-    desk.crux(
-        "schedule", "add", "nightly", "0 2 1 1 *", script(*printing, "until('paid')", "report()")
-    )
-    page = open_page("/queue")
+    desk.push()
+    page = open_page("/queue", timezone_id="Asia/Tokyo")
+    page.get_by_text("Add a schedule").tap()
+    page.get_by_label("The task").fill(script(*printing, "until('paid')", "report()"))
+    page.get_by_label("Its name").fill("nightly")
+    page.get_by_label("Project", exact=True).select_option("web")
+    page.get_by_label("Time", exact=True).fill("03:15")
+    page.reload()
+    press(page, "Add")
+    expect(page.locator("#schedule-nightly")).to_contain_text(re.compile("3:15.*Asia/Tokyo"))
     press(page, "Pause it")
     expect(page.locator("#schedule-nightly .pill")).to_have_text("paused")
     press(page, "Run now")
@@ -169,6 +184,9 @@ def test_the_queue_has_live_cost_the_windows_and_the_schedules(desk, open_page):
     page.get_by_role("link", name="Queue").tap()
     expect(page.locator("#windows")).to_contain_text("42% used")
     expect(page.locator("#schedule-nightly")).to_contain_text("last #")
+    page.get_by_text("Remove this schedule").tap()
+    press(page, "Remove nightly")
+    expect(page.locator("#no-schedules")).to_be_visible()
 
 
 def test_a_double_tap_confirms_only_the_need_that_was_under_the_finger(desk, open_page):

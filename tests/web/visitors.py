@@ -14,6 +14,10 @@ from cruxd.server.web import app as page
 CHROMIUM_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
+    # Each window would otherwise load the browser's own toolbar, which costs more than the page.
+    "--disable-features=InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,"
+    "WebUIOmniboxFullPopup,WebUIOmniboxPopup,WebUIReloadButton,"
+    "HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 HOSTILE = [

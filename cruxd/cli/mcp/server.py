@@ -60,11 +60,22 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
 
 
 def _schema(operation: type[Operation]) -> dict[str, Any]:
-    """A client on this machine attaches files by their paths, and this process uploads them."""
+    """This process turns slugs into numbers, and uploads the files that a client names by path."""
     schema = operation.model_json_schema()
+    for name in schema["properties"].keys() & THREAD_FIELDS:
+        _admit_slugs(schema["properties"][name])
     if attach := schema["properties"].get("attach"):
         attach |= {"items": {"type": "string"}, "description": "Paths of files for the worker."}
     return schema
+
+
+def _admit_slugs(field: dict[str, Any]) -> None:
+    if field.get("type") == "integer":
+        del field["type"]
+        field["anyOf"] = [{"type": "integer"}, {"type": "string"}]
+        return
+    for part in [*field.get("anyOf", ()), *filter(None, [field.get("items")])]:
+        _admit_slugs(part)
 
 
 def _files(given: object) -> list[str]:

@@ -48,6 +48,9 @@ def _merge(state: Path, config: Config, asked: MergeBranches) -> dict[int, Lande
     for into, admitted in by_target.items():
         progress = partial(_report, asked.job)
         found = Merge(branches.home, into, tester.failure, progress).land(admitted)
+        landed_last = [item for item, result in found.items() if result.status == "merged"][-1:]
+        if landed_last and target.has_merge_hook(branches.home):
+            remarks[landed_last[0]].append("The repo's post-merge hook was not run.")
         for branch in admitted:
             result = found[branch.item]
             landed = _landed(branches, into, branch, result, remarks[branch.item])
@@ -132,7 +135,8 @@ def _admit(
     if foreign:
         remarks.append(f"It brought in {len(foreign)} commit(s) that are not the thread's own.")
     if loose.untracked:
-        remarks.append(f"Untracked files were left out: {some_of(loose.untracked, 5)}.")
+        names = some_of(loose.untracked, 5)
+        remarks.append(f"Untracked files were left out: {names}. They stay in {loose.worktree}.")
     message = f"Merge {branch}: {one_line(wanted.title, 50)}"
     squash = asked.squash
     if not squash and combining.signs(home) and combining.has_unsigned(home, tip, head):

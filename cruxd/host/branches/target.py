@@ -1,6 +1,7 @@
 """Moves a merge's target, with its checkout, and overwrites nothing of the user's."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path, PurePath
 
@@ -31,6 +32,15 @@ def advance(home: Repository, into: str, base: str, commit: str, lock: int) -> b
         if home.tip(into) == base:
             raise
     return home.contains(home.existing_tip(into), commit)
+
+
+def has_merge_hook(home: Repository) -> bool:
+    """Whether `git merge` would have run a hook. The one that LFS installs is not missed."""
+    hook = home.top / git(home.top, "rev-parse", "--git-path", "hooks/post-merge")
+    if not (hook.is_file() and os.access(hook, os.R_OK | os.X_OK)):
+        return False
+    lines = (line.strip() for line in hook.read_text(errors="replace").splitlines())
+    return any(line and line[0] != "#" and not re.search("git.lfs", line) for line in lines)
 
 
 def checkouts_of(home: Repository, into: str) -> list[Path]:
