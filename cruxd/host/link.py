@@ -148,7 +148,7 @@ async def send_over_http(
                 theirs := wire.version_to_adopt(op.route, response.status, version)
             ):
                 return await send_over_http(session, url, op, theirs)
-            return wire.read_reply(response.status, version, await response.read())
+            return op.route.read(wire.read_reply(response.status, version, await response.read()))
     except (aiohttp.ClientError, OSError) as error:
         cause = str(error) or "no answer"
         raise Unreachable(f"The server cannot be reached: {cause}") from None

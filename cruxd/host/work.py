@@ -123,7 +123,7 @@ class Host:
                 stopping=stopping,
                 wait=_POLL,
             )
-            work = Work.model_validate(await self._link.insist(poll))
+            work = await self._link.insist(poll)
         except Refusal as refusal:
             log.error("work_refused", error=str(refusal))
             await anyio.sleep(10)

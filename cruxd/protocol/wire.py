@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
@@ -27,8 +27,11 @@ class Route(Generic[R_co]):
     optional fields, and their callers may rely on no key that the reply lacked in 0.1.0.
     """
 
-    def __init__(self, line: str, *, timeless: bool = False) -> None:
-        self.timeless = timeless
+    def __init__(
+        self, line: str, *, timeless: bool = False, read: Callable[[Any], R_co] = lambda data: data
+    ) -> None:
+        """`read` makes the reply from its JSON. Only a reply that is a model needs one."""
+        self.timeless, self.read = timeless, read
         self.method, self.template = line.split()
 
     def __str__(self) -> str:

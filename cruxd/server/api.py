@@ -8,7 +8,7 @@ import structlog
 from aiohttp import web
 
 from cruxd import __version__
-from cruxd.protocol.base import Op, Operation, parse
+from cruxd.protocol.base import Op, Operation, Value, parse
 from cruxd.protocol.threads.operations import Tail
 from cruxd.protocol.web.operations import Gauges, PageAddress
 from cruxd.protocol.web.routes import PublicAddress
@@ -59,7 +59,8 @@ def application(hub: Hub, *, private: bool) -> web.Application:
 
 
 def reply(value: Any, status: int = 200) -> web.Response:
-    return web.json_response(value, status=status, headers={VERSION_HEADER: __version__})
+    data = value.model_dump(mode="json") if isinstance(value, Value) else value
+    return web.json_response(data, status=status, headers={VERSION_HEADER: __version__})
 
 
 def _error(

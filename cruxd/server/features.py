@@ -5,9 +5,10 @@ from cruxd.server.accounts import handlers as accounts
 from cruxd.server.branches import diffs, garbage, jobs, merging
 from cruxd.server.changes import crew, evidence, grants, turns
 from cruxd.server.changes import handlers as changes
-from cruxd.server.checks import flow, hooks, surveys
+from cruxd.server.checks import flow, surveys
 from cruxd.server.checks import handlers as checks
 from cruxd.server.forges import following, intake, publishing, pulls
+from cruxd.server.hooks import Hooks
 from cruxd.server.hosts import errands, polling
 from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
@@ -71,8 +72,8 @@ HANDLERS = by_operation(
 # What acts on the end of a run, once that ending has committed.
 REACTORS = [firing.REACTOR, turns.REACTOR, flow.REACTOR]
 
-hooks.ON_SETTLED.append(publishing.on_settled)
-hooks.LEFT_TO_OWNER.append(pulls.left_to_reviewers)
-
-hooks.ON_MERGED.append(choosing.drop_the_others)
-hooks.LEFT_TO_OWNER.append(choosing.left_to_owner)
+HOOKS = Hooks(
+    on_settled=(publishing.on_settled,),
+    on_merged=(choosing.drop_the_others,),
+    left_to_owner=(pulls.left_to_reviewers, choosing.left_to_owner),
+)

@@ -167,6 +167,7 @@ async def serving(
 ) -> AsyncIterator[Server]:
     settings = config().server
     db = database_at(database or settings.database or str(paths.database_file()))
+    db.hooks = features.HOOKS
     async with AsyncExitStack() as stack:
         stack.enter_context(identity.sole(state, "server"))
         await stack.enter_async_context(db.open())

@@ -12,7 +12,7 @@ from cruxd.protocol.checks.operations import AwaitChecked, Check
 from cruxd.protocol.runs.digest import Digest
 from cruxd.protocol.runs.operations import CancelRun, Options, Spawn
 from cruxd.protocol.threads.operations import Answer, Done, Need, Needs, Show
-from cruxd.server.checks import hooks
+from cruxd.server.hooks import Hooks
 from cruxd.server.store import sqlite_file
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line, plain
@@ -204,8 +204,7 @@ async def test_other_features_hear_of_checks_and_merges_and_can_hold_a_thread_ba
     async def reserve(tx, thread):
         return "The owner chooses." if thread.id == 2 else None
 
-    for name, hook in (("ON_SETTLED", note), ("ON_MERGED", note), ("LEFT_TO_OWNER", reserve)):
-        monkeypatch.setattr(hooks, name, [hook])
+    monkeypatch.setattr(office.db, "hooks", Hooks((note,), (note,), (reserve,)))
     for _ in range(2):
         await team.end(await begin(team))
     merge = MergeMany(ready=True, close=True)

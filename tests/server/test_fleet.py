@@ -118,7 +118,7 @@ async def test_a_queued_run_does_not_wake_every_waiting_host(office, monkeypatch
     monkeypatch.setitem(features.HANDLERS, TakeWork, counted)
     for poll in polls[:3]:  # the longest waiting goes first
         run = (await spawn(office))["run"]
-        assert [job["run"] for job in (await poll)["start"]] == [run]
+        assert [job.run for job in (await poll).start] == [run]
     assert len(looks) <= 6
     for poll in polls:
         poll.cancel()
@@ -130,12 +130,12 @@ async def test_a_host_that_cannot_take_a_run_passes_it_down_the_line(office):
     await busy.take()
     first, second = await waiting(busy), await waiting(free)
     run = (await spawn(office, in_place=True))["run"]  # the checkout on `busy` is in use
-    assert [job["run"] for job in (await second)["start"]] == [run]
+    assert [job.run for job in (await second).start] == [run]
     first.cancel()
 
 
 async def test_a_burst_reaches_as_many_waiting_hosts_as_it_needs(office):
     polls = [await waiting(office.host(name=f"host{n}", max_workers=1)) for n in range(6)]
     spawned = await asyncio.gather(*(spawn(office) for _ in polls))
-    handed = [job["run"] for work in await asyncio.gather(*polls) for job in work["start"]]
+    handed = [job.run for work in await asyncio.gather(*polls) for job in work.start]
     assert sorted(handed) == sorted(reply["run"] for reply in spawned)

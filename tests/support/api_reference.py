@@ -16,7 +16,6 @@ from pydantic import TypeAdapter
 
 from cruxd.protocol.base import Role
 from cruxd.protocol.catalog import FEATURES, operations
-from cruxd.protocol.hosts.polling import TakeWork, Work
 from cruxd.system.errors import Code, Refusal
 
 PAGE = Path(__file__).parents[2] / "docs/api.md"
@@ -113,8 +112,6 @@ def codes():
 
 
 def reply_type(operation):
-    if operation is TakeWork:  # Its route cannot name the model, as routes import no pydantic.
-        return Work
     return get_args(operation.route.__orig_class__)[0]
 
 

@@ -8,7 +8,7 @@ from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.hosts.polling import Deliver, Offer, Reply, Started, TakeWork, Work
 from cruxd.server.accounts.handlers import ensure_first
 from cruxd.server.checks import flow
-from cruxd.server.features import HANDLERS
+from cruxd.server.features import HANDLERS, HOOKS
 from cruxd.server.hosts import errands
 from cruxd.server.hub import NO_ACCOUNT, OPERATOR, Hub
 from cruxd.server.store import database_at
@@ -25,7 +25,7 @@ class Office:
         self.config = Config()
         self.db = db
         self.hub = Hub(db, lambda: self.config, instance, HANDLERS)
-        db.clock = lambda: self.now
+        db.clock, db.hooks = lambda: self.now, HOOKS
 
     async def do(self, op, caller=OPERATOR, **options):
         return await self.hub.perform(caller, op, **options)
@@ -59,7 +59,7 @@ class PlayedHost:
     async def poll(self):
         while True:
             ask = TakeWork(host=self.id, turn=self.turn, offer=self.offer, holding=self.holding)
-            work = Work.model_validate(await self.office.do(ask, self.caller))
+            work = await self.office.do(ask, self.caller)
             stale, self.turn = work.turn != self.turn and work == Work(turn=work.turn), work.turn
             if not stale:
                 self.holding |= {job.run for job in work.start}

@@ -12,6 +12,7 @@ from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.messages.mail import Enclosure, Mail
 from cruxd.protocol.runs.operations import Options, Start
 from cruxd.protocol.sandbox.operations import Allowance
+from cruxd.protocol.wire import Route
 
 
 class Offer(Value):
@@ -91,7 +92,8 @@ class Work(Value):
 class TakeWork(Operation):
     """A host's long poll: say what it holds, and wait for something to do."""
 
-    route, replayable = routes.TAKE_WORK, False
+    route = Route[Work]("POST /api/hosts/{host}/work", read=Work.model_validate)
+    replayable = False
     host: Id
     turn: int = Field(description="From the last reply. A stale poll changes nothing.")
     offer: Offer

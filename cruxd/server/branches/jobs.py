@@ -14,7 +14,7 @@ from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.branches.queries import GET_MERGE, OPEN_MERGES, SAVE_MERGE, Entry, Job
 from cruxd.server.changes import changes, claims, ledger, turns
 from cruxd.server.changes.policy import gates, wording
-from cruxd.server.checks import evidence, flow, hooks, merged, records
+from cruxd.server.checks import evidence, flow, merged, records
 from cruxd.server.checks.standing import Record
 from cruxd.server.hosts import errands
 from cruxd.server.hosts.queries import SentErrand
@@ -122,7 +122,7 @@ async def _not_ready(tx: Tx, entry: Entry) -> str | None:
         return "It is waiting for your answer, so its work may not be finished."
     if thread.held:
         return "It is held, so it is merged only if you name it."
-    for hook in hooks.LEFT_TO_OWNER:
+    for hook in tx.hooks.left_to_owner:
         if reason := await hook(tx, thread):
             return reason
     entry.expect = entry.expect or checks["head"]

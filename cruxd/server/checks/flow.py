@@ -14,7 +14,7 @@ from cruxd.protocol.base import new_id
 from cruxd.protocol.checks.errands import CheckBranch, Sight, Tested
 from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.changes import changes
-from cruxd.server.checks import evidence, hooks, merged, records, reviews, wording
+from cruxd.server.checks import evidence, merged, records, reviews, wording
 from cruxd.server.checks.standing import Record
 from cruxd.server.hosts import errands
 from cruxd.server.hosts.queries import SentErrand
@@ -214,7 +214,7 @@ async def settle(tx: Tx, record: Record) -> None:
         await endings.strand_dependants(tx, thread)
     for topic in (SURVEY_TOPIC, "merges", *([changes.TOPIC] if thread.change else [])):
         tx.ring(topic)
-    for hook in hooks.ON_SETTLED:
+    for hook in tx.hooks.on_settled:
         checks = (await records.of_many(tx, [record.item]))[record.item]
         await hook(tx, await threads.load(tx, record.item), checks)
 

@@ -2,7 +2,7 @@
 
 from cruxd.protocol.checks.errands import Sight
 from cruxd.protocol.checks.evidence import Evidence
-from cruxd.server.checks import evidence, hooks, records
+from cruxd.server.checks import evidence, records
 from cruxd.server.runs import queue
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -48,5 +48,5 @@ async def record(
     )
     await records.save(tx, checks)
     await queue.carry_on(tx, await threads.load(tx, thread.id))
-    for hook in hooks.ON_MERGED if news else ():
+    for hook in tx.hooks.on_merged if news else ():
         await hook(tx, await threads.load(tx, thread.id), actor)

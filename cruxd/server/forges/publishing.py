@@ -11,7 +11,7 @@ from cruxd.protocol.checks.routes import Checks
 from cruxd.protocol.forges.errands import Answer, PublishBranch, Published, Pull
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.forges.routes import PublishStatus, PullResult
-from cruxd.server.checks import flow, hooks, records
+from cruxd.server.checks import flow, records
 from cruxd.server.forges import pulls, rules, wording
 from cruxd.server.forges.queries import GET_PULL, LATEST_REPORTS, READING_OF_THREAD, PullRow
 from cruxd.server.forges.rules import Record, Result, Wish
@@ -115,7 +115,7 @@ async def _opens_unasked(tx: Tx, thread: Thread) -> bool:
     automation = host and host.offer and host.offer.forges.get(thread.project)
     if not (automation and automation.opens_pulls) or thread.change:
         return False
-    return not any([await reason(tx, thread) for reason in hooks.LEFT_TO_OWNER])
+    return not any([await reason(tx, thread) for reason in tx.hooks.left_to_owner])
 
 
 async def _wish(tx: Tx, thread: Thread, row: PullRow | None, wish: Wish) -> None:

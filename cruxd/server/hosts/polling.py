@@ -30,7 +30,6 @@ after a lost reply or a restart:
 
 from cruxd.protocol.hosts.polling import Deliver, Held, Started, TakeWork, Work
 from cruxd.protocol.hosts.routes import (
-    Dumped,
     Received,
 )
 from cruxd.server.branches import late_facts
@@ -48,11 +47,11 @@ from cruxd.server.threads.queries import ADD_PROJECT
 from cruxd.system.errors import Refusal
 
 
-async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Dumped | Pending[Dumped]:
+async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Work | Pending[Work]:
     tx.watch(f"host:{op.host}")
     host = await hosts.load(tx, op.host)
     if host and host.turn != op.turn:
-        return Work(turn=host.turn).model_dump(mode="json")
+        return Work(turn=host.turn)
     if not host or host.offer != op.offer or not 0 <= host.silent_for < 15:
         host = await _register(tx, op, host)
 
@@ -76,8 +75,7 @@ async def take_work(tx: Tx, caller: Caller, op: TakeWork) -> Dumped | Pending[Du
         errands=tuple(e for e in await errands.waiting_for(tx, host.id) if e.id not in holding),
         mail=await inbox.mail_for(tx, host.id, holding) if held else (),
     )
-    reply = work.model_dump(mode="json")
-    return Pending(reply, recheck) if work == Work(turn=op.turn) else reply
+    return Pending(work, recheck) if work == Work(turn=op.turn) else work
 
 
 def _held(run: HeldRun) -> Held:

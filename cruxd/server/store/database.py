@@ -8,7 +8,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
@@ -16,6 +16,9 @@ from cruxd.server.store.numbering import Numbering
 from cruxd.server.store.sql import Columns, Query
 from cruxd.server.store.wakeups import Listener as Listener
 from cruxd.server.store.wakeups import Wakeups
+
+if TYPE_CHECKING:
+    from cruxd.server.hooks import Hooks
 
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Columns]]]
 T = TypeVar("T")
@@ -36,6 +39,10 @@ class Tx:
         self.now = db.clock() if db.clock else now
         self.rung: set[str] = set()
         self.newest_thread = 0
+
+    @property
+    def hooks(self) -> "Hooks":
+        return self._db.hooks
 
     async def all(self, query: Query[T], /, **arguments: Any) -> list[T]:
         arguments |= {"account": self.account, "now": self.now}
@@ -81,6 +88,8 @@ class Tx:
 
 
 class Database(Wakeups, ABC):
+    hooks: "Hooks"  # There is no default, so a server that forgets to set them fails loudly.
+
     def __init__(self) -> None:
         super().__init__()
         self.clock: Callable[[], float] | None = None  # A test's, in place of the engine's.
