@@ -146,6 +146,7 @@ def test_work_in_place_can_commit_but_not_plant_what_the_users_tools_would_run(b
         "sh('git init -q inner && git -C inner commit -q --allow-empty -m x && git add inner')",
         f"sh('git -C inner config core.fsmonitor \"touch {boxed.home}/escaped\"')",
         "sh('echo {} >.mcp.json; echo /nowhere >.git/commondir')",
+        "sh('until [ -e .mcp.json.proposed -a -e .git/commondir.proposed ]; do sleep 0.1; done')",
         "report(repr(done))",
     )
     outcome = boxed.json("supervise", "--new", task)
@@ -198,9 +199,11 @@ def again(folder, wrapper, *files):
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
 
 
-@pytest.mark.skipif(os.getuid(), reason="the other tests already run as an ordinary user")
-def test_the_same_holds_for_an_ordinary_user(boxed):
-    """The user gets a view of the machine in which Python and the tests are not private to root."""
+@pytest.fixture
+def nobody():
+    """An ordinary user's folder, and a view in which Python and the tests are not root's alone."""
+    if os.getuid():
+        pytest.skip("the other tests already run as an ordinary user")
     needed = [Path(path).resolve() for path in (sys.prefix, sys.base_prefix, HERE.parents[1])]
     closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
     view = [word for folder in sorted(closed) for word in ("--tmpfs", folder)]
@@ -208,17 +211,23 @@ def test_the_same_holds_for_an_ordinary_user(boxed):
     view += [word for path in needed for word in ("--ro-bind", path, path)]
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chown(folder, 65534, 65534)
-        become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-        env = ["env", "-i", f"HOME={folder}", f"PATH={os.environ['PATH']}", "LANG=C.UTF-8"]
-        wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", *view, *become, *env]
-        again(folder, wrapper, __file__, HERE / "test_processes.py")
+        yield folder, ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", *view]
 
 
-def test_the_same_holds_under_systemd(boxed, tmp_path):
+def test_the_same_holds_for_an_ordinary_user(boxed, nobody):
+    folder, view = nobody
+    become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    env = ["env", "-i", f"HOME={folder}", f"PATH={os.environ['PATH']}", "LANG=C.UTF-8"]
+    again(folder, [*view, *become, *env], __file__, HERE / "test_processes.py")
+
+
+@pytest.mark.parametrize("uid", [0, 65534])
+def test_the_same_holds_under_systemd(boxed, nobody, uid):
     with_systemd = HERE.parent / "support/with-systemd"
     if subprocess.run([with_systemd, "true"], capture_output=True).returncode:
         pytest.skip("no private user manager can be had here")
-    again(tmp_path, [with_systemd], HERE / "under_a_manager.py")
+    folder, view = nobody
+    again(folder, [*view, "env", f"AS_UID={uid}", with_systemd], HERE / "under_a_manager.py")
 
 
 def test_what_only_its_owner_may_read_is_found_in_the_systems_configuration(tmp_path):

@@ -20,7 +20,7 @@ from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts, toolchains
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.toolchains import Toolchains
-from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders
+from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders, Watch
 
 OWN = Path("/run/crux")  # what cruxd itself puts in a sandbox
 _PACKAGE = Path(cruxd.__file__).parent
@@ -51,6 +51,7 @@ class AgentAccess:
     env: Mapping[str, str] = field(default_factory=dict)
     login: Login | None = None
     door: Door | None = None
+    watch: Watch | None = None
 
 
 def require() -> None:
@@ -114,6 +115,7 @@ def confine(
         record=str(record) if record else None,
         login=access.login,
         door=access.door,
+        watch=access.watch,
     )
     inside = _environment(command.env, home, with_agent=agent is not None) | dict(access.env)
     changes = [name if value is None else f"{name}={value}" for name, value in inside.items()]

@@ -19,16 +19,17 @@ from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.sandbox import checkouts, confining, guards, logins
+from cruxd.host.sandbox import checkouts, confining, logins
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
-from cruxd.system.sandbox import destinations, mounts
+from cruxd.system.sandbox import destinations, guards, mounts
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.warden.login import SharedLogin
-from cruxd.system.sandbox.warden.orders import Door
+from cruxd.system.sandbox.warden.orders import Door, Watch
 
 _REVIVE = "from cruxd.cli.common.ondemand import revive_daemon; revive_daemon()"
+_MOST_NAMED = 100
 
 
 class _Unfinished(BaseModel):
@@ -107,6 +108,9 @@ def confine(
         unneeded=footprint.unneeded,
         env={"CRUX_SOCKET": str(confining.OWN / "door/crux.sock"), "CRUX_PROJECT": project.slug},
         login=login,
+        watch=Watch(exposed=unfinished.exposed, record=str(scratch / "aside"))
+        if in_place
+        else None,
         door=Door(
             socket=str(scratch / "door/crux.sock"), server=server, revive=revive, timeout=timeout
         ),
@@ -151,7 +155,8 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
             output.chmod(0o600)
         for loan in unfinished.loans:
             loan.hand_back()
-        aside = guards.set_aside(unfinished.exposed)
+        aside = os.fsdecode(folder.read("sandbox/aside")).split("\0")[:-1]
+        aside += guards.set_aside(unfinished.exposed)
         if unfinished.in_place:
             with suppress(Refusal):  # An index that git cannot read leads it nowhere.
                 made = checkouts.embedded_since(Path(unfinished.in_place), unfinished.since)
@@ -159,4 +164,4 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
                 aside += guards.set_aside(dict.fromkeys(new, ""))
         (folder.path / "sandbox.json").unlink(missing_ok=True)
     delete(folder.path / "sandbox")
-    return tuple(aside)
+    return tuple(aside[:_MOST_NAMED])

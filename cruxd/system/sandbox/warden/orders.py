@@ -25,6 +25,13 @@ class Door(TypedDict):
     timeout: float  # the run's, after which a daemon must be there to stop it; 0 for none
 
 
+class Watch(TypedDict):
+    """The guarded paths that are to be set aside as soon as they appear."""
+
+    exposed: dict[str, str]
+    record: str
+
+
 class Orders(TypedDict):
     hosts: list[str]  # rules, as in `worker.hosts`
     trusted: list[str]  # the agent's own services, which may be at any address
@@ -32,3 +39,4 @@ class Orders(TypedDict):
     record: str | None  # the file that gets a line for each host that was reached or blocked
     login: Login | None
     door: Door | None
+    watch: Watch | None

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from cruxd.system.sandbox import guards
 from cruxd.system.sandbox.destinations import Destination
 from cruxd.system.sandbox.warden import door
 from cruxd.system.sandbox.warden.login import SharedLogin
@@ -28,6 +29,8 @@ def start(text: str, fds: list[int], at_the_end: list[Callable[[], None]]) -> No
     proxy = Proxy(orders, os.environ, login)
     if (way := orders["door"]) and way["timeout"]:
         threading.Thread(target=door.see_to_deadline, args=(way,), daemon=True).start()
+    if watch := orders["watch"]:
+        threading.Thread(target=guards.keep_watch, kwargs=dict(watch), daemon=True).start()
     for listener in (socket.socket(fileno=fd) for fd in fds):
         handler: Handler = proxy.serve
         if listener.family == socket.AF_UNIX:

@@ -1,9 +1,11 @@
 """Keeps a sandbox from changing certain files in a folder that it can otherwise write.
 
 A file that exists is mounted read-only. One that does not exist cannot be, short of creating it in
-the user's folder. So it is set aside when the sandbox ends, if it has appeared.
+the user's folder. So it is set aside if it appears: at once where the user may be at work beside
+the sandbox, and in any case when the sandbox ends.
 """
 
+import ctypes
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +14,8 @@ from pathlib import Path
 
 from cruxd.system.sandbox import mounts
 from cruxd.system.sandbox.mounts import Mount
+
+_ARRIVALS = 0x100 | 0x80  # inotify's IN_CREATE and IN_MOVED_TO
 
 
 def protect(guarded: Sequence[Path], writable: Sequence[Path]) -> Iterator[Mount]:
@@ -39,9 +43,37 @@ def set_aside(before: dict[str, str]) -> list[str]:
             aside = f"{path}.proposed"
             aside += f"-{os.urandom(4).hex()}" * os.path.lexists(aside)
             with suppress(OSError):
-                path.parent.chmod(path.parent.stat().st_mode | 0o700)
-                renamed.append(str(path.rename(aside)))
+                _rename(path, os.path.basename(aside))
+                renamed.append(aside)
     return renamed
+
+
+def keep_watch(exposed: dict[str, str], record: str) -> None:
+    """Sets each exposed path aside as it appears. Its new name and a NUL go in `record`."""
+    libc = ctypes.CDLL(None)
+    if (events := libc.inotify_init1(os.O_CLOEXEC)) < 0:
+        return
+    while True:
+        for name in exposed:
+            folder = next(filter(os.path.isdir, Path(name).parents))
+            libc.inotify_add_watch(events, os.fsencode(folder), _ARRIVALS)
+        with suppress(OSError):
+            for name in set_aside(exposed):
+                with open(record, "ab") as file:
+                    file.write(os.fsencode(name) + b"\0")
+        os.read(events, 1 << 16)
+
+
+def _rename(path: Path, name: str) -> None:
+    """A sandbox that still runs could swap a folder on the way for a link to the user's files."""
+    fd = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        if os.readlink(folder := f"/proc/self/fd/{fd}") != str(path.parent):
+            raise OSError(f"{path.parent} has been moved")
+        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+        os.rename(path.name, name, src_dir_fd=fd, dst_dir_fd=fd)
+    finally:
+        os.close(fd)
 
 
 def _first_link(path: Path) -> Path | None:
