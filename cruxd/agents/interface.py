@@ -158,6 +158,9 @@ class Agent(Protocol):
     def opening(self, title: str, prompt: str) -> list[str]:
         """The arguments that name an interactive session and give it its first message."""
 
+    def attended(self, request: Request) -> list[str]:
+        """The arguments that open the conversation of `request.resume` for a person."""
+
     def resume_command(self, session_id: str) -> list[str]:
         """The command with which a person continues a run's conversation, from its folder."""
 

@@ -70,6 +70,9 @@ class Text:
     def opening(self, title: str, prompt: str) -> list[str]:
         return [prompt]
 
+    def attended(self, request: Request) -> list[str]:
+        return []
+
     def resume_command(self, session_id: str) -> list[str]:
         return []
 

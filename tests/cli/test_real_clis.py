@@ -110,6 +110,19 @@ def test_a_budget_stops_it_and_as_a_reviewer_it_only_reads(world, cli, api):
     assert not list(world.home.rglob("x"))
 
 
+@pytest.mark.parametrize("cli", ["opencode"])
+def test_opencode_gives_up_a_long_wait_and_a_takeover_finds_its_conversation(world, cli, api):
+    limit = {"status": 429, "error": ("rate_limit_error", "Slow down.")}
+    api.load([limit | {"headers": {"retry-after": 3600}}])
+    outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
+    assert (outcome["cause"], outcome["blocked_hosts"]) == ("quota", [])
+    assert outcome["resets_at"] == pytest.approx(time.time() + 3600, abs=300)
+
+    world.configure(clis={cli: {"command": ["sh", "-c", 'ls $OPENCODE_DB && echo "$@"', "sh"]}})
+    opened = world.crux("takeover", 1).stdout
+    assert f"--session {outcome['session_id']} --model {MODELS[cli]}" in opened
+
+
 @pytest.mark.parametrize("cli", ["codex"])
 def test_codex_finishes_the_night_when_claude_hits_its_limit(world, cli, api, mock):
     reset = int(time.time()) + 3600

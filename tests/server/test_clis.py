@@ -118,6 +118,7 @@ async def test_the_reserve_holds_starts_until_the_window_resets_or_the_owner_lif
     await spawn(office)
     assert not await host.take() and "70% of claude's five-hour" in (await whys(office))[0]
     assert [w["used"] for w in (await office.do(Digest()))["windows"]] == [0.7]
+    assert [w["used"] for w in (await office.do(Ps()))[0]["windows"]] == [0.7]
 
     office.now = reset
     [job] = await host.take()

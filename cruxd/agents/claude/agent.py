@@ -105,6 +105,9 @@ class Claude:
     def opening(self, title: str, prompt: str) -> list[str]:
         return ["-n", title, prompt]
 
+    def attended(self, request: Request) -> list[str]:
+        return ["--resume", str(request.resume)]
+
     def resume_command(self, session_id: str) -> list[str]:
         return ["claude", "--resume", session_id]
 

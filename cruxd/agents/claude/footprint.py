@@ -25,6 +25,7 @@ _RENEW = (
 _UNNEEDED = ("*.anthropic.com", "*.claude.ai", "claude.ai", "*.datadoghq.com", "*.sentry.io")
 _PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
 _CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY")
+_MANAGED = Path("/etc/claude-code/managed-settings.json")
 _LONGEST_NAME = 200
 
 Json = dict[str, Any]
@@ -59,7 +60,10 @@ def of(request: Request, invocation: Invocation) -> Footprint:
         login=login if (folder / login.file).exists() else None,
     )
     return Footprint(
-        hosts=[*_api(env), *(host for server in servers for host in host_of(server.get("url")))],
+        hosts=[
+            *(host for more in _overrides(request, invocation) for host in _api(env | more)),
+            *(host for server in servers for host in host_of(server.get("url"))),
+        ],
         unneeded=_UNNEEDED,
         folders=[private],
         programs=[
@@ -90,6 +94,19 @@ def folder_name(workdir: str) -> str:
         code, digit = divmod(code, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
     return f"{name[:_LONGEST_NAME]}-{digits}"
+
+
+def _overrides(request: Request, invocation: Invocation) -> Iterator[dict[str, str]]:
+    """The variables of each other place that can name claude's API. No worker can write these."""
+    checkout = Path(request.repo or request.workdir, ".claude")
+    places = (checkout / "settings.json", checkout / "settings.local.json", _MANAGED)
+    for settings in (json.loads(invocation.files["settings.json"]), *map(_read, places)):
+        yield {name: str(value) for name, value in _table(settings, "env").items()}
+    command = " ".join(request.settings.command)
+    if (program := Path(request.settings.command[0]).expanduser()).is_absolute():
+        with suppress(OSError), program.open("rb") as wrapper:
+            command += " " + wrapper.read(16 << 10).decode(errors="replace")
+    yield dict(re.findall(r"""(ANTHROPIC_\w*BASE_URL)=["']?(http[^\s"';]+)""", command))
 
 
 def _api(env: Mapping[str, str]) -> list[str]:

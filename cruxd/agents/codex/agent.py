@@ -22,6 +22,9 @@ _READ_ONLY = (
     'permissions.reader={filesystem={":root"="read"},network={enabled=true}}',
 )
 _SHOWN = ("AGENTS.md", "AGENTS.override.md", "rules", "prompts", "agents", "hooks.json")
+_LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+# ChatGPT's apps act as the owner, as in their mail, and no sandbox can see them do it.
+_NO_APPS = "features.apps=false"
 _KILLED = 143
 _LOGIN = at_openai(
     "auth.json",
@@ -48,9 +51,7 @@ class Codex(Streaming):
     def headless(self, request: Request) -> Invocation:
         """Every flag comes before `resume`, which would otherwise go back to the defaults."""
         # A login shell would reset PATH, and so lose `crux`.
-        keys, flags = ["approval_policy=never", "allow_login_shell=false"], []
-        # ChatGPT's apps act as the owner, as in their mail, and no sandbox can see them do it.
-        keys.append("features.apps=false")
+        keys, flags = ["approval_policy=never", "allow_login_shell=false", _NO_APPS], []
         if is_free(request) or request.sandboxed:  # The sandbox gives a reader nothing to write.
             flags = ["--sandbox", "danger-full-access"]
         elif request.access.edits:
@@ -61,7 +62,7 @@ class Codex(Streaming):
             keys += _READ_ONLY
             flags = ["--ignore-rules"]  # A rule can let a command out of Codex's sandbox.
         if not request.access.trusts_folder:
-            untrusted = f'projects={{{json.dumps(request.workdir)}={{trust_level="untrusted"}}}}'
+            untrusted = _trust(request.workdir, "untrusted")
             keys += [untrusted, "project_doc_max_bytes=0", "skills.include_instructions=false"]
         arguments = [
             *("exec", "--json", "--skip-git-repo-check", *flags, *_options(keys, request.model)),
@@ -85,7 +86,11 @@ class Codex(Streaming):
             conversations=Conversations("sessions", lent, ["*/*/*/rollout-*.jsonl"]),
             login=_LOGIN if (folder / _LOGIN.file).exists() else None,
         )
-        own = host_of(_provider(config).get("base_url") or config.get("openai_base_url"))
+        own = host_of(
+            _provider(config).get("base_url")
+            or _LOCAL_PROVIDERS.get(str(config.get("model_provider")))
+            or config.get("openai_base_url")
+        )
         return Footprint(
             hosts=own or ["api.openai.com:443", "chatgpt.com:443", "*.chatgpt.com:443"],
             unneeded=("*.chatgpt.com", "chatgpt.com", "*.openai.com", "github.com", "*.github.com"),
@@ -102,6 +107,12 @@ class Codex(Streaming):
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return [prompt]
+
+    def attended(self, request: Request) -> list[str]:
+        """In the sandbox Codex could not save an answer on trust, so it is not left to ask."""
+        inside = [_trust(request.workdir, "trusted"), 'sandbox_mode="danger-full-access"', _NO_APPS]
+        keys = ["allow_login_shell=false", *(inside if request.sandboxed else ())]
+        return [*_options(keys, request.model), "resume", str(request.resume)]
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["codex", "resume", session_id]
@@ -137,6 +148,10 @@ class Codex(Streaming):
 
 def _options(keys: list[str], model: str | None) -> list[str]:
     return [*(word for key in keys for word in ("-c", key)), *(["-m", model] if model else [])]
+
+
+def _trust(folder: str, level: str) -> str:
+    return f'projects={{{json.dumps(folder, ensure_ascii=False)}={{trust_level="{level}"}}}}'
 
 
 def _folder(env: Mapping[str, str]) -> Path:

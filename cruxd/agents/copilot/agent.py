@@ -15,6 +15,7 @@ from cruxd.agents.streams.agent import (
     allowed_commands,
     as_lines,
     is_free,
+    model_option,
     readable_folders,
 )
 from cruxd.contract.access import Access
@@ -54,7 +55,7 @@ class Copilot(Streaming):
             "--disable-builtin-mcps",
             *([] if may.trusts_folder else ["--no-custom-instructions"]),
             f"--resume={session}" if request.resume else f"--session-id={session}",
-            *(["--model", request.model] if request.model else []),
+            *model_option(request.model),
         ]
         env = {name: value for name, value in request.env.items() if name != "COPILOT_ALLOW_ALL"}
         return Invocation(arguments, env, session, str(_folder(env)))
@@ -82,11 +83,13 @@ class Copilot(Streaming):
         )
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
-        model = ["--model", settings.model] if settings.model else []
-        return [*_shell_rules(access.commands), *_READ_ONLY, *model]
+        return [*_shell_rules(access.commands), *_READ_ONLY, *model_option(settings.model)]
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return [f"--name={title}", "--interactive", prompt]
+
+    def attended(self, request: Request) -> list[str]:
+        return [f"--resume={request.resume}", *model_option(request.model)]
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["copilot", f"--resume={session_id}"]

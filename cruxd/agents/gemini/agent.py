@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from cruxd.agents.streams.agent import (
     allowed_commands,
     as_lines,
     is_free,
+    model_option,
     readable_folders,
 )
 from cruxd.contract.access import Access
@@ -67,7 +69,7 @@ class Gemini(Streaming):
             f"--admin-policy={request.folder}/policy.toml",
             *(f"--include-directories={folder}" for folder in folders),
             *(["--resume", request.resume] if request.resume else []),
-            *(["--model", request.model] if request.model else []),
+            *model_option(request.model),
         ]
         transcripts = str(_folder(env) / "tmp")
         return Invocation(arguments, env, request.resume, transcripts, own, start_in=start_in)
@@ -96,7 +98,7 @@ class Gemini(Streaming):
         )
         account = env.get("GOOGLE_APPLICATION_CREDENTIALS")
         return Footprint(
-            hosts=_hosts(env),
+            hosts=_hosts(_dotenv(folder) | dict(env)),
             unneeded=("play.googleapis.com", "*.npmjs.org", "github.com", "*.github.com"),
             folders=[state],
             programs=["node", *files.programs(settings, "mcpServers")],
@@ -107,10 +109,18 @@ class Gemini(Streaming):
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         allowed = (f"--allowed-tools=run_shell_command({command})" for command in access.commands)
-        return [*allowed, *(["--model", settings.model] if settings.model else [])]
+        return [*allowed, *model_option(settings.model)]
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return ["--prompt-interactive", prompt]
+
+    def attended(self, request: Request) -> list[str]:
+        return [
+            "--resume",
+            str(request.resume),
+            *["--skip-trust"] * request.sandboxed,
+            *model_option(request.model),
+        ]
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["gemini", "--resume", session_id]
@@ -171,6 +181,12 @@ def _folder(env: Mapping[str, str]) -> Path:
 
 def _settings(folder: Path) -> files.Table:
     return files.from_json(files.text_of(folder / "settings.json"))
+
+
+def _dotenv(folder: Path) -> dict[str, str]:
+    """The variables that Gemini sets for itself. Only those with plain values are needed here."""
+    assignment = r"""(?m)^\s*(?:export\s+)?(\w+)\s*=\s*["']?([^\s"'#]+)"""
+    return dict(re.findall(assignment, files.text_of(folder / ".env")))
 
 
 def _hosts(env: Mapping[str, str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from cruxd.agents.streams.agent import (
     allowed_commands,
     as_lines,
     is_free,
+    model_option,
     readable_folders,
 )
 from cruxd.contract.access import Access
@@ -23,9 +25,15 @@ from cruxd.contract.result import Result
 
 _CONFIGS = ("config.json", "opencode.json", "opencode.jsonc")
 _SHOWN = (
-    *("AGENTS.md", "node_modules", "package.json"),
+    *("AGENTS.md", "node_modules", "package.json", "package-lock.json"),
     *(name + s for name in ("agent", "command", "plugin", "skill", "tool") for s in ("", "s")),
 )
+# Without these, OpenCode would try at each start to install a library that our plugin does not use.
+_INSTALLED = {
+    "node_modules/.keep": "",
+    "package-lock.json": '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}',
+}
+_PLUGIN = "giving-up.js"
 _DATABASE = ("opencode.db", "opencode.db-wal")
 _DISTRUST = ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE")
 # Each provider's key, and its hosts. OpenCode's own catalogue names those of the others.
@@ -59,6 +67,7 @@ class OpenCode(Streaming):
         database = {"OPENCODE_DB": str(_data(request.env) / _own(request) / _DATABASE[0])}
         env = {**request.env, **database, "PWD": request.workdir}
         env |= _permissions(request)
+        env |= _with_plugin(env, Path(request.folder, _PLUGIN))
         env |= {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
         if not request.access.trusts_folder:
             env |= {f"OPENCODE_DISABLE_{what}": "1" for what in _DISTRUST}
@@ -66,13 +75,14 @@ class OpenCode(Streaming):
             *("run", "--format", "json", "--dir", request.workdir),
             *(["--auto"] if is_free(request) else ["--agent", "crux"]),
             *(["--session", request.resume] if request.resume else []),
-            *(["--model", request.model] if request.model else []),
+            *model_option(request.model),
         ]
         return Invocation(
             arguments,
             env,
             request.resume,
             None,
+            files={_PLUGIN: events.GIVING_UP},
             resume_env=database,
             folders=[str(_data(request.env) / _own(request))],
             model=_model(request.model, request.env),
@@ -93,22 +103,30 @@ class OpenCode(Streaming):
             hosts=[host for name in providers for host in _hosts(name, env, catalogue)],
             unneeded=("models.dev", "*.opencode.ai", "opencode.ai", "*.npmjs.org", "github.com"),
             folders=[
-                StateFolder(settings, _SHOWN, {k: json.dumps(v) for k, v in configs.items()}),
+                StateFolder(
+                    settings, _SHOWN, {k: json.dumps(v) for k, v in configs.items()}, _INSTALLED
+                ),
                 StateFolder(data, conversations=own, login=_login(logins, provider)),
                 StateFolder(catalogue.parent, shown=("bin", "packages", catalogue.name)),
             ],
             programs=["node", *(w for c in configs.values() for w in files.programs(c, "mcp"))],
-            files=[Path(env[n]) for n in ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR") if env.get(n)],
+            files=[
+                *(Path(env[n]) for n in ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR") if env.get(n)),
+                *_quoted_files(json.dumps(configs), settings, files.home(env)),
+            ],
             env={"XDG_CONFIG_HOME": str(settings.parent), "XDG_DATA_HOME": str(data.parent)},
             guarded=(*_CONFIGS[1:], *(f".opencode/{name}" for name in _CONFIGS[1:])),
             guarded_in_checkout=(".opencode",),
         )
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
-        return ["--agent", "plan", *(["--model", settings.model] if settings.model else [])]
+        return ["--agent", "plan", *model_option(settings.model)]
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return ["--prompt", prompt]
+
+    def attended(self, request: Request) -> list[str]:
+        return ["--session", str(request.resume), *model_option(request.model)]
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["opencode", "--session", session_id]
@@ -140,6 +158,12 @@ def _permissions(request: Request) -> dict[str, str]:
     ours = {"crux": {"mode": "primary", "permission": _rules(request)}}
     config["agent"] = files.table(config, "agent") | ours
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+def _with_plugin(env: Mapping[str, str], plugin: Path) -> dict[str, str]:
+    config = files.from_json(env.get("OPENCODE_CONFIG_CONTENT", ""))
+    own = found if isinstance(found := config.get("plugin"), list) else []
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config | {"plugin": [*own, plugin.as_uri()]})}
 
 
 def _rules(request: Request) -> dict[str, object]:
@@ -184,6 +208,12 @@ def _configs(env: Mapping[str, str]) -> list[files.Table]:
     return list(map(files.from_json, texts))
 
 
+def _quoted_files(config: str, folder: Path, home: Path) -> list[Path]:
+    """The files that settings take in as `{file:PATH}`. OpenCode will not start without them."""
+    names = re.findall(r"\{file:(~/)?([^}]+)\}", config)
+    return [(home if in_home else folder) / name for in_home, name in names]
+
+
 def _model(asked: str | None, env: Mapping[str, str]) -> str | None:
     return asked or next((str(c["model"]) for c in _configs(env) if c.get("model")), None)
 
@@ -196,7 +226,8 @@ def _available(env: Mapping[str, str], logins: files.Table) -> list[str]:
 
 def _hosts(provider: str, env: Mapping[str, str], catalogue: Path) -> list[str]:
     for config in _configs(env):
-        if own := host_of(files.table(config, "provider", provider, "options").get("baseURL")):
+        url = str(files.table(config, "provider", provider, "options").get("baseURL"))
+        if own := host_of(re.sub(r"\{env:(\w+)\}", lambda found: env.get(found[1], ""), url)):
             return own
     if provider in _PROVIDERS:
         return [f"{host}:443" for host in _PROVIDERS[provider][1:]]

@@ -7,12 +7,30 @@ from cruxd.agents.streams.errors import classify, with_status
 from cruxd.agents.streams.progress import Step, call, failed, said
 from cruxd.agents.streams.reading import Dialect, Event, Turn
 from cruxd.agents.usage import Call, Metering, Tokens, amount, count
+from cruxd.contract.result import Failure
 
 _CUT_OFF = {
     "length": "The answer was cut off at the model's output limit.",
     "content-filter": "The provider's content filter stopped the answer.",
     "error": "The provider ended the answer with an error.",
 }
+# At a usage limit, OpenCode waits in silence for as long as the provider asks, even for days. This
+# plugin ends a headless run instead, so that the start gate and a fallback can see to it.
+GIVING_UP = """\
+import { writeSync } from "node:fs"
+export const GivingUp = async () => ({
+  event: async ({ event: { type, properties } }) => {
+    if (type !== "session.status" || !process.argv.includes("run")) return
+    const seconds = Math.ceil((properties.status.next - Date.now()) / 1000)
+    if (!(seconds > 120)) return
+    const data = { message: properties.status.message, responseHeaders: { "retry-after": seconds } }
+    const error = { name: "LongWait", data }
+    writeSync(1, JSON.stringify({ type: "error", sessionID: properties.sessionID, error }) + "\\n")
+    process.exit(1)
+  },
+})
+"""
+_FAILURES: dict[str, Failure] = {"ProviderAuthError": "auth", "LongWait": "quota"}
 
 
 def _take(turn: Turn, event: Event, whole: bool) -> None:
@@ -48,7 +66,7 @@ def _fail(turn: Turn, error: object) -> None:
             name, data = error, {}
     status, body = data.get("statusCode"), str(data.get("responseBody", ""))[:2000]
     text = with_status(str(data.get("message") or name or "OpenCode failed."), status)
-    failure = "auth" if name == "ProviderAuthError" else classify(text, status)
+    failure = _FAILURES.get(str(name)) or classify(text, status)
     if failure == "quota":
         text += _reset(body, data.get("responseHeaders"))
     turn.fail(failure, text, aborted=name == "MessageAbortedError")

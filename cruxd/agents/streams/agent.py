@@ -93,6 +93,10 @@ def allowed_commands(request: Request) -> list[str]:
     return list(filter(None, map(str.strip, parts)))
 
 
+def model_option(model: str | None) -> list[str]:
+    return ["--model", model] if model else []
+
+
 def readable_folders(request: Request) -> list[str]:
     """These CLIs grant whole folders, so a file stands for the folder that it is in."""
     folders = (*request.access.folders, *(str(Path(file).parent) for file in request.access.files))

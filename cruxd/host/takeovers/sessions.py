@@ -49,14 +49,15 @@ def command(
         raise Refusal(f"{program} cannot be run. Set {command_key(talk['cli'])}.")
     folder = _Folder(state, id)
     (folder.path / "agent").mkdir(0o700, parents=True)
+    last = RunFolder(state, talk["run"]).spec()
     request = Request(
         settings=project,
         access=access.of_editor("worker", project.test),
-        env=env,
+        env=env | {"CRUX_ITEM": str(item)},  # An agent may file conversations by their thread.
         workdir=str(workdir),
         folder=str(folder.path / "agent"),
         resume=talk["session_id"],
-        model=None,
+        model=(last and last.model) or project.model,
         budget_usd=0,
         sandboxed=project.sandbox,
         repo=str(launch.repo_of(state, config, talk["project"])) if talk["worktree"] else None,
@@ -75,8 +76,12 @@ def command(
             base=talk["base"] if talk["worktree"] else None,
         )
     )
-    argv = [program, *project.command[1:], *agent.resume_command(talk["session_id"])[1:]]
-    plain = children.Command(argv, workdir, invocation.env)
+    argv = [program, *project.command[1:], *agent.attended(request)]
+    plain = children.Command(
+        argv,
+        workdir,
+        {name: value for name, value in invocation.env.items() if name != "CRUX_ITEM"},
+    )
     if not project.sandbox:
         return plain
     return launching.confine(folder, project, agent, request, invocation, plain)[0]

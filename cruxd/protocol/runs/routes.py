@@ -41,6 +41,7 @@ class ListedRun(TypedDict):
 
     `cost_usd` is its cost so far, and `doing` its last action. `lingering` says that it has given
     its report, and that something it started is still running. `unheard` counts waiting messages.
+    `windows` are those of the subscription that its CLI uses.
     """
 
     item: int | None
@@ -62,6 +63,7 @@ class ListedRun(TypedDict):
     doing: str | None
     lingering: bool
     unheard: int
+    windows: list[ListedWindow]
 
 
 class Awaited(TypedDict):

@@ -187,15 +187,18 @@ async def ps(tx: Tx, caller: Caller, op: Ps) -> list[ListedRun]:
         capped = {h.id for h in fleet.values() if h.offer and await hosts.over_cap(tx, h.offer)}
     reasons = WaitReasons(fleet, running, capped, tx.now)
     return [
-        _listed(run, fleet.get(run.host or ""), reasons, tx.now)
+        _listed(run, fleet, reasons, tx.now)
         for run in runs
         if caller.project in (None, run.project) and op.item in (None, run.item)
     ]
 
 
-def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: float) -> ListedRun:
+def _listed(
+    run: OpenRun, fleet: dict[str, hosts.Host], reasons: WaitReasons, now: float
+) -> ListedRun:
     assert run.state != "ended"
-    live = run.live or Live()
+    live, host = run.live or Live(), fleet.get(run.host or "")
+    windows = (w for each in ([host] if host else fleet.values()) for w in each.windows)
     row: ListedRun = {
         "item": run.item,
         "project": run.project,
@@ -216,6 +219,7 @@ def _listed(run: OpenRun, host: hosts.Host | None, reasons: WaitReasons, now: fl
         "doing": live.doing,
         "lingering": live.lingering,
         "unheard": run.unheard,
+        "windows": [window for window in windows if run.cli in (None, window["cli"])],
     }
     if host and (host.unreachable or run.cancel):
         row["state"] = "unreachable" if host.unreachable else "stopping"
