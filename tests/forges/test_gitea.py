@@ -9,6 +9,7 @@ import pytest
 from cruxd.config import Config, load_file
 from cruxd.host.forges.connecting import connect
 from cruxd.host.forges.doctor import of_forges
+from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import bubblewrap
 from tests.support import gitea as real_gitea
 from tests.support.crashes import tampered
@@ -187,6 +188,34 @@ def test_doctor_finds_a_token_that_lacks_rights(world, gitea):
     ):
         [check] = of_forges(world.state, config, {"FORGE_TOKEN": token})
         assert check.status == "fail" and cause in check.detail
+
+
+async def test_in_an_organisation_a_team_that_may_write_code_is_trusted(world, gitea):
+    on_gitea(world, gitea, "moved")
+    gitea.api("DELETE", "/repos/owner/moved/collaborators/mate")
+    gitea.api("POST", "/orgs", username="acme")
+    gitea.api("POST", "/repos/owner/moved/transfer", new_owner="acme")
+    git(world.cwd, "remote", "set-url", "origin", f"{gitea.url}/acme/moved.git")
+    config = load_file(world.config_dir / "config.toml", Config)
+
+    def add_team(member, code):
+        rights = {"repo.code": code, "repo.issues": "write", "repo.pulls": "read"}
+        team = {"name": code, "includes_all_repositories": True, "units_map": rights}
+        number = gitea.api("POST", "/orgs/acme/teams", permission="write", **team)["id"]
+        gitea.api("PUT", f"/teams/{number}/members/{member}")
+
+    async def writers(asker):
+        env = {"FORGE_TOKEN": gitea.tokens[asker]}
+        async with connect(world.state, config, "web", env) as connection:
+            await connection.forge.try_rights()
+            return [name for name in gitea.tokens if await connection.forge.may_write(name)]
+
+    add_team("mate", "write")
+    assert await writers("owner") == await writers("mate") == ["owner", "mate"]
+    add_team("stranger", "read")
+    assert await writers("owner") == ["owner", "mate"]
+    with pytest.raises(Refusal, match="an owner of the organisation"):
+        await writers("mate")
 
 
 async def test_a_failed_job_of_gitea_actions_has_its_log(world, gitea):

@@ -31,7 +31,7 @@ async def _check(state: Path, config: Config, slug: str, env: Mapping[str, str])
             await forge.open_pulls()
             await forge.labelled(config.project(slug).label or "crux")
             await forge.jobs(await forge.tip(repo.default_branch))
-            await forge.may_write("ghost")  # Anyone will do but the token's own user.
+            await forge.try_rights()
             await asyncio.to_thread(connection.remote.try_push)
     except ForgeDown as down:
         return Check(name, "warn", str(down))

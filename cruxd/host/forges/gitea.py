@@ -69,21 +69,51 @@ class Gitea(Forge):
                 events.append(IssueEvent("renamed", actor, row["old_title"], at))
         return events
 
+    async def try_rights(self) -> None:
+        if not all(map(_writes, teams := await self._teams())):
+            await self._in_writing_team("ghost", teams)
+
     async def _may_write(self, user: str) -> bool:
-        """Gitea tells only a repository's admins what rights others have."""
+        """Gitea tells only admins of a user's rights, and leaves out those that a team gives."""
         try:
-            return await super()._may_write(user)
+            if await super()._may_write(user):
+                return True
         except Rejected as rejected:
             if rejected.http_status != 403:
                 raise
-        # Those who may be assigned are the writers, unless teams add readers to them.
-        if await self._has_teams():
-            raise Rejected(f"Gitea says who may write to {self.address} only to its admins.", 403)
-        return user in map(login, await self.client.get(f"{self.path}/assignees"))
+        # Those who may be assigned are the writers, and the members of some other teams.
+        if user not in map(login, await self.client.get(f"{self.path}/assignees")):
+            return False
+        teams = await self._teams()
+        return all(map(_writes, teams)) or await self._in_writing_team(user, teams)
 
-    async def _has_teams(self) -> bool:
+    async def _teams(self) -> list[Any]:
         try:
-            await self.client.get(f"{self.path}/teams")
+            return list(await self.client.get(f"{self.path}/teams"))
         except Rejected as rejected:
-            return rejected.http_status != 405
-        return True
+            if rejected.http_status == 405:  # The repository is a user's own.
+                return []
+            raise
+
+    async def _in_writing_team(self, user: str, teams: list[Any]) -> bool:
+        hidden = False
+        for team in filter(_writes, teams):
+            try:
+                await self.client.get(f"/teams/{team['id']}/members/{quote(user, safe='')}")
+            except Rejected as rejected:
+                hidden |= rejected.http_status != 404
+            else:
+                return True
+        if hidden:
+            raise Rejected(
+                f"Gitea will not say which members of its teams may write to {self.address}.\n"
+                "Use a token of an owner of the organisation, with the right to read it.",
+                403,
+            )
+        return False
+
+
+def _writes(team: Any) -> bool:
+    """A team's own `permission` may be "write" although it can only write issues."""
+    code = (team["units_map"] or {}).get("repo.code")
+    return team["permission"] in ("admin", "owner") or code in ("write", "admin", "owner")

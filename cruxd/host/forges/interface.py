@@ -138,6 +138,10 @@ class Forge(ABC):
         found = await self.client.get(self.path)
         return Repo(found["default_branch"], found.get("permissions", {}).get("push", False))
 
+    async def try_rights(self) -> None:
+        """Refuses a token that cannot learn who has write access."""
+        await self._may_write("ghost")  # Anyone will do but the token's own user.
+
     async def may_write(self, user: str) -> bool:
         if user not in self._writers:
             self._writers[user] = await self._may_write(user)
