@@ -11,7 +11,7 @@ from cruxd.contract.outcome import Cancel, Cause, Ending, Stop
 from cruxd.contract.result import Result
 
 TOMBSTONE_LIFE = 24 * 3600
-_FILE_CLOCK_LAG = 0.02  # an exit is timed by a file's mtime, which trails the clock by a tick
+FILE_CLOCK_LAG = 0.02  # An exit is timed by a file's mtime, which trails the clock by a tick.
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Tombstone:
     at: float
 
     def covers(self, moment: float) -> bool:
-        return -_FILE_CLOCK_LAG <= moment - self.at < TOMBSTONE_LIFE
+        return -FILE_CLOCK_LAG <= moment - self.at < TOMBSTONE_LIFE
 
 
 @dataclass(frozen=True)

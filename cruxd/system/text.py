@@ -27,7 +27,7 @@ def clean(text: str) -> str:
 
 
 def one_line(text: str, width: int = 120) -> str:
-    """The start of a text on a single line, for a row, a status line or a push."""
+    """The start of a text on a single line, for a row, a status line or a notification."""
     line = " ".join(clean(text.lstrip()[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
 

@@ -145,11 +145,6 @@ def gitlinks(part: Part, env: Mapping[str, str] | None = None) -> list[str]:
     return re.findall(rf"(?:^|\0){_GITLINK} \w+ 0\t([^\0]+)", listing)
 
 
-def working_tree(top: Path) -> str:
-    """The tree of the checkout's files as they are, for a diff."""
-    return store(top, of(top)).tree
-
-
 def left_out(top: Path, found: Changes) -> tuple[str, ...]:
     """What `store` would leave out, as far as can be told without storing."""
     return _phrases(_choose(top, found)[2])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cruxd.host.branches.bases import parent_if_snapshot
+from cruxd.host.branches.combining import merge_trees, tree_of
 from cruxd.host.branches.repository import IDENTITY, SNAPSHOT, Repository
 from cruxd.system.git import ask, commit_of, git
 
@@ -20,8 +21,8 @@ def joined(home: Repository, base: str, others: Sequence[str]) -> str:
         commits = _merged(home, committed, parent_if_snapshot(home, other) or other)
         if commits and (everything := _merged(home, work, other)):
             committed, work = commits, everything
-    tree = git(home.top, "rev-parse", f"{work}^{{tree}}")
-    if tree == git(home.top, "rev-parse", f"{committed}^{{tree}}"):
+    tree = tree_of(home.top, work)
+    if tree == tree_of(home.top, committed):
         return committed
     return _commit(home, tree, [committed], SNAPSHOT)
 
@@ -29,7 +30,7 @@ def joined(home: Repository, base: str, others: Sequence[str]) -> str:
 def _merged(home: Repository, ours: str, theirs: str) -> str | None:
     if (common := ask(home.top, "merge-base", ours, theirs)) in (ours, theirs):
         return ours if common == theirs else theirs
-    tree = common and ask(home.top, "merge-tree", "--write-tree", ours, theirs)
+    tree = common and merge_trees(home.top, ours, theirs).tree
     return _commit(home, tree, [ours, theirs], "Join the work of earlier threads") if tree else None
 
 

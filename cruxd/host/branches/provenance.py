@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from cruxd.host.branches import repository
 from cruxd.host.branches.combining import fork_of
 from cruxd.host.branches.repository import IDENTITY, Repository
 from cruxd.protocol.branches.routes import ForeignCommit
@@ -11,7 +12,7 @@ from cruxd.protocol.checks.errands import Neighbour, Subject
 from cruxd.system.git import git
 from cruxd.system.text import one_line
 
-SNAPSHOT = (IDENTITY["GIT_AUTHOR_NAME"], "Uncommitted work")  # a snapshot's author and subject
+SNAPSHOT = (IDENTITY["GIT_AUTHOR_NAME"], repository.SNAPSHOT)  # a snapshot's author and subject
 
 
 def tips(home: Repository) -> dict[str, str]:

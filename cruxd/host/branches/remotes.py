@@ -6,6 +6,9 @@ from cruxd.host.branches.repository import Repository
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, commit_of, git
 
+# With these, a fetch brings commits and moves none of the user's refs.
+ONLY_OBJECTS = ("--no-tags", "--no-write-fetch-head", "--refmap=", "--recurse-submodules=no")
+
 
 def push(repo: Path, branch: str, remote: str = "origin") -> None:
     """Pushes the branch under its own name, and never by force."""
@@ -33,13 +36,7 @@ def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> 
     if not theirs:
         return False
     if commit_of(home.top, theirs) is None:
-        only_objects = (
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--refmap=",
-            "--recurse-submodules=no",
-        )
-        git(home.top, "fetch", "--quiet", *only_objects, "--", remote, ref)
+        git(home.top, "fetch", "--quiet", *ONLY_OBJECTS, "--", remote, ref)
     found = commit_of(home.top, commit)
     return found is not None and home.contains(theirs, found)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from yarl import URL
 
 from cruxd.host.branches.combining import Committer, merge_trees, own_files
+from cruxd.host.branches.remotes import ONLY_OBJECTS
 from cruxd.host.branches.repository import NO_HOOKS, Repository
 from cruxd.host.checks.paths import guarded
 from cruxd.host.forges.client import ForgeDown
@@ -12,7 +13,6 @@ from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, commit_of, git, head
 
 _HELPER = '!f() { echo username=x-access-token; echo "password=$CRUX_FORGE_TOKEN"; }; f'
-_ONLY_OBJECTS = ("--no-tags", "--no-write-fetch-head", "--refmap=", "--recurse-submodules=no")
 _ONLY_THE_BRANCH = ("--no-follow-tags", "--recurse-submodules=no")
 # What git says of a network that is down, or of a branch that moved while it was being pushed.
 _PASSING = (
@@ -58,7 +58,7 @@ class Remote:
     def fetch(self, commit: str, ref: str) -> bool:
         """Fetches the ref unless the commit is here, and says whether it is here afterwards."""
         if not commit_of(self.home.top, commit):
-            self._git("fetch", "--quiet", *_ONLY_OBJECTS, "--", self.name, ref)
+            self._git("fetch", "--quiet", *ONLY_OBJECTS, "--", self.name, ref)
         return commit_of(self.home.top, commit) is not None
 
     def push(self, commit: str, branch: str, replacing: str | None) -> None:

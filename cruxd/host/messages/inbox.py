@@ -55,13 +55,15 @@ def paths(folder: RunFolder, enclosed: Iterable[Enclosure]) -> list[str]:
     return list(map(str, found))
 
 
-async def stock(link: Link, folder: RunFolder, job: Assignment) -> None:
+async def stock(link: Link, folder: RunFolder, assignment: Assignment) -> None:
     """Fetches a thread's attachments before a launch, which is refused if one is missing."""
-    before = RunFolder(folder.state, job.resume_run) if job.resume_run else None
+    before = RunFolder(folder.state, assignment.resume_run) if assignment.resume_run else None
     try:
-        await _fetch(link, folder, job.files, before)
+        await _fetch(link, folder, assignment.files, before)
     except (Refusal, OSError) as error:
-        log.warning("attachment_missing", item=job.item, run=job.run, error=str(error))
+        log.warning(
+            "attachment_missing", item=assignment.item, run=assignment.run, error=str(error)
+        )
 
 
 async def _fetch(

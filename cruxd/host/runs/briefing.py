@@ -18,19 +18,23 @@ class Briefing(NamedTuple):
     mark: str | None = None
 
 
-def afresh_if_expired(folder: RunFolder, job: Assignment) -> Assignment:
+def afresh_if_expired(folder: RunFolder, assignment: Assignment) -> Assignment:
     """Turns a resume into a new conversation, if the transcript that it left has gone since."""
-    before = job.afresh and job.resume_run and RunFolder(folder.state, job.resume_run).spec()
+    before = (
+        assignment.afresh
+        and assignment.resume_run
+        and RunFolder(folder.state, assignment.resume_run).spec()
+    )
     if not isinstance(before, Spec) or progress.transcript(before):
-        return job
-    task = brief.extended(job.afresh or "", job.brief)
-    return job.model_copy(update={"brief": task, "resume": None, "spent": 0})
+        return assignment
+    task = brief.extended(assignment.afresh or "", assignment.brief)
+    return assignment.model_copy(update={"brief": task, "resume": None, "spent": 0})
 
 
 def of_worker(
-    folder: RunFolder, job: Assignment, agent: Agent, project: Project, *, worktree: bool
+    folder: RunFolder, assignment: Assignment, agent: Agent, project: Project, *, worktree: bool
 ) -> Briefing:
-    assert job.item is not None
+    assert assignment.item is not None
     mark = secrets.token_hex(4)
     surroundings = brief.surroundings(
         project.test,
@@ -39,15 +43,21 @@ def of_worker(
         read=project.read,
         write=project.write,
     )
-    rules = f"{brief.rules(job.item, mark, worktree=worktree)}\n{surroundings}"
-    waiting = {letter.id for letter in job.letters}
-    enclosed = inbox.paths(folder, (file for file in job.files if file.message not in waiting))
+    rules = f"{brief.rules(assignment.item, mark, worktree=worktree)}\n{surroundings}"
+    waiting = {letter.id for letter in assignment.letters}
+    enclosed = inbox.paths(
+        folder, (file for file in assignment.files if file.message not in waiting)
+    )
     rest = [letters.file_list(enclosed)] if enclosed else []
-    for letter in job.letters:
-        files = inbox.paths(folder, (file for file in job.files if file.message == letter.id))
+    for letter in assignment.letters:
+        files = inbox.paths(
+            folder, (file for file in assignment.files if file.message == letter.id)
+        )
         rest.append(letters.whole(letter, mark, files))
-    if not (agent.hook and agent.hook.expands(job.brief)):
-        return Briefing("\n\n".join([rules, "Your task:", job.brief, *rest]) + "\n", None, mark)
+    if not (agent.hook and agent.hook.expands(assignment.brief)):
+        return Briefing(
+            "\n\n".join([rules, "Your task:", assignment.brief, *rest]) + "\n", None, mark
+        )
     # A slash command must open the prompt, and all that follows it becomes its arguments.
-    command, added = brief.split(job.brief)
+    command, added = brief.split(assignment.brief)
     return Briefing(command, "\n\n".join(filter(None, (rules, added, *rest))), mark)

@@ -55,53 +55,57 @@ def repo_of(state: Path, config: Config, project: str) -> Path:
     return repo
 
 
-def _place(state: Path, config: Config, job: Assignment, here: Path | None) -> Place:
-    if job.in_place:
-        before = job.resume_run and RunFolder(state, job.resume_run).spec()
+def _place(state: Path, config: Config, assignment: Assignment, here: Path | None) -> Place:
+    if assignment.in_place:
+        before = assignment.resume_run and RunFolder(state, assignment.resume_run).spec()
         if before and before.workdir and os.path.isdir(before.workdir):
             # An agent CLI may find a conversation only from the folder in which it began.
             return Place(Path(before.workdir))
-        return Place(here or repo_of(state, config, job.project))
-    repo = repo_of(state, config, job.project)
-    if job.item is None or not (job.has_worktree or git.nearest_checkout(repo)):
+        return Place(here or repo_of(state, config, assignment.project))
+    repo = repo_of(state, config, assignment.project)
+    if assignment.item is None or not (assignment.has_worktree or git.nearest_checkout(repo)):
         return Place(repo)
-    home, path = Repository(repo), worktree_path(state, job.project, job.item)
-    branch, options = home.branch_of(job.item), job.options
+    home, path = Repository(repo), worktree_path(state, assignment.project, assignment.item)
+    branch, options = home.branch_of(assignment.item), assignment.options
     # Starting afresh means the base that the thread had, unless another is named.
-    usual = None if job.has_worktree else config.project(job.project).base or options.trunk
+    usual = (
+        None
+        if assignment.has_worktree
+        else config.project(assignment.project).base or options.trunk
+    )
     start = options.base or usual
-    if start and options.also and not job.has_worktree:
+    if start and options.also and not assignment.has_worktree:
         start = joining.joined(home, start, options.also)
     base = worktrees.ensure(
         repo,
         path,
         branch,
         start,
-        ours=job.has_worktree,
+        ours=assignment.has_worktree,
         trunk=options.trunk,
         attempt=options.attempt,
     )
-    if not (here or job.has_worktree):
+    if not (here or assignment.has_worktree):
         spares.replenish_soon(repo, path.resolve())
     return Place(home.folder_in(path), branch, base)
 
 
-def _access(state: Path, job: Assignment, project: Project) -> access.Access:
+def _access(state: Path, assignment: Assignment, project: Project) -> access.Access:
     """Leads and reviewers only read. So does a run with no thread: it is in the user's checkout."""
-    if job.kind == "lead":
-        return briefs.lead_access(state, job.project)
-    if job.kind in access.EDITORS and job.item is not None:
-        return access.of_editor(job.kind, project.test)
-    return access.of_reader(job.kind)
+    if assignment.kind == "lead":
+        return briefs.lead_access(state, assignment.project)
+    if assignment.kind in access.EDITORS and assignment.item is not None:
+        return access.of_editor(assignment.kind, project.test)
+    return access.of_reader(assignment.kind)
 
 
-def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str:
+def _lead_brief(state: Path, config: Config, assignment: Assignment, repo: Path) -> str:
     """A lead gets its whole brief, unless its conversation has already heard the current text."""
-    text = briefs.refresh(state, config, job.project, repo, native=True)
-    path = briefs.path_of(state, job.project)
-    if not (job.resume and job.resume_run):
+    text = briefs.refresh(state, config, assignment.project, repo, native=True)
+    path = briefs.path_of(state, assignment.project)
+    if not (assignment.resume and assignment.resume_run):
         return text
-    before = RunFolder(state, job.resume_run)
+    before = RunFolder(state, assignment.resume_run)
     spec, outcome = before.spec(), before.outcome()
     if spec and outcome and outcome.ending == "reported" and path.stat().st_ctime < spec.at:
         # The path lets the lead read its brief again if compaction has dropped it.
@@ -109,20 +113,22 @@ def _lead_brief(state: Path, config: Config, job: Assignment, repo: Path) -> str
     return f"This is your brief as it now stands. It replaces any earlier one.\n\n{text}"
 
 
-def _has_moved(state: Path, config: Config, job: Assignment) -> bool:
-    before = job.resume_run and RunFolder(state, job.resume_run).spec()
-    return bool(before and before.workdir != str(repo_of(state, config, job.project)))
+def _has_moved(state: Path, config: Config, assignment: Assignment) -> bool:
+    before = assignment.resume_run and RunFolder(state, assignment.resume_run).spec()
+    return bool(before and before.workdir != str(repo_of(state, config, assignment.project)))
 
 
 def _brief(
-    folder: RunFolder, config: Config, project: Project, job: Assignment, place: Place
+    folder: RunFolder, config: Config, project: Project, assignment: Assignment, place: Place
 ) -> Briefing:
-    if job.kind == "lead":
-        return Briefing(f"{_lead_brief(folder.state, config, job, place.workdir)}\n\n{job.brief}")
-    if job.kind in access.EDITORS and job.item is not None:
-        agent, worktree = config.agent(job.cli), place.branch is not None
-        return briefing.of_worker(folder, job, agent, project, worktree=worktree)
-    return Briefing(job.brief)
+    if assignment.kind == "lead":
+        return Briefing(
+            f"{_lead_brief(folder.state, config, assignment, place.workdir)}\n\n{assignment.brief}"
+        )
+    if assignment.kind in access.EDITORS and assignment.item is not None:
+        agent, worktree = config.agent(assignment.cli), place.branch is not None
+        return briefing.of_worker(folder, assignment, agent, project, worktree=worktree)
+    return Briefing(assignment.brief)
 
 
 def _ask(command: list[str], env: Mapping[str, str], arguments: list[str]) -> str:
@@ -133,12 +139,17 @@ def _ask(command: list[str], env: Mapping[str, str], arguments: list[str]) -> st
     return ""
 
 
-def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tuple[Spec, Launch]:
+def plan(
+    state: Path, config: Config, assignment: Assignment, here: Path | None
+) -> tuple[Spec, Launch]:
     """Makes the worktree if one is due. `here` is a foreground supervisor's folder."""
-    agent, project = config.agent(job.cli), config.with_cli(job.project, job.cli)
-    if job.item is not None and job.allowance:
-        allowances.remember(state, job.item, job.allowance)
-        project = allowances.for_thread(state, project, job.item)
+    agent, project = (
+        config.agent(assignment.cli),
+        config.with_cli(assignment.project, assignment.cli),
+    )
+    if assignment.item is not None and assignment.allowance:
+        allowances.remember(state, assignment.item, assignment.allowance)
+        project = allowances.for_thread(state, project, assignment.item)
     if project.sandbox and here and bubblewrap.trouble():
         project = project.model_copy(update={"sandbox": False})  # `supervise` has said so.
     if project.sandbox:
@@ -146,29 +157,29 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     inherit = environment.of_caller if here else environment.of_daemon
     env = inherit(
         environment.without_forge_tokens(os.environ, config, project), project
-    ) | MARKS.variable(job.run)
-    env |= {"CRUX_RUN": job.run, "CRUX_RUN_TOKEN": job.token}
-    env |= {} if job.item is None else {"CRUX_ITEM": str(job.item)}
+    ) | MARKS.variable(assignment.run)
+    env |= {"CRUX_RUN": assignment.run, "CRUX_RUN_TOKEN": assignment.token}
+    env |= {} if assignment.item is None else {"CRUX_ITEM": str(assignment.item)}
     env["PATH"] = f"{state / 'bin'}:{env.get('PATH', os.defpath)}"
 
-    if job.kind == "lead" and _has_moved(state, config, job):
+    if assignment.kind == "lead" and _has_moved(state, config, assignment):
         # The repo is in a new folder, to which the lead's conversation cannot follow it.
-        job = job.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
+        assignment = assignment.model_copy(update={"resume": None, "resume_run": None, "spent": 0})
     program = os.path.expanduser(project.command[0])
     if "/" not in program and not shutil.which(program, path=env["PATH"]):
         raise Refusal(
             f"{program} is not on the worker's PATH. Install {agent.product}, or set "
-            f"{command_key(job.cli)} in {paths.config_file()}."
+            f"{command_key(assignment.cli)} in {paths.config_file()}."
         )
     try:
-        place = _place(state, config, job, here)
+        place = _place(state, config, assignment, here)
     except Refusal as refusal:
         raise NoPlace(str(refusal)) from None
-    folder = RunFolder(state, job.run)
-    job = briefing.afresh_if_expired(folder, job)
+    folder = RunFolder(state, assignment.run)
+    assignment = briefing.afresh_if_expired(folder, assignment)
     # This may rewrite a lead's brief, whose time `_lead_brief` compares with that of the spec.
-    text, rules, mark = _brief(folder, config, project, job, place)
-    may, mailbox = _access(state, job, project), None
+    text, rules, mark = _brief(folder, config, project, assignment, place)
+    may, mailbox = _access(state, assignment, project), None
     if mark:
         mailbox = str(inbox.prepare(folder))
         may = replace(may, folders=(*may.folders, os.path.realpath(mailbox)))
@@ -178,24 +189,24 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         env=env,
         workdir=str(place.workdir),
         folder=str(folder.path / "agent"),
-        resume=job.resume,
-        model=job.options.model or project.model,
-        budget_usd=job.options.budget_usd or project.budget_usd,
+        resume=assignment.resume,
+        model=assignment.options.model or project.model,
+        budget_usd=assignment.options.budget_usd or project.budget_usd,
         inbox=mailbox,
         rules=rules,
         sandboxed=project.sandbox,
         wants_windows=config.limits.reserve > 0,
-        repo=str(repo_of(state, config, job.project)) if place.branch else None,
+        repo=str(repo_of(state, config, assignment.project)) if place.branch else None,
     )
     invocation = agent.headless(request)
     argv = [program, *project.command[1:], *invocation.arguments]
     command = children.Command(argv, Path(invocation.start_in or place.workdir), invocation.env)
     for path in invocation.folders:
         os.makedirs(path, 0o700, exist_ok=True)
-    spent = job.spent
+    spent = assignment.spent
     if spent and agent.restarts_its_cost(partial(_ask, [program, *project.command[1:]], env)):
         spent = 0
-    timeout = project.timeout if job.options.timeout is None else job.options.timeout
+    timeout = project.timeout if assignment.options.timeout is None else assignment.options.timeout
     wrap: project_setup.Wrap = list
     if project.sandbox:
         command, wrap = launching.confine(
@@ -205,10 +216,10 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
     scope = scopes.properties(project)
 
     spec = Spec.now(
-        job.run,
-        job.item,
-        kind=job.kind,
-        project=job.project,
+        assignment.run,
+        assignment.item,
+        kind=assignment.kind,
+        project=assignment.project,
         timeout=timeout,
         linger=project.linger,
         cli=agent.name,
@@ -220,9 +231,9 @@ def plan(state: Path, config: Config, job: Assignment, here: Path | None) -> tup
         resume_env=invocation.resume_env,
         model=invocation.model or request.model,
         budget_usd=request.budget_usd,
-        afresh=bool(job.afresh and not job.resume),
+        afresh=bool(assignment.afresh and not assignment.resume),
         mark=mark,
-        letters=tuple(letter.id for letter in job.letters),
+        letters=tuple(letter.id for letter in assignment.letters),
         withheld=environment.withheld(agent, os.environ, env),
         workdir=str(place.workdir),
         branch=place.branch,

@@ -14,6 +14,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
+from cruxd.contract.verdict import FILE_CLOCK_LAG
 from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.protocol.runs.logs import Place, ReadLogs
@@ -24,7 +25,6 @@ from cruxd.system.text import clean
 _PAGE_LINES = 500
 _PAGE_EVENTS = 50_000  # lines that are read for one page, even if none is worth showing
 _PAGE_TEXT = 200_000
-_CLOCK_LAG = 0.02  # An exit is timed by a file's mtime, which trails the clock by a tick.
 _TIMESTAMP = re.compile(rb'"timestamp": ?(?:"([^"]{1,40})"|([0-9]{13})\b)')
 
 Line = tuple[float | None, str]  # A line of the log has a time if its source gave one.
@@ -65,7 +65,7 @@ def _events(folder: RunFolder, spec: Spec, offset: int, asked: ReadLogs, over: b
     agent, streams = spec.agent, progress.streams(folder, spec)
     # A resumed conversation's transcript also holds its other runs, which are left out.
     since = spec.at if asked.resumed and not streams else 0
-    until = folder.exit(spec)[1] + _CLOCK_LAG if over and not streams else math.inf
+    until = folder.exit(spec)[1] + FILE_CLOCK_LAG if over and not streams else math.inf
 
     def word(line: bytes) -> list[Line]:
         if (at := _time_of(line)) and not since <= at <= until:

@@ -7,8 +7,8 @@ from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs.queries import OPEN_AMONG
 from cruxd.server.store import Tx
+from cruxd.server.store.sql import as_keys
 from cruxd.server.threads import threads
-from cruxd.server.threads.search import as_keys
 from cruxd.system.errors import Refusal
 
 

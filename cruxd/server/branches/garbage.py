@@ -5,7 +5,7 @@ from cruxd.protocol.branches.routes import Finished
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.queries import CLOSED_AMONG, FINISHED_RUNS_AMONG, OPEN_AMONG
 from cruxd.server.store import Tx
-from cruxd.server.threads.search import as_keys
+from cruxd.server.store.sql import as_keys
 
 
 async def finished_among(tx: Tx, caller: Caller, op: FinishedAmong) -> Finished:

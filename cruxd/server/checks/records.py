@@ -16,7 +16,7 @@ from cruxd.server.checks.queries import (
 from cruxd.server.checks.standing import Record
 from cruxd.server.reactions.queries import FOLLOW_THREAD
 from cruxd.server.store import Tx
-from cruxd.server.threads.search import as_keys
+from cruxd.server.store.sql import as_keys
 
 ACTOR = "checks"  # the name under which a plain thread is told of its checks
 REACTOR_NAME = "checks"

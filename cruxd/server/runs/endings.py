@@ -1,4 +1,4 @@
-"""Ends a run on the server: one transaction for its note, its push and all that follows from it."""
+"""Ends a run on the server: one transaction for its note, its notification and all that follows."""
 
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.protocol.hosts.limits import Limits
@@ -71,7 +71,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
 
     in_incident = False
     if host:
-        in_incident = await _tell_gate(tx, host, run, outcome, thread)
+        in_incident = await _tell_start_gate(tx, host, run, outcome, thread)
     if run.kind in ("lead", "crew"):
         await members.turn_ended(tx, run, outcome, in_incident=in_incident)
     if not thread:
@@ -103,10 +103,10 @@ def costs(outcome: Outcome | None) -> dict[str, object]:
     return outcome.model_dump(include={"cost_usd", "estimated", "assumed_usd"})
 
 
-async def _tell_gate(
+async def _tell_start_gate(
     tx: Tx, host: hosts.Host, run: Run, outcome: Outcome, thread: Thread | None
 ) -> bool:
-    """Whether the ending is part of an incident, whose one push stands in for its own."""
+    """Whether the ending is part of an incident, whose one notification stands in for its own."""
     if not (offer := host.offer):
         return False
     if run.item and run.kind != "review" and not run.foreground:

@@ -27,7 +27,7 @@ def _pause(thread: Thread, run: Run, outcome: Outcome, host: Host) -> float | No
 
 
 async def foretell(tx: Tx, thread: Thread, run: Run, outcome: Outcome, host: Host) -> Outcome:
-    """Adds to an outcome whether `resume` will follow it, so that its note and push can say so."""
+    """Adds to an outcome whether `resume` will follow it, so that the owner can be told."""
     pause = _pause(thread, run, outcome, host)
     if pause is None or await unasked.obstacle(
         tx, thread, unrecorded_usd=outcome.cost_usd or outcome.assumed_usd or 0

@@ -1,10 +1,10 @@
 """Records which threads are attempts at one task."""
 
-import json
 from collections.abc import Iterable, Sequence
 
 from cruxd.server.siblings.queries import ADD_SIBLING, SIBLINGS_AMONG
 from cruxd.server.store import Tx
+from cruxd.server.store.sql import as_keys
 from cruxd.server.threads import threads
 
 
@@ -19,7 +19,7 @@ async def join(tx: Tx, items: Sequence[int]) -> None:
 async def of_many(tx: Tx, items: Iterable[int]) -> dict[int, list[int]]:
     """The other attempts at each thread's task. A thread that has none is left out."""
     found: dict[int, list[int]] = {}
-    for pair in await tx.all(SIBLINGS_AMONG, items=json.dumps(dict.fromkeys(items, 0))):
+    for pair in await tx.all(SIBLINGS_AMONG, items=as_keys(items)):
         found.setdefault(pair.item, []).append(pair.sibling)
     return found
 

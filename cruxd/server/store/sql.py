@@ -5,8 +5,9 @@ Each feature keeps its queries in a `queries.sql`, each under a `-- name:` line.
 `OR x IS NULL`, which would keep the planner off its index.
 """
 
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -96,6 +97,11 @@ class SqlFile:
     def statement(self, name: str) -> Query[None]:
         """A query that returns no rows."""
         return self.query(name, NoneType)
+
+
+def as_keys(values: Iterable[str | int]) -> str:
+    """Encodes a list so that both engines can read it with `SELECT key FROM json_each(…)`."""
+    return json.dumps(dict.fromkeys(sorted(values), 0))
 
 
 def migrations(serial: str) -> list[str]:

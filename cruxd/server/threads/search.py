@@ -1,12 +1,11 @@
 """Finds threads by the starts of their words, through an index that is written with them."""
 
-import json
 import re
 import unicodedata
-from collections.abc import Iterable
 from itertools import islice
 
 from cruxd.server.store import Tx
+from cruxd.server.store.sql import as_keys
 from cruxd.server.threads.queries import (
     ADD_WORDS,
     COUNT_WORDS,
@@ -46,11 +45,6 @@ def number_in(asked: str | None) -> int | None:
     """The thread that a search such as `124` or `#124` names."""
     found = re.fullmatch(r"#? ?([0-9]{1,18})", asked or "")
     return int(found[1]) if found else None
-
-
-def as_keys(values: Iterable[str | int]) -> str:
-    """Encodes a list so that both engines can read it with `SELECT key FROM json_each(…)`."""
-    return json.dumps(dict.fromkeys(sorted(values), 0))
 
 
 async def index_post(tx: Tx, item: int, text: str) -> None:

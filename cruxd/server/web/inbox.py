@@ -13,7 +13,7 @@ from cruxd.server.hub import Caller
 from cruxd.server.runs.queries import OPEN_AMONG
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
-from cruxd.server.threads.search import as_keys
+from cruxd.server.store.sql import as_keys
 from cruxd.server.web.queries import LATELY_UPDATED, SUM_UP_THREADS, ThreadSum
 from cruxd.system.text import one_line, plain
 
