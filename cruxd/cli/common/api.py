@@ -44,8 +44,7 @@ def ask(route: wire.Route[R], /, **fields: object) -> R:
         path += f"?{urlencode(given, errors='replace')}"
     else:
         body = json.dumps(given).encode()
-    reply: R = _call(route, path, body, cast(float, given.get("wait", 0)))
-    return reply
+    return route.read(_call(route, path, body, cast(float, given.get("wait", 0))))
 
 
 def errand(wait: float = 30) -> dict[str, object]:

@@ -13,7 +13,6 @@ from cruxd.cli.runs import starting
 from cruxd.cli.runs.commands import await_outcome
 from cruxd.host.setup import projects
 from cruxd.protocol.accounts.routes import SETTINGS
-from cruxd.protocol.hosts.routes import SUPERVISE, Supervised
 from cruxd.protocol.wire import remote_url
 from cruxd.system import git, identity, paths
 from cruxd.system.errors import Refusal, Unreachable
@@ -39,6 +38,7 @@ def supervise(worktree: bool, **given: Any) -> int:
     from cruxd.host.runs import foreground
     from cruxd.host.sandbox import confining
     from cruxd.host.work import host_name
+    from cruxd.protocol.hosts.polling import Supervise, Supervised
     from cruxd.protocol.runs import notes
     from cruxd.system.sandbox import bubblewrap
 
@@ -71,14 +71,14 @@ def supervise(worktree: bool, **given: Any) -> int:
     with ExitStack() as display:
 
         def open_run(run: str) -> Supervised:
-            opened = api.ask(SUPERVISE, run=run, **request)
-            if not opened["assignment"]:
-                output.say(f"#{opened['item']} has an open run, {opened['run']}. Following that.")
+            opened = api.ask(Supervise.route, run=run, **request)
+            if not opened.assignment:
+                output.say(f"#{opened.item} has an open run, {opened.run}. Following that.")
                 return opened
-            if opened["warning"]:
-                output.say(f"Warning: {opened['warning']}")
-            output.say(f"#{opened['item']} started as run {run}.")
-            display.enter_context(output.waiting(f"#{opened['item']} worker alive; Ctrl-C cancels"))
+            if opened.warning:
+                output.say(f"Warning: {opened.warning}")
+            output.say(f"#{opened.item} started as run {run}.")
+            display.enter_context(output.waiting(f"#{opened.item} worker alive; Ctrl-C cancels"))
             return opened
 
         opened, outcome, trouble = anyio.run(
@@ -90,7 +90,7 @@ def supervise(worktree: bool, **given: Any) -> int:
         output.say(f"{trouble}\nThe daemon has the run now, and will end it once that is fixed.")
     if not (outcome and trouble):
         try:
-            return output.outcome(given["as_json"], await_outcome(opened["item"], opened["run"]))
+            return output.outcome(given["as_json"], await_outcome(opened.item, opened.run))
         except Unreachable:
             if not outcome:
                 raise

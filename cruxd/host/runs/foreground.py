@@ -19,8 +19,7 @@ from cruxd.host.runs import live
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
 from cruxd.host.runs.supervisor import Supervisor, supervising
 from cruxd.protocol.base import new_id
-from cruxd.protocol.hosts.polling import Assignment
-from cruxd.protocol.hosts.routes import Supervised
+from cruxd.protocol.hosts.polling import Assignment, Supervised
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal
 
@@ -72,12 +71,11 @@ async def supervise(
                 try:
                     opened = open_run(folder.run)
                 finally:
-                    if not (opened and opened["assignment"]):
+                    if not (opened and opened.assignment):
                         folder.discard()
-                if not opened["assignment"]:
+                if not (assignment := opened.assignment):
                     return Ended(opened)
                 interrupts.ours = True
-                assignment = Assignment.model_validate(opened["assignment"])
                 outcome = await _run(supervisor, link, folder, assignment, config, interrupts)
             await run_sync(revive)
             if isinstance(outcome, OSError):

@@ -102,10 +102,20 @@ class TakeWork(Operation):
     wait: Wait = 0
 
 
+class Supervised(Value):
+    """The run to supervise. With no `assignment`, it is another's run, for the caller to follow."""
+
+    item: Number
+    run: Id
+    assignment: Assignment | None = None
+    warning: str | None = None
+
+
 class Supervise(Start):
     """Open a run that the caller supervises, outside the queue."""
 
-    route, replayable = routes.SUPERVISE, False
+    route = Route[Supervised]("PUT /api/runs/{run}", read=Supervised.model_validate)
+    replayable = False
     run: Id
     host: Id
     host_name: Line

@@ -1,13 +1,10 @@
 """The routes of this feature, and the shape of each reply. The command line imports these."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
 
 from cruxd.protocol.wire import Route
 
 HostState = Literal["ready", "full", "held", "draining", "drained", "unreachable", "foreground"]
-
-# A pydantic model of protocol/hosts/polling.py, as JSON. Only a host reads one, by that model.
-Dumped = dict[str, object]
 
 
 class ListedHold(TypedDict):
@@ -68,15 +65,6 @@ class Forgotten(TypedDict):
     forgotten: list[str]
 
 
-class Supervised(TypedDict):
-    """The run to supervise. With no `assignment`, it is another's run, for the caller to follow."""
-
-    item: int
-    run: str
-    assignment: Dumped | None
-    warning: NotRequired[str | None]
-
-
 class Received(TypedDict):
     """An empty object, which says that the server has committed what it was told."""
 
@@ -85,7 +73,6 @@ HOSTS = Route[list[ListedHost]]("GET /api/hosts")
 PAUSE = Route[Paused]("POST /api/gate")
 DRAIN = Route[Drained]("POST /api/hosts/drain")
 FORGET_HOST = Route[Forgotten]("POST /api/hosts/forget")
-SUPERVISE = Route[Supervised]("PUT /api/runs/{run}")
 STARTED = Route[Received]("POST /api/runs/{run}/started", timeless=True)
 DELIVER = Route[Received]("PUT /api/runs/{run}/outcome", timeless=True)
 REPLY = Route[Received]("PUT /api/errands/{errand}", timeless=True)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from cruxd.contract.outcome import INTERRUPTED, Cancel
-from cruxd.protocol.hosts.polling import Supervise
+from cruxd.protocol.hosts.polling import Supervise, Supervised
 from cruxd.protocol.hosts.routes import (
     Received,
-    Supervised,
 )
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.live import Live, Progress
@@ -139,14 +138,14 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
     if not run:
         thread = await _thread_for(tx, caller, op)
         if thread.run and not thread.closed:
-            return {"item": thread.id, "run": thread.run, "assignment": None}
+            return Supervised(item=thread.id, run=thread.run)
         if await tx.first(TAKEOVER_ERRAND, item=thread.id):
             raise Refusal(f"#{thread.id} has been taken over. Leave that session first.")
         run = await _open(tx, caller, op, thread, foreground=op.run)
     if run.item is None:
         raise Refusal(f"The run {run.id} has no thread, so it cannot be supervised.", "invalid")
     if run.state == "ended" or not run.foreground:
-        return {"item": run.item, "run": run.id, "assignment": None}
+        return Supervised(item=run.item, run=run.id)
     if run.pinned not in (None, op.host):
         raise Refusal(
             f"The worktree or conversation of #{run.item} is on another host.\n"
@@ -169,12 +168,8 @@ async def supervise(tx: Tx, caller: Caller, op: Supervise) -> Supervised:
         hold = start_gate.hold(host.gate, host.offer.limits, tx.now)
     elif host.offer:
         hold = cli_gate.hold(host.gate.of(cli), cli, host.offer.limits, tx.now)
-    return {
-        "item": run.item,
-        "run": run.id,
-        "assignment": assignment.model_dump(mode="json"),
-        "warning": f"The start gate is closed: {hold.why}." if hold else None,
-    }
+    warning = f"The start gate is closed: {hold.why}." if hold else None
+    return Supervised(item=run.item, run=run.id, assignment=assignment, warning=warning)
 
 
 async def ps(tx: Tx, caller: Caller, op: Ps) -> list[ListedRun]:
