@@ -5,17 +5,15 @@ the user's folder. So it is set aside if it appears: at once where the user may 
 the sandbox, and in any case when the sandbox ends.
 """
 
-import ctypes
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
+from cruxd.system.linux.arrivals import arrivals_in
 from cruxd.system.sandbox import mounts
 from cruxd.system.sandbox.mounts import Mount
-
-_ARRIVALS = 0x100 | 0x80  # inotify's IN_CREATE and IN_MOVED_TO
 
 
 def protect(guarded: Sequence[Path], writable: Sequence[Path]) -> Iterator[Mount]:
@@ -50,18 +48,15 @@ def set_aside(before: dict[str, str]) -> list[str]:
 
 def keep_watch(exposed: dict[str, str], record: str) -> None:
     """Sets each exposed path aside as it appears. Its new name and a NUL go in `record`."""
-    libc = ctypes.CDLL(None)
-    if (events := libc.inotify_init1(os.O_CLOEXEC)) < 0:
-        return
-    while True:
-        for name in exposed:
-            folder = next(filter(os.path.isdir, Path(name).parents))
-            libc.inotify_add_watch(events, os.fsencode(folder), _ARRIVALS)
+
+    def nearest_folders() -> list[Path]:
+        return [next(filter(os.path.isdir, Path(name).parents)) for name in exposed]
+
+    for _ in arrivals_in(nearest_folders):
         with suppress(OSError):
             for name in set_aside(exposed):
                 with open(record, "ab") as file:
                     file.write(os.fsencode(name) + b"\0")
-        os.read(events, 1 << 16)
 
 
 def _rename(path: Path, name: str) -> None:
