@@ -33,6 +33,7 @@ class Contender:
     """`submit` starts a worker and returns its handle. `wait` returns once its end is recorded."""
 
     listing = None  # the command that lists what is running
+    quiet_seconds = 8  # for which its CPU time is counted, which must cover all its timers
 
     def __init__(self, home, slots=SLOTS):
         self.world = World(home)
@@ -74,6 +75,7 @@ class Cruxd(Contender):
     """Its defaults, fsyncs included, with only the start limits off. One HTTP connection."""
 
     name, listing = "cruxd", [BIN / "cruxd", "ps"]
+    quiet_seconds = 30  # Its host asks for work afresh that often.
 
     def start(self):
         modes = ("gated", "trivial", "quiet")

@@ -9,7 +9,6 @@ from benchmarks.contenders import QUIET, Cruxd, DurableFloor, available
 from tests.support.world import script, until
 
 MIB = 1 << 20
-_QUIET_SECONDS = 10
 
 
 def timed(action):
@@ -61,9 +60,9 @@ def beside_quiet_workers(contender):
     until(lambda: (contender.home / "quiet").stat().st_size == QUIET, 120)
     time.sleep(2)
     spent = cpu_ms(contender.daemon)
-    time.sleep(_QUIET_SECONDS)
+    time.sleep(contender.quiet_seconds)
     spent = cpu_ms(contender.daemon) - spent
-    figures = {"cpu": spent * 60 / _QUIET_SECONDS, "memory": before / MIB}
+    figures = {"cpu": spent * 60 / contender.quiet_seconds, "memory": before / MIB}
     grown = contender.daemon.memory_info().rss - before
     keepers = [p for p in contender.daemon.children() if "keeper.sh" in p.cmdline()]
     figures["worker"] = (grown + sum(p.memory_full_info().pss for p in keepers)) / QUIET / 1024

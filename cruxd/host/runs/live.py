@@ -6,7 +6,7 @@ Nothing of this bears on how its run ends.
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -87,11 +87,16 @@ async def follow(link: Link, supervisor: Supervisor, spec: Spec, pids: Pids) -> 
 async def _follow(
     link: Link, watcher: watch.Watcher, folder: RunFolder, spec: Spec, settled: Callable[[], bool]
 ) -> None:
-    reading, bell, watched, patience = _Reading(folder, spec), Bell(), None, 0.5
-    told = Progress(run=spec.run, live=Live())
+    reading, bell, told = _Reading(folder, spec), Bell(), Progress(run=spec.run, live=Live())
+    expected, awaited, watched = progress.expected_transcript(spec), None, None
+    # A transcript that turns up in no expected place cannot be watched for, so it is looked for.
+    patience, longest = (30, 3600) if expected else (0.5, 60)
     with ExitStack() as watches:
         watches.enter_context(watcher.on(folder.path, watch.WRITES, lambda _: bell.ring()))
         while True:
+            while expected and not watched and awaited != (step := _first_missing(expected)):
+                awaited = step
+                watches.enter_context(_on_creation(watcher, step, bell))
             if (news := await run_sync(reading.read_on, settled())) != told:
                 await link.insist(told := news)
             await anyio.sleep(_PAUSE)
@@ -99,6 +104,18 @@ async def _follow(
                 watched = reading.transcript
                 watches.enter_context(watcher.on(watched, watch.WRITES, lambda _: bell.ring()))
             elif not (reading.more or reading.ended_turn != news.live.lingering):
-                # A transcript that does not exist yet cannot be watched, so it is looked for.
-                patience = min(patience * 2, 60)
+                patience = min(patience * 2, longest)
                 await bell.wait(patience if spec.transcripts and not watched else None)
+
+
+def _first_missing(path: Path) -> Path:
+    """The outermost part of the path that has yet to be made, or else the path itself."""
+    return next(step for step in (path, *path.parents) if step.parent.is_dir())
+
+
+def _on_creation(watcher: watch.Watcher, path: Path, bell: Bell) -> AbstractContextManager[None]:
+    def created(name: str) -> None:
+        if name in ("", path.name):
+            bell.ring()
+
+    return watcher.on(path.parent, watch.CREATIONS, created)

@@ -9,19 +9,29 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.sandbox.conversations import stand_in_for
 from cruxd.system import files
 
 _LONGEST_LINE = 2 << 20
 _PIECE = 8 << 20
 
 
+def expected_transcript(spec: Spec) -> Path | None:
+    """Where the transcript should be just now. A sandbox has a folder of its own for it."""
+    if not spec.likely_transcript:
+        return None
+    usual = Path(spec.likely_transcript)
+    lent = stand_in_for(usual.parent, spec.run)
+    return lent / usual.name if os.path.isdir(lent) else usual
+
+
 def transcript(spec: Spec, last_seen: Path | None = None) -> Path | None:
     """A search takes longer with every thread that has ever run, so it comes last."""
     if not (spec.transcripts and spec.session_id):
         return None
-    for path in (last_seen, spec.likely_transcript):
+    for path in (last_seen, expected_transcript(spec)):
         if path and os.path.isfile(path):
-            return Path(path)
+            return path
     return spec.agent.transcript(Path(spec.transcripts), spec.session_id)
 
 

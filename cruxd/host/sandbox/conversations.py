@@ -12,6 +12,10 @@ from cruxd.agents.footprint import Conversations
 from cruxd.host.branches.repository import delete
 
 
+def stand_in_for(folder: Path, run: str) -> Path:
+    return folder.with_name(f"crux-{run}")
+
+
 class Loan(BaseModel):
     """The stand-in is beside the real folder, so files go between them with no copying."""
 
@@ -35,7 +39,7 @@ class Loan(BaseModel):
 
     @property
     def stand_in(self) -> Path:
-        return Path(self.folder).with_name(f"crux-{self.run}")
+        return stand_in_for(Path(self.folder), self.run)
 
     def lend(self) -> None:
         self.stand_in.mkdir(0o700, parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from cruxd.system.linux.processes import Process
 
 WRITES = Mask.MODIFY
 SAVES = Mask.MOVED_TO | Mask.CLOSE_WRITE | Mask.DELETE
+CREATIONS = Mask.CREATE | Mask.MOVED_TO
 RENAMES = Mask.MOVED_TO
 TOUCHES = Mask.ATTRIB
 
