@@ -84,7 +84,7 @@ def merging(scratch):
 def scale(scratch):
     best = scaling.measure(scratch)
     table(*scaling.summary(best))
-    return [(name, times[1], max(times[2:4])) for (_, name), times in best.items()]
+    return [(name, times[0], max(times[1:3])) for (_, name), times in best.items()]
 
 
 def sandbox(scratch):

@@ -35,7 +35,6 @@ from tests.support.world import World
 
 # Threads, how many of them lie open, and how many needs and queued runs wait.
 STORES = {
-    "Empty": (0, 0, 0),
     "1,000 threads": (1000, 50, 20),
     "100,000": (100_000, 50, 20),
     "100,000, half open": (100_000, 50_000, 20),
@@ -192,11 +191,10 @@ def take_tour(stores, door, name):
 
 def seeded(scratch, number, threads, idle, waiting):
     world, closed = World(scratch / str(number)), scratch / f"{threads}.db"
-    if threads:
-        if not closed.exists():
-            history.fill(closed, threads)
-        world.state.mkdir(0o700, parents=True)
-        history.leave_open(shutil.copy(closed, world.state / "crux.db"), idle, waiting)
+    if not closed.exists():
+        history.fill(closed, threads)
+    world.state.mkdir(0o700, parents=True)
+    history.leave_open(shutil.copy(closed, world.state / "crux.db"), idle, waiting)
     return world
 
 
@@ -247,7 +245,7 @@ def measure(scratch):
 def summary(timings):
     kinds = defaultdict(list)
     for (kind, name), best in timings.items():
-        kinds[kind].append([name, *best, max(best[2:4]) / best[1]])
+        kinds[kind].append([name, *best, max(best[1:3]) / best[0]])
     rows = kinds.pop("read") + [[f"Page `{name}`", *rest] for name, *rest in kinds.pop("page")]
     rows += [["The coordinator's tick", *row[1:]] for row in kinds["duty"] if "coordinator" in row]
     for kind, found in kinds.items():

@@ -30,7 +30,7 @@ from tests.support.repos import empty_repo, git
 from tests.support.world import World, until
 
 FILES, MANY_FILES = 5_000, 100_000
-_ROUNDS, _ROUNDS_WITH_MANY = 7, 3
+_ROUNDS, _ROUNDS_WITH_MANY = 5, 2
 _KILLED, _KILL_PATIENCE = 3, 30
 _KEY = "sk-ant-dummy-" + "0" * 20
 

@@ -103,11 +103,11 @@ def tail_latency(scratch):
 
 
 def soak(scratch):
-    """The daemon's memory, descriptors and zombies, after each thousand runs."""
+    """The daemon's memory, descriptors and zombies, as the runs add up."""
     with Cruxd(scratch / "soak") as cruxd:
-        for thousands in range(1, 4):
-            cruxd.many(1000)
+        for runs in (500, 1000, 1500, 2000):
+            cruxd.many(500)
             time.sleep(0.5)
             zombies = sum(child.status() == "zombie" for child in cruxd.daemon.children())
             memory = cruxd.daemon.memory_info().rss / MIB
-            yield f"{thousands},000 runs", memory, cruxd.daemon.num_fds(), zombies
+            yield f"{runs:,} runs", memory, cruxd.daemon.num_fds(), zombies
