@@ -13,6 +13,7 @@ from tests.support.world import script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PROSE = [*PAGES, ROOT / "CHANGELOG.md"]
 # These need systemd, a network or PostgreSQL. The tests of their own areas run them.
 ELSEWHERE = re.compile(r"\b(service|server|database|hosts|account)\b")
 
@@ -42,7 +43,7 @@ def test_an_example_runs_as_written(world, block):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PROSE, ids=lambda page: page.stem)
 def test_every_command_and_option_that_is_named_exists(page):
     for line in re.findall(
         r"(?:`|^|^\$ )cruxd? ([a-z][^`#&|\n]*)(?=[`#&|]|$)", code_of(page), re.M
@@ -59,10 +60,17 @@ def code_of(page):
     return "\n".join(re.findall(r"(?s)```(?:sh|console)\n.*?```|`[^`\n]+`", page.read_text()))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PROSE, ids=lambda page: page.stem)
 def test_every_link_leads_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_the_readme_lists_every_page_and_the_manual_every_command():
