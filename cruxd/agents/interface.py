@@ -70,6 +70,7 @@ class Ended(NamedTuple):
     status: int | None  # 0 for a clean exit, and 128 or more for a signal, whatever the CLI gave
     launched: bool = True  # False if the CLI refused to start
     began: bool = True  # False if it ended before it had a conversation that could be resumed
+    cut_off: bool = False  # It stopped a background task that was still running.
 
 
 class Variables(NamedTuple):
@@ -189,7 +190,10 @@ class Agent(Protocol):
         """Whether the run that this shell script launched prints its progress on stdout."""
 
     def transcript(self, transcripts: Path, session_id: str) -> Path | None:
-        """The file that holds the progress of a run that does not stream it, once there is one."""
+        """The file that holds the progress of a run that does not stream it, once there is one.
+
+        The session id `*` finds that of any conversation.
+        """
 
     def describe(self, line: bytes, since: float | None = None) -> list[str]:
         """One line of progress in a few words, or nothing if it was written before `since`."""

@@ -115,7 +115,8 @@ class Claude:
         return Detector()
 
     def ending(self, result: Result | None, exit: Exit) -> Ended:
-        return Ended(result, exit.status, launched=not errors.refused_to_start(result, exit.stderr))
+        launched = not errors.refused_to_start(result, exit.stderr)
+        return Ended(result, exit.status, launched, cut_off=errors.cut_a_task_off(exit.stderr))
 
     def restarts_its_cost(self, ask: Callable[[list[str]], str]) -> bool:
         return meter.restarts_its_cost(ask(["--version"]))

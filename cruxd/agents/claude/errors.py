@@ -20,6 +20,7 @@ _WILL_NOT_START = re.compile(
     r"|--dangerously-skip-permissions cannot)",
     re.MULTILINE,
 )
+_CUT_OFF = re.compile(r"background tasks? (is |are )?still running", re.IGNORECASE)
 
 
 def classify(error: str, subtype: str | None, status: int | None) -> Failure:
@@ -36,3 +37,7 @@ def classify(error: str, subtype: str | None, status: int | None) -> Failure:
 def refused_to_start(result: Result | None, stderr: str) -> bool:
     took_a_turn = result and (result.turns or result.report)
     return not took_a_turn and bool(_WILL_NOT_START.search(stderr))
+
+
+def cut_a_task_off(stderr: str) -> bool:
+    return bool(_CUT_OFF.search(stderr))

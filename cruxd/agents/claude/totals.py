@@ -1,6 +1,5 @@
 """Adds a run's result objects up to one Result, trusting no field to have its usual type."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,13 +7,13 @@ from cruxd.agents.claude.errors import classify
 from cruxd.agents.claude.framing import MAX_RESULT
 from cruxd.agents.claude.salvage import Fields
 from cruxd.agents.streams.progress import subject
+from cruxd.agents.streams.reading import SAFE_NAME
 from cruxd.agents.usage import amount
 from cruxd.contract.result import Result
 from cruxd.system.text import clean, one_line
 
 _MAX_DENIED = 100
 _LINK_SIZE = 200  # what keeping one result's words costs, however few they are
-_NAME = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)  # safe in the resume command that people paste
 
 
 class _Words(NamedTuple):
@@ -114,7 +113,7 @@ def _count(value: object, most: int) -> int | None:
 
 
 def _name(value: object) -> str | None:
-    return value if isinstance(value, str) and _NAME.fullmatch(value) else None
+    return value if isinstance(value, str) and SAFE_NAME.fullmatch(value) else None
 
 
 def _texts(value: object) -> list[str]:

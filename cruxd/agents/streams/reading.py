@@ -23,7 +23,8 @@ MAX_REPORT = 64 << 20
 _LONG = 1 << 20  # Of a longer line only the head is read, unless the agent speaks in it.
 _UNREAD = 256 << 10
 _HEAD = 4096
-_SESSION = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)  # safe in the resume command that people paste
+# A session id of this form is safe in the resume command that people paste.
+SAFE_NAME = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)
 _OPENING = re.compile(rb'\{\s*"')
 _SPLIT_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
 
@@ -44,7 +45,7 @@ class Turn:
     aborted: bool = False
 
     def name(self, session: object) -> None:
-        if not self.session and isinstance(session, str) and _SESSION.fullmatch(session):
+        if not self.session and isinstance(session, str) and SAFE_NAME.fullmatch(session):
             self.session = session
 
     def go_on(self) -> None:

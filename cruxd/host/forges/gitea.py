@@ -7,7 +7,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from cruxd.host.forges.client import Rejected
-from cruxd.host.forges.interface import LOG_BYTES, Comment, Forge, IssueEvent, Job, login, moment
+from cruxd.host.forges.interface import LOG_BYTES, CiJob, Comment, Forge, IssueEvent, login, moment
 from cruxd.protocol.forges.errands import Pull
 
 
@@ -41,7 +41,7 @@ class Gitea(Forge):
                 ]
         return found
 
-    async def jobs(self, commit: str) -> list[Job]:
+    async def jobs(self, commit: str) -> list[CiJob]:
         path, jobs = f"{self.path}/commits/{commit}/status", []
         for row in await self.client.every(path, "statuses", **self.whole_page):
             # The status of a job of Gitea Actions links to its run, and its place in that run.
@@ -49,7 +49,7 @@ class Gitea(Forge):
             jobs.append(self._status(row, row["status"], link and f"{commit} {link[1]}"))
         return jobs
 
-    async def log(self, job: Job) -> str:
+    async def log(self, job: CiJob) -> str:
         commit, _, link = (job.log or "").partition(" ")
         path = f"{self.path}/actions"
         for run in await self.client.every(f"{path}/runs", "workflow_runs", head_sha=commit):

@@ -9,11 +9,11 @@ from yarl import URL
 from cruxd.host.forges.client import Rejected
 from cruxd.host.forges.interface import (
     LOG_BYTES,
+    CiJob,
     Comment,
     Forge,
     Issue,
     IssueEvent,
-    Job,
     login,
     moment,
 )
@@ -59,7 +59,7 @@ class GitHub(Forge):
             if row["pull_request_review_id"] not in withheld
         ]
 
-    async def jobs(self, commit: str) -> list[Job]:
+    async def jobs(self, commit: str) -> list[CiJob]:
         path = f"{self.path}/commits/{commit}"
         statuses = await self.client.every(f"{path}/status", "statuses", **self.whole_page)
         jobs = [self._status(row, row["state"]) for row in statuses]
@@ -71,7 +71,7 @@ class GitHub(Forge):
             return jobs + await self._jobs_of_actions(commit)
         return [*jobs, *map(_check_run, runs)]
 
-    async def _jobs_of_actions(self, commit: str) -> list[Job]:
+    async def _jobs_of_actions(self, commit: str) -> list[CiJob]:
         """A fine-grained token may be able to read Actions, and not check runs."""
         path, page, jobs = f"{self.path}/actions/runs", self.whole_page, []
         for run in await self.client.every(path, "workflow_runs", head_sha=commit, **page):
@@ -79,7 +79,7 @@ class GitHub(Forge):
                 jobs.append(_job(row, "", str(row["id"])))
         return jobs
 
-    async def log(self, job: Job) -> str:
+    async def log(self, job: CiJob) -> str:
         return await self.client.tail(f"{self.path}/actions/jobs/{job.log}/logs", LOG_BYTES)
 
     async def events(self, issue: int) -> list[IssueEvent]:
@@ -106,14 +106,14 @@ class GitHub(Forge):
         return True
 
 
-def _check_run(row: Any) -> Job:
+def _check_run(row: Any) -> CiJob:
     """A job of Actions has the id of its check run."""
     said = "\n\n".join(filter(None, (row["output"][part] for part in ("title", "summary", "text"))))
     by_actions = (row["app"] or {}).get("slug") == "github-actions"
     return _job(row, said, str(row["id"]) if by_actions else None)
 
 
-def _job(row: Any, summary: str, log: str | None) -> Job:
-    return Job(
+def _job(row: Any, summary: str, log: str | None) -> CiJob:
+    return CiJob(
         row["name"], _STATES.get(row["conclusion"], "pending"), summary, row["html_url"], log
     )

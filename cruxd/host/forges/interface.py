@@ -49,7 +49,7 @@ class Comment:
 
 
 @dataclass(frozen=True)
-class Job:
+class CiJob:
     """One CI job or status on a commit. `log` is whatever its forge needs to find its output."""
 
     name: str
@@ -119,11 +119,11 @@ class Forge(ABC):
         """What submitted reviews say, on the whole and on lines. An approval's text is left out."""
 
     @abstractmethod
-    async def jobs(self, commit: str) -> list[Job]:
+    async def jobs(self, commit: str) -> list[CiJob]:
         """The latest state of each job and status."""
 
     @abstractmethod
-    async def log(self, job: Job) -> str:
+    async def log(self, job: CiJob) -> str:
         """The end of the output of a job that has a `log`."""
 
     @abstractmethod
@@ -194,9 +194,9 @@ class Forge(ABC):
         return Comment(f"{kind}:{row['id']}", login(row["user"]), text, row["html_url"], place)
 
     @staticmethod
-    def _status(row: Any, state: str, log: str | None = None) -> Job:
+    def _status(row: Any, state: str, log: str | None = None) -> CiJob:
         failed = state in ("failure", "error")
-        return Job(
+        return CiJob(
             row["context"],
             "failed" if failed else "pending" if state == "pending" else "passed",
             row["description"] or "",

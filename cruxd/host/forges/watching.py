@@ -16,7 +16,7 @@ from cruxd.host.branches.repository import NO_HOOKS, refs_of
 from cruxd.host.forges import markup
 from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import Connection, connect
-from cruxd.host.forges.interface import Forge, Job
+from cruxd.host.forges.interface import CiJob, Forge
 from cruxd.host.forges.pushing import Remote
 from cruxd.host.runs import launch
 from cruxd.protocol.forges.errands import (
@@ -111,12 +111,12 @@ class _Look:
         return seen(ci=ci, base_tip=base_tip, conflicts=tuple(conflicts), feedback=tuple(news))
 
 
-def _overall(jobs: list[Job]) -> CiState:
+def _overall(jobs: list[CiJob]) -> CiState:
     worst_first: tuple[CiState, ...] = ("failed", "pending", "passed")
     return next((state for state in worst_first if any(j.state == state for j in jobs)), "none")
 
 
-async def _failures(forge: Forge, pull: Pull, jobs: list[Job], heard: set[str]) -> list[Feedback]:
+async def _failures(forge: Forge, pull: Pull, jobs: list[CiJob], heard: set[str]) -> list[Feedback]:
     failed = {f"ci:{pull.head}:{job.name}": job for job in jobs if job.state == "failed"}
     news: list[Feedback] = []
     for key, job in failed.items():

@@ -28,7 +28,6 @@ log = structlog.get_logger()
 
 _NO_ROOM = "The disk was full, so the end of its output could not be written."
 _UNSYNCED = "The machine went down before the end of its output had reached the disk."
-_CUT_OFF = re.compile(r"background tasks? (is |are )?still running", re.IGNORECASE)
 
 
 def conclude(
@@ -65,7 +64,7 @@ def conclude(
         details["heard"] = Hearing(folder, spec).at_end(reported=bool(result and result.usable))
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
-    details["cut_off"] = bool(_CUT_OFF.search(stderr))
+    details["cut_off"] = ended.cut_off
     if not (result or details["transcript"]) and _keeps_transcripts(spec):
         session_id = None  # It ended before its conversation began, so there is none to resume.
     if seconds is None and exit_code is not None:
@@ -129,8 +128,7 @@ def _optional(spec: Spec) -> Iterator[None]:
 
 def _keeps_transcripts(spec: Spec) -> bool:
     """A wrapper may keep its conversations elsewhere, and then a missing one proves nothing."""
-    kept = Path(spec.transcripts).glob("projects/*/*.jsonl") if spec.transcripts else ()
-    return any(kept)
+    return bool(spec.transcripts and spec.agent.transcript(Path(spec.transcripts), "*"))
 
 
 def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) -> dict[str, Any]:
