@@ -23,7 +23,7 @@ from statistics import median
 import psutil
 
 from benchmarks.supervising import MIB
-from cruxd.host.branches import spares
+from cruxd.host.branches.making import spares
 from tests.support import real_claude
 from tests.support.mock_api import Mock
 from tests.support.repos import empty_repo, git

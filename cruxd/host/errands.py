@@ -7,8 +7,8 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel
 
 from cruxd.config import Config
-from cruxd.host.branches.diffs import diff_branch
-from cruxd.host.branches.merging import merge_branches
+from cruxd.host.branches.merges.diffs import diff_branch
+from cruxd.host.branches.merges.merging import merge_branches
 from cruxd.host.changes.evidence import look_at_change, try_gate
 from cruxd.host.checks.checking import check_branch, survey_branches
 from cruxd.host.forges.issues import read_issue

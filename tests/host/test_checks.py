@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cruxd.config import Config
-from cruxd.host.branches import combining
+from cruxd.host.branches.merges import combining
 from cruxd.host.checks.paths import guarded
 from tests.support.branches import Workshop
 from tests.support.repos import commit, git, make_repo, no_machine_config, write  # noqa: F401

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from cruxd.host.branches import own_git
+from cruxd.host.branches.making.worktrees import ensure
 from cruxd.host.branches.survey import of_worktree
-from cruxd.host.branches.worktrees import ensure
 from cruxd.system import children
 from cruxd.system.sandbox import bubblewrap
 from tests.support.repos import commit, git, make_repo, no_machine_config  # noqa: F401

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cruxd.host.branches.joining import joined
+from cruxd.host.branches.making.joining import joined
 from cruxd.host.branches.repository import Repository
 from tests.support.repos import git, make_repo, no_machine_config  # noqa: F401
 

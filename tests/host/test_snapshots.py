@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from cruxd.host.branches import changes, spares
+from cruxd.host.branches import changes
+from cruxd.host.branches.making import spares
+from cruxd.host.branches.making.worktrees import ensure
 from cruxd.host.branches.survey import in_place, of_worktree
-from cruxd.host.branches.worktrees import ensure
 from cruxd.system.errors import Refusal
 from tests.support.repos import commit, git, make_repo, no_machine_config, write  # noqa: F401
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cruxd.host.branches import removal
+from cruxd.host.branches.making.worktrees import detached, ensure, setup_marker
 from cruxd.host.branches.survey import Survey, in_place, of_worktree
-from cruxd.host.branches.worktrees import detached, ensure, setup_marker
 from cruxd.system.errors import Refusal
 from tests.support.repos import (
     commit,
@@ -41,7 +41,7 @@ def base(repo, path):
 
 def run_python(code, *args):
     prelude = "import os, sys; from pathlib import Path\n"
-    prelude += "from cruxd.host.branches.worktrees import *\n"
+    prelude += "from cruxd.host.branches.making.worktrees import *\n"
     prelude += "from cruxd.host.branches.removal import remove\n"
     return subprocess.run([sys.executable, "-c", prelude + code, *args]).returncode
 

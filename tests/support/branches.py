@@ -4,9 +4,10 @@ import anyio
 
 from cruxd.config import Config
 from cruxd.host import link
-from cruxd.host.branches import project_commands, worktrees
-from cruxd.host.branches.diffs import diff_branch
-from cruxd.host.branches.merging import merge_branches
+from cruxd.host.branches import project_commands
+from cruxd.host.branches.making import worktrees
+from cruxd.host.branches.merges.diffs import diff_branch
+from cruxd.host.branches.merges.merging import merge_branches
 from cruxd.host.checks.checking import check_branch, survey_branches
 from cruxd.protocol.branches.diffs import DiffBranch
 from cruxd.protocol.branches.merging import MergeBranches, Wanted

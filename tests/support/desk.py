@@ -5,7 +5,7 @@ Only the worker is played: the test says what it commits and reports.
 
 from cruxd.config import Config
 from cruxd.host import answering
-from cruxd.host.branches import worktrees
+from cruxd.host.branches.making import worktrees
 from cruxd.host.forges import connecting
 from cruxd.host.runs import launch
 from cruxd.protocol.forges.errands import Automation

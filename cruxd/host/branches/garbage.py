@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.host.branches import removal, spares
+from cruxd.host.branches import removal
+from cruxd.host.branches.making import spares
 from cruxd.host.branches.repository import Repository, delete
 from cruxd.host.runs.folder import RunFolder, open_runs
 from cruxd.host.setup import projects

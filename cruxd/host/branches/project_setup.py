@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cruxd.config import Project
-from cruxd.host.branches import provided, worktrees
+from cruxd.host.branches import provided
 from cruxd.host.branches.checkout import Checkout
+from cruxd.host.branches.making import worktrees
 
 Wrap = Callable[[list[str]], Sequence[str]]
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import anyio.from_thread
 
 from cruxd.config import Config, Project
-from cruxd.host.branches import changes, project_commands, remotes, worktrees
+from cruxd.host.branches import changes, project_commands, remotes
+from cruxd.host.branches.making import worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.runs import launch
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate

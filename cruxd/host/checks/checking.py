@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.host.branches import combining
+from cruxd.host.branches.merges import combining
 from cruxd.host.checks.looking import Branches
 from cruxd.host.checks.testing import Tester
 from cruxd.protocol.checks.errands import CheckBranch, Rules, SurveyBranches, Surveyed, Tested

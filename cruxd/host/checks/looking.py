@@ -6,8 +6,9 @@ from itertools import combinations
 from pathlib import Path
 
 from cruxd.config import Config
-from cruxd.host.branches import changes, combining, provenance
+from cruxd.host.branches import changes
 from cruxd.host.branches.checkout import Checkout
+from cruxd.host.branches.merges import combining, provenance
 from cruxd.host.branches.repository import Repository
 from cruxd.host.checks import paths
 from cruxd.host.runs import launch

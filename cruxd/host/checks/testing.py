@@ -16,7 +16,9 @@ from pathlib import Path
 import anyio.from_thread
 
 from cruxd.config import Project
-from cruxd.host.branches import combining, project_commands, worktrees
+from cruxd.host.branches import project_commands
+from cruxd.host.branches.making import worktrees
+from cruxd.host.branches.merges import combining
 from cruxd.host.sandbox import allowances
 
 _PASS_LIFE = 14 * 86400

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from cruxd.config import Config
-from cruxd.host.branches.combining import fork_of, merge_trees, tree_of
+from cruxd.host.branches.merges.combining import fork_of, merge_trees, tree_of
 from cruxd.host.forges import markup, pushing
 from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import connect

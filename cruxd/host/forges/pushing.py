@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from cruxd.host.branches.combining import Committer, merge_trees, own_files
+from cruxd.host.branches.merges.combining import Committer, merge_trees, own_files
 from cruxd.host.branches.remotes import ONLY_OBJECTS
 from cruxd.host.branches.repository import NO_HOOKS, Repository
 from cruxd.host.checks.paths import guarded

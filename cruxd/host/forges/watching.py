@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cruxd.config import Config
 from cruxd.host.branches import changes
-from cruxd.host.branches.combining import merge_trees
+from cruxd.host.branches.merges.combining import merge_trees
 from cruxd.host.branches.repository import NO_HOOKS, refs_of
 from cruxd.host.forges import markup
 from cruxd.host.forges.client import ForgeDown, Rejected

@@ -11,7 +11,8 @@ from pathlib import Path
 from cruxd.agents.interface import Request
 from cruxd.config import Config, Project, command_key
 from cruxd.contract import access
-from cruxd.host.branches import joining, project_setup, spares, worktrees
+from cruxd.host.branches import project_setup
+from cruxd.host.branches.making import joining, spares, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.leads import briefs
 from cruxd.host.messages import inbox

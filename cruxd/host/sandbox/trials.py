@@ -10,7 +10,8 @@ import anyio
 
 from cruxd.config import Project
 from cruxd.contract import allowances
-from cruxd.host.branches import project_commands, worktrees
+from cruxd.host.branches import project_commands
+from cruxd.host.branches.making import worktrees
 from cruxd.host.sandbox import confining
 from cruxd.system import git
 from cruxd.system.sandbox import destinations

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from cruxd.host.branches.bases import parent_if_snapshot
-from cruxd.host.branches.combining import merge_trees, tree_of
+from cruxd.host.branches.making.bases import parent_if_snapshot
+from cruxd.host.branches.merges.combining import merge_trees, tree_of
 from cruxd.host.branches.repository import IDENTITY, SNAPSHOT, Repository
 from cruxd.system.git import ask, commit_of, git
 

@@ -8,8 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cruxd.host.branches import attempts, bases, provided, removal, spares, submodules
+from cruxd.host.branches import provided, removal, submodules
 from cruxd.host.branches.checkout import Checkout, forget_guard
+from cruxd.host.branches.making import attempts, bases, spares
 from cruxd.host.branches.repository import FILL, NO_HOOKS, Busy, Origin, Repository, delete
 from cruxd.system.errors import Refusal
 from cruxd.system.git import commit_of, git, git_dir, head, is_dirty, toplevel

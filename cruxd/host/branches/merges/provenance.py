@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cruxd.host.branches import repository
-from cruxd.host.branches.combining import fork_of
+from cruxd.host.branches.merges.combining import fork_of
 from cruxd.host.branches.repository import IDENTITY, Repository
 from cruxd.protocol.branches.routes import ForeignCommit
 from cruxd.protocol.checks.errands import Neighbour, Subject

@@ -10,8 +10,9 @@ import anyio.from_thread
 
 from cruxd.config import Config
 from cruxd.host import link
-from cruxd.host.branches import combining, provenance, submodules, target
-from cruxd.host.branches.tested_merge import Branch, Merge, Result
+from cruxd.host.branches import submodules
+from cruxd.host.branches.merges import combining, provenance, target
+from cruxd.host.branches.merges.tested_merge import Branch, Merge, Result
 from cruxd.host.checks.checking import rules_of
 from cruxd.host.checks.looking import Branches
 from cruxd.host.checks.testing import Tester

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from cruxd.config import Config
-from cruxd.host.branches import changes, combining, provenance
+from cruxd.host.branches import changes
+from cruxd.host.branches.merges import combining, provenance
 from cruxd.host.checks import paths
 from cruxd.host.checks.looking import Branches
 from cruxd.protocol.branches.diffs import DiffBranch

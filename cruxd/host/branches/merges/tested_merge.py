@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from cruxd.host.branches import combining, submodules, target
+from cruxd.host.branches import submodules
+from cruxd.host.branches.merges import combining, target
 from cruxd.host.branches.repository import Repository
 from cruxd.system.errors import Refusal
 from cruxd.system.text import some_of
