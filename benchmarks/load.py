@@ -24,7 +24,7 @@ import uvloop
 from cruxd.contract.outcome import Outcome
 from cruxd.host.link import Link, send_over_http
 from cruxd.protocol.hosts.limits import Limits
-from cruxd.protocol.hosts.polling import Deliver, Offer, Started, TakeWork, Work
+from cruxd.protocol.hosts.polling import Deliver, Offer, Started, TakeWork
 from cruxd.protocol.runs.operations import Spawn
 from tests.support.office import NO_LIMITS
 from tests.support.postgres import Cluster, free_port
@@ -65,7 +65,7 @@ class Load:
 
         while True:
             poll = TakeWork(host=f"{number:012x}", turn=turn, offer=offer, holding=holding, wait=30)
-            work = Work.model_validate(await client.call(poll))
+            work = await client.call(poll)
             turn = work.turn
             assert not work.missing, f"the server gave {offer.name} runs that it never got"
             for job in work.start:
