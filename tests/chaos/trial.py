@@ -160,8 +160,7 @@ class Trial:
         if self._begun(item) or not supervisor:  # Its supervisor may be suspended until then.
             self._until(item, lambda: self._has_ended(item))
             late = time.monotonic() - due if due else 0
-            if self.ledger.lines(item)[-1:] == ["hung"] and not self.fleet.cramped:
-                # A launch that a kill or a full disk cuts short is queued with a new deadline.
+            if self.ledger.lines(item)[-1:] == ["hung"]:
                 hung_for = time.time() - (self.ledger.path / str(item)).stat().st_mtime
                 late = max(late, hung_for - self.plans[item].timeout)
             self.slowest = max(self.slowest, late)

@@ -4,10 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
 
+from cruxd.host.runs import launch_clock
+from cruxd.host.runs.folder import RunFolder, prepare
 from cruxd.system.sandbox import bubblewrap
 from tests.support.crashes import ended, foreground, kill_daemon, launched, offer_project, queue
 from tests.support.repos import commit, git, make_repo
@@ -150,3 +153,13 @@ def test_an_outcome_does_not_wait_for_a_fact_that_cannot_be_had(world):
     (run["folder"] / "sandbox.json").mkdir()
     (world.home / "go").touch()
     assert ended(world, run) == ("reported", None, 0)
+
+
+def test_a_launch_that_is_made_again_has_only_what_is_left_of_its_time(tmp_path, monkeypatch):
+    prepare(tmp_path)
+    folder, deadlines = RunFolder(tmp_path, "0" * 12), []
+    for now in (1000, 1050, 9000):
+        monkeypatch.setattr(time, "monotonic", lambda now=now: now)
+        deadlines.append(launch_clock.deadline(folder, 100))
+    launch_clock.forget(folder)
+    assert [*deadlines, launch_clock.deadline(folder, 100)] == [1100, 1100, 9010, 9100]

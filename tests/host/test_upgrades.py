@@ -114,10 +114,10 @@ async def test_an_outcome_that_is_refused_for_good_still_brings_its_ending_and_w
     assert (plain.ending, plain.report) == ("died", "Half done.") and "oom" in plain.error
 
 
-def test_a_restart_lets_a_short_deploy_finish_and_never_repeats_it(world):
+def test_a_restart_lets_a_deploy_finish_and_never_repeats_it(world):
     skipped = "".join(f"[{gate}]\nrequired = false\n" for gate in ("tests", "review", "push"))
     (world.config_dir / "gates.toml").write_text(f"{skipped}[deploy]\n")
-    deploy = "echo start >>~/log; sleep 2; echo end >>~/log"
+    deploy = "echo start >>~/log; until [ -e ~/go ]; do sleep 0.05; done; echo end >>~/log"
     world.configure(projects={"web": {"repo": make_repo(world.cwd), "deploy": deploy}})
     work = script("sh('touch a; git add a; git commit -m a'); report()")
     world.crux("change", "add", "c", work, "--ready")
@@ -125,6 +125,9 @@ def test_a_restart_lets_a_short_deploy_finish_and_never_repeats_it(world):
         world.crux(*command)
     world.start("change", "run", "c", "deploy")
     world.marked("log")
-    world.crux("daemon", "--restart")
+    restart = world.start("daemon", "--restart")
+    assert "Waiting for a deploy" in restart.stderr.readline()
+    (world.home / "go").touch()
+    assert restart.wait(60) == 0
     until(lambda: not any(world.state.glob("jobs/*")))
     assert world.marked("log").split() == ["start", "end"]

@@ -66,3 +66,12 @@ def test_a_lost_login_names_the_cli_and_its_login_command():
 def test_a_run_of_an_unknown_cli_gets_a_note_without_another_clis_commands():
     note = notes.note(outcome("died", cause="auth", cli="newer", session_id="s", report="So far"))
     assert "is not logged in" in note and "So far" in note and "claude" not in note
+
+
+@pytest.mark.parametrize(
+    "said",
+    [{"error": "Prompt is too long"}, {"stderr": "No conversation found with session ID: s"}],
+)
+def test_a_conversation_that_cannot_go_on_is_not_worth_resuming(said):
+    assert notes.is_resumable(outcome("died", cause="error", session_id="s"))
+    assert not notes.is_resumable(outcome("died", cause="error", session_id="s", **said))

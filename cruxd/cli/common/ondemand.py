@@ -16,7 +16,6 @@ from cruxd.system.errors import Refusal, Unreachable
 from cruxd.system.files import locked
 from cruxd.system.linux import systemd, units
 
-_DEPLOY_PATIENCE = 20  # seconds for which a stop waits for a deploy to finish
 _LOG_LIMIT = 10 << 20
 _EXPLAINED = {2: Refusal, 5: Unreachable}  # the exits after which its log's last words say why
 # A worker's `crux need` may be what starts the daemon, which is no part of that run.
@@ -92,8 +91,11 @@ def _is_deploying(state: Path) -> bool:
     """Whether a job is under way that a stop would cut short, and that is never repeated."""
     for record in state.glob("jobs/*/job.json"):
         with suppress(OSError, ValueError, KeyError):
-            if json.loads(record.read_bytes())["if_interrupted"]:
-                return not record.with_name("reply.json").exists()
+            is_answered = record.with_name("reply.json").exists()
+            # An earlier daemon's job is not under way, though its report may still be owed.
+            is_current = record.stat().st_mtime >= (state / "daemon.lock").stat().st_mtime
+            if json.loads(record.read_bytes())["if_interrupted"] and is_current and not is_answered:
+                return True
     return False
 
 
@@ -101,9 +103,14 @@ def stop_daemon() -> bool:
     """False if none was running. Workers go on."""
     state = paths.state_dir()
     process = identity.holder(state, "daemon")
-    give_up = time.monotonic() + _DEPLOY_PATIENCE
-    while process and process.alive() and _is_deploying(state) and time.monotonic() < give_up:
-        time.sleep(0.1)
+    if process and _is_deploying(state):
+        sys.stderr.write(
+            "Waiting for a deploy to finish, or to reach its project's `timeout`.\n"
+            f"Ctrl-C leaves the daemon running, and `kill {process.pid}` cuts the deploy short.\n"
+        )
+        while process.alive() and _is_deploying(state):
+            process.send(signal.SIGCONT)  # A suspended daemon would never see the deploy end.
+            time.sleep(0.1)
     if units.DAEMON.serves(state):
         units.DAEMON.ask("stop")  # or systemd would only start it again
     if process and (pidfd := process.open()) is not None:

@@ -26,6 +26,7 @@ from cruxd.host.runs import (
     judging,
     keeper,
     launch,
+    launch_clock,
     room,
     spending,
     stopping,
@@ -168,7 +169,7 @@ class Supervisor:
         self, folder: RunFolder, spec: Spec, timeout: float, work: Callable[[], T]
     ) -> T | None:
         """Does slow work for a launch. A cancel or the deadline ends it, and the result is None."""
-        called_off = Event()
+        called_off, deadline = Event(), launch_clock.deadline(folder, timeout)
 
         def carry_out() -> T:
             children.CALLED_OFF.set(called_off)
@@ -181,7 +182,7 @@ class Supervisor:
             job.add_done_callback(lambda _: bell.ring())
             try:
                 while not (job.done() or self.tombstones.find(spec.item, spec.run)):
-                    left = spec.awake_at + timeout - time.monotonic() if timeout else None
+                    left = deadline - time.monotonic() if timeout else None
                     if left is not None and left <= 0:
                         await run_sync(folder.begin, spec)
                         await run_sync(folder.record_stop, Stopped(why="deadline"))
@@ -365,6 +366,7 @@ class Supervisor:
             )
 
         outcome = await run_sync(conclude)
+        launch_clock.forget(folder)
         (log.warning if outcome.ending in ("died", "unreadable") else log.info)(
             "run_ended",
             item=spec.item,

@@ -207,24 +207,30 @@ def _withheld(outcome: Outcome) -> str:
     return ""
 
 
+def _has_expired(outcome: Outcome) -> bool:
+    agent, said = AGENTS.get(outcome.cli), outcome.stderr or outcome.error or ""
+    return bool(agent and not outcome.turns and agent.lost_conversation(said))
+
+
+def is_resumable(outcome: Outcome) -> bool:
+    """Whether `--resume` is good advice after this death."""
+    # A conversation that has outgrown its model would fail in the same way again.
+    spoiled = _has_expired(outcome) or _TOO_LONG.search(outcome.error or "")
+    return bool(outcome.item and outcome.session_id and not spoiled)
+
+
 def _death(outcome: Outcome, cause: Cause) -> tuple[str, str]:
     """What happened, and what to do next."""
     agent = AGENTS.get(outcome.cli)
-    if (
-        agent
-        and not outcome.turns
-        and agent.lost_conversation(outcome.stderr or outcome.error or "")
-    ):
+    if _has_expired(outcome):
         return "its conversation has expired", "The thread's next run begins a new one."
     spawn = f"cruxd spawn {outcome.item}{' --reopen' * outcome.closed}"
     afresh = f"run `{spawn}`" if outcome.item else "try again"
-    # A conversation that has outgrown its model would fail in the same way again.
-    resumable = outcome.item and outcome.session_id and not _TOO_LONG.search(outcome.error or "")
     words = {
         "cli": agent.name if agent else "its agent CLI",
         "log_in": f"Run `{agent.login_command}`" if agent else "Log in",
         "afresh": afresh,
-        "again": f"run `{spawn} --resume`" if resumable else afresh,
+        "again": f"run `{spawn} --resume`" if is_resumable(outcome) else afresh,
     }
     happened, advice = _DEATHS[cause]
     if outcome.project_trouble:

@@ -132,7 +132,7 @@ def _place(
         return ("unmerged", one_line(why, 200), review) if unmerged else None
     if last.ending == "died":
         said = last.error or (last.stderr or "")[-200:]
-        again = f"cruxd spawn {item}{' --resume' * bool(last.session_id)}{' --reopen' * closed}"
+        again = f"cruxd spawn {item}{' --resume' * notes.is_resumable(last)}{' --reopen' * closed}"
         return "died", one_line(f"{said.strip()} {notes.headline(last)}.", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
     command = review if unmerged else f"cruxd show {item}"
