@@ -39,8 +39,8 @@ def run_daemon(idle_exit: float | None = None) -> None:
 
 def run_server(listen: str | None, database: str | None) -> None:
     async def server(state: Path, config: LiveConfig) -> None:
-        async with serving(state, config, listen, database):
-            await _until_stopped("server", config)
+        async with serving(state, config, listen, database) as served:
+            await _until_stopped("server", config, served)
 
     _run(server)
 
@@ -75,7 +75,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
                 tasks.start_soon(
                     _exit_when_idle, host, server, config, idle_exit, tasks.cancel_scope
                 )
-            await _until_stopped("daemon", config)
+            await _until_stopped("daemon", config, server)
             tasks.cancel_scope.cancel()  # the workers go on; the next daemon adopts them
 
 
@@ -90,7 +90,10 @@ async def _vouch_for_host(server: Server, host_id: str) -> None:
         await server.hub.db.transact(FIRST_ACCOUNT, seen)
 
 
-async def _until_stopped(role: str, config: LiveConfig) -> None:
+async def _until_stopped(role: str, config: LiveConfig, server: Server | None) -> None:
+    def is_ruined() -> bool:
+        return bool(server and server.hub.db.ruined)
+
     async def reassure(interval: float) -> None:
         while True:
             systemd.notify("WATCHDOG=1")
@@ -101,7 +104,7 @@ async def _until_stopped(role: str, config: LiveConfig) -> None:
             gc.freeze()  # what was imported stays, so no collection need walk it again
             systemd.notify("READY=1")
             log.info(f"{role}_ready", version=__version__)
-            tasks.start_soon(heartbeat.keep_beating, config)
+            tasks.start_soon(heartbeat.keep_beating, config, is_ruined)
             if seconds := systemd.watchdog_seconds():
                 tasks.start_soon(reassure, seconds / 3)
             received = await anext(signals)

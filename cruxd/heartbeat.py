@@ -14,11 +14,14 @@ INTERVAL = 60
 _PATIENCE = 20
 
 
-async def keep_beating(config: Callable[[], Config]) -> None:
+async def keep_beating(config: Callable[[], Config], is_ruined: Callable[[], bool]) -> None:
+    """A server with a ruined database can send no notification, so it lets the switch go off."""
     while True:
         due = anyio.current_time() + INTERVAL
-        if (url := config().push.heartbeat) and (cause := await _failure_of(url)):
-            log.warning("heartbeat_failed", cause=cause)
+        if url := config().push.heartbeat:
+            cause = "the database is unusable" if is_ruined() else await _failure_of(url)
+            if cause:
+                log.warning("heartbeat_failed", cause=cause)
         await anyio.sleep_until(due)
 
 
