@@ -176,7 +176,8 @@ async def serving(
             await db.transact(NO_ACCOUNT, ensure_first)
             db.numbering.note(await db.transact(NO_ACCOUNT, lambda tx: tx.one(HIGHEST_THREAD)))
         except Unreachable:
-            if not db.ruined:  # A ruined one is served, so that every caller is told the way back.
+            # These are served all the same, so that workers are supervised and callers told why.
+            if not (db.ruined or db.awaits_room):
                 raise
         server = Server(
             Hub(db, config, identity.folder_id(state), features.HANDLERS),

@@ -174,8 +174,6 @@ class Fleet:
                         child.kill()
                 # A server refuses to start while its database is away.
                 expected = status == -signal.SIGKILL or (child.stopped and status in (0, -15))
-                # On a full disk it may refuse to start, and may be unable even to say so.
-                expected |= self.cramped and status in (1, 2, 5, 120)
                 if not expected and not (role == "server" and status in (2, 5)):
                     self.fault(f"the {role} in {world.home} exited by itself, with {status}")
                 self.over.wait(rng.choice([0, 0, 0, 0.3]))  # long enough for workers to end unseen

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.crashes import (
@@ -66,6 +67,19 @@ def test_a_daemon_starts_on_a_full_disk_after_a_clean_stop(small):
     small.crux("daemon", "--stop")
     fill(small)
     assert small.json("cancel", run["item"], "--note", "x")["ending"] == "cancelled"
+
+
+def test_a_deadline_holds_on_a_disk_too_full_for_the_database_to_open(small):
+    small.crux("ps")
+    item = small.spawn("hang()", flags=["--timeout", "6s"])
+    worker = psutil.Process(small.running(item)["pid"])
+    small.crux("daemon", "--stop")
+    (small.state / "reserve").unlink()
+    fill(small)
+    small.start("daemon")
+    until(lambda: not worker.is_running())
+    (small.home / "ballast").unlink()
+    assert small.wait(item)["cause"] == "timeout"
 
 
 def test_a_worker_that_fills_the_disk_ends_at_its_deadline(small):

@@ -95,6 +95,7 @@ class Database(Wakeups, ABC):
         self.clock: Callable[[], float] | None = None  # A test's, in place of the engine's.
         self.numbering = Numbering()
         self.ruined: str | None = None  # Why it is unusable until a restart, and the way back.
+        self.awaits_room = False  # A full disk has kept it from opening so far.
         self._running: set[asyncio.Task[Any]] = set()
 
     @abstractmethod

@@ -66,18 +66,30 @@ class Sqlite(Database):
         self.path = path
         self._turn = asyncio.Lock()
         self._batch: _Batch | None = None
+        self._stack = AsyncExitStack()
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            try:
+        async with self._stack:
+            await self._open()
+            yield
+
+    async def _open(self) -> None:
+        """On a full disk, each transaction tries this again. Workers need their daemon by then."""
+        was_in_use = self.path.is_file() and self.path.stat().st_size > 0
+        try:
+            async with AsyncExitStack() as stack:
                 sqlite_file.migrate(self.path, sqlite_file.SCRIPTS)
                 await self._connect(stack)
-            except (sqlite3.Error, OSError) as error:
-                if not sqlite_file.is_damage(error):
-                    raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
+                self._stack.push_async_exit(stack.pop_all())
+            self.awaits_room = False
+        except (sqlite3.Error, OSError) as error:
+            if sqlite_file.is_damage(error):
                 self.ruined = sqlite_file.damaged(self.path, error)
-            yield
+            elif was_in_use and sqlite_file.lacks_room(error):
+                self.awaits_room = True
+            else:
+                raise Refusal(f"Cannot open the database {self.path}: {error}.") from None
 
     async def _connect(self, stack: AsyncExitStack) -> None:
         self._db = sqlite3.connect(
@@ -146,6 +158,10 @@ class Sqlite(Database):
         refusal = None
         try:
             async with self._turn:
+                if self.awaits_room and not self.ruined:
+                    await self._open()
+                if self.awaits_room and not self.ruined:
+                    raise Unreachable(f"The database {self.path} cannot open: its disk is full.")
                 await self._examine()
                 if self.ruined:
                     raise Unreachable(self.ruined)

@@ -10,10 +10,12 @@ from pathlib import Path
 from cruxd.server.store.sql import check_version, migrations
 from cruxd.system.errors import Refusal
 from cruxd.system.files import locked, sync_dir, write
+from cruxd.system.linux import disk
 
 SCRIPTS = migrations("INTEGER PRIMARY KEY")
 _OLDEST = (3, 35)  # This version brought RETURNING.
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
 
 
 def migrate(path: Path, scripts: list[str]) -> None:
@@ -52,6 +54,12 @@ def _beside(path: Path, suffix: str) -> Path:
 
 def is_damage(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith(_DAMAGE)
+
+
+def lacks_room(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return disk.is_full(error)
+    return getattr(error, "sqlite_errorname", "") in _NO_ROOM
 
 
 def damage_in(db: sqlite3.Connection) -> str | None:
