@@ -213,7 +213,7 @@ def test_a_subfolder_of_a_shallow_sparse_clone_with_signing_and_a_crux_branch(wo
 def test_lfs_and_git_crypt_files_are_plain_in_the_worktree_and_filtered_in_commits(world, repo):
     for command in ("git lfs install --local", "git-crypt init"):
         subprocess.run(command.split(), cwd=repo, env=world.env, check=True, capture_output=True)
-    rules = "*.bin filter=lfs -text\n*.key filter=git-crypt\n"
+    rules = "*.bin filter=lfs -text\n*.key filter=git-crypt diff=git-crypt\n"
     commit(repo, {".gitattributes": rules, "old.bin": "large\n", "old.key": "hush\n"})
     script = (
         "rm old.*; git checkout .; cat old.*;" + save("new.bin", "big") + save("new.key", "shh")
@@ -224,6 +224,19 @@ def test_lfs_and_git_crypt_files_are_plain_in_the_worktree_and_filtered_in_commi
     assert git(repo, "cat-file", "-s", "crux/1:new.key") == "26"
     git(repo, "merge", "crux/1")
     assert [(repo / name).read_text() for name in ("new.bin", "new.key")] == ["big\n", "shh\n"]
+
+    keyless = (
+        f"test ! -e {repo}/.git/git-crypt/keys/default;"
+        "test ! -e $(git rev-parse --git-dir)/git-crypt/keys/default;"
+    )
+    commit(Path(outcome["workdir"]), {"new.key": "mine\n"})
+    again = work(world, f"{keyless} git status -s; git show --format= new.key | tail -1", 1)
+    assert again["report"] == "+mine"
+    large = "head -c 9000000 /dev/zero >big.key; git add big.key; rm big.key; git checkout .;"
+    here = work(world, keyless + large + save("here.key") + "wc -c <big.key", flags=["--in-place"])
+    assert here["report"] == "9000000" and git(repo, "cat-file", "-s", "main:here.key") == "27"
+    world.configure(projects={"web": {"test": f"{keyless} rm *.key; git checkout .; cat old.key"}})
+    world.crux("merge", 1)
 
 
 def test_what_setup_wrote_and_local_files_are_nobodys_work(world, repo):

@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cruxd.host.branches import changes, lending
+from cruxd.host.branches import changes, lending, settings
 from cruxd.host.branches.checkout import Checkout, Part
+from cruxd.host.branches.repository import NO_HOOKS
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, common_dir
@@ -25,8 +26,7 @@ def mounts(checkout: Checkout) -> list[Mount]:
     read = [checkout.lent]
     for part in (checkout.main, *checkout.modules()):
         common = common_dir(part.source)
-        extras = (common / "lfs/objects", common / "git-crypt")
-        read += [*lending.stores(common / "objects"), *filter(Path.is_dir, extras)]
+        read += [*lending.stores(common / "objects"), common / "lfs/objects"]
         if (link := part.work / ".git").is_file() and not link.is_symlink():
             read.append(link)
     return [*reading(read), *writing([checkout.top]), Mount(checkout.own, checkout.entry, True)]
@@ -124,9 +124,17 @@ class Exchange:
         return found
 
     def run(self, script: str, variables: Mapping[str, str], lines: Sequence[str]) -> None:
-        """Runs a shell script on the thread's own repository, in the sandbox and without hooks."""
-        no_hooks = f'git() {{ command git -c core.hooksPath={os.devnull} "$@"; }}\n'
-        command = self._confined(["/bin/sh", "-c", no_hooks + script], variables)
+        """Runs a shell script on the thread's own repository, in the sandbox and without hooks.
+
+        git-crypt has no key there and is turned off, so the script must not store or write a file.
+        """
+        options = list(NO_HOOKS)
+        if (common_dir(self.part.source) / "git-crypt").is_dir():
+            users = settings.read(self.part.source)
+            crypt = [pair for pair in users if settings.CRYPT_FILTER.fullmatch(pair[0])]
+            options += settings.without_filters(crypt)
+        plain = f'git() {{ command git {shlex.join(options)} "$@"; }}\n'
+        command = self._confined(["/bin/sh", "-c", plain + script], variables)
         with tempfile.TemporaryFile() as stdin:
             stdin.writelines(os.fsencode(line) + b"\n" for line in lines)
             stdin.seek(0)

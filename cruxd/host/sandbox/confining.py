@@ -15,12 +15,13 @@ from pathlib import Path
 import cruxd
 from cruxd.agents.registry import AGENTS
 from cruxd.config import Project
+from cruxd.host.sandbox import encryption
 from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts, toolchains
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.toolchains import Toolchains
-from cruxd.system.sandbox.warden.orders import PROXY_PORT, Door, Login, Orders, Watch
+from cruxd.system.sandbox.warden.orders import FILTER_PORT, PROXY_PORT, Door, Login, Orders, Watch
 
 OWN = Path("/run/crux")  # what cruxd itself puts in a sandbox
 _PACKAGE = Path(cruxd.__file__).parent
@@ -105,7 +106,8 @@ def confine(
         *mounts.reading([state / "bin"]),
     ]
     everything = mounts.in_order([*own, *granted, *access.mounts])
-    everything = mounts.in_order([*_covers(state, everything), *everything])
+    keys = encryption.withhold(cwd, {**command.env, **access.env}, everything)
+    everything = mounts.in_order([*_covers(state, everything), *everything, *keys.covers])
     _prepare_home(private_home(state, project.slug), home, everything)
 
     orders = Orders(
@@ -113,14 +115,17 @@ def confine(
         trusted=list(access.hosts),
         unneeded=list(access.unneeded),
         record=str(record) if record else None,
+        filters=keys.filters,
         login=access.login,
         door=access.door,
         watch=access.watch,
     )
     inside = _environment(command.env, home, with_agent=agent is not None) | dict(access.env)
+    inside |= keys.env
     changes = [name if value is None else f"{name}={value}" for name, value in inside.items()]
     warden = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_PACKAGE.parent), json.dumps(orders)]
     listening = [f"127.0.0.1:{PROXY_PORT}", *destinations.mirrored([*access.hosts, *project.hosts])]
+    listening += [f"127.0.0.1:{FILTER_PORT}"] * bool(keys.filters)
     warden += [" ".join(dict.fromkeys(listening)), access.door["socket"] if access.door else ""]
     bwrap = bubblewrap.command_line(everything, command._replace(cwd=cwd))
     return children.Command([*warden, *changes, "--", *bwrap], "/", command.env)

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 PROXY_PORT = 61128  # on the sandbox's own loopback, above the range of ephemeral ports
+FILTER_PORT = PROXY_PORT + 1
 
 
 class Login(TypedDict):
@@ -32,11 +33,21 @@ class Watch(TypedDict):
     record: str
 
 
+class Filter(TypedDict):
+    """A git filter that is run outside the sandbox, because it needs a key."""
+
+    folder: str  # the checkout whose git may ask for it
+    setting: str  # such as `filter.git-crypt.clean`
+    command: str
+    env: dict[str, str]
+
+
 class Orders(TypedDict):
     hosts: list[str]  # rules, as in `worker.hosts`
     trusted: list[str]  # the agent's own services, which may be at any address
     unneeded: list[str]  # rules for the hosts whose refusal is not worth recording
     record: str | None  # the file that gets a line for each host that was reached or blocked
+    filters: list[Filter]
     login: Login | None
     door: Door | None
     watch: Watch | None

@@ -11,9 +11,9 @@ from functools import partial
 
 from cruxd.system.sandbox import guards
 from cruxd.system.sandbox.destinations import Destination
-from cruxd.system.sandbox.warden import door
+from cruxd.system.sandbox.warden import door, filters
 from cruxd.system.sandbox.warden.login import SharedLogin
-from cruxd.system.sandbox.warden.orders import PROXY_PORT, Orders
+from cruxd.system.sandbox.warden.orders import FILTER_PORT, PROXY_PORT, Orders
 from cruxd.system.sandbox.warden.proxy import Proxy
 
 _MOST_CONNECTIONS = 200  # for each listener. Further ones wait, which bounds the warden's memory.
@@ -36,7 +36,9 @@ def start(text: str, fds: list[int], at_the_end: list[Callable[[], None]]) -> No
         if listener.family == socket.AF_UNIX:
             assert orders["door"]
             handler = partial(door.serve, orders["door"])
-        elif (address := listener.getsockname()[:2]) != ("127.0.0.1", PROXY_PORT):
+        elif (address := listener.getsockname()[:2]) == ("127.0.0.1", FILTER_PORT):
+            handler = partial(filters.serve, orders["filters"])
+        elif address != ("127.0.0.1", PROXY_PORT):
             handler = partial(proxy.forward, Destination(*address))
         threading.Thread(target=_accept, args=(listener, handler), daemon=True).start()
 
