@@ -36,7 +36,7 @@ def choose(project: str, asked: str | None) -> dict[str, str | None]:
     table = config.get("worker", {}) | config.get("projects", {}).get(project, {})
     if table.get("sandbox", True) and _signs(checkout):
         output.say_once(
-            "Workers have no key, so their commits are unsigned. `merge --squash` signs one."
+            "Workers have no key, so `merge` will squash their commits into one that it signs."
         )
     if named := asked or table.get("base"):
         return {"base": _checked(checkout, str(named)), "trunk": trunk}
