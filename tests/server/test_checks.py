@@ -155,6 +155,21 @@ async def test_after_failed_work_raises_one_need_and_starts_once_it_passes(offic
     assert after in team.jobs and await office.do(Needs()) == []
 
 
+async def test_work_that_a_reviewer_faulted_is_not_ready_inside_another_thread(office, team):
+    team.rules["fix_rounds"] = 0
+    await team.end(faulted := await begin(team, options=Options(review=True)))
+    await team.end(faulted, report="No.\nVERDICT: changes")
+    item = await begin(team)
+    team.sights[item] = {"carries": [faulted]}
+    await team.end(item)
+    assert f"builds on #{faulted}" in (await checks(team, item))["summary"]
+    assert (await office.do(MergeMany(ready=True)))["results"] == []
+    await office.do(Check(item=item, review=True))
+    await team.settle()
+    await team.end(item, report="VERDICT: approve")
+    assert (await checks(team, item))["standing"] == "ready"
+
+
 async def test_a_merge_asked_for_during_a_review_heeds_its_verdict(office, team):
     team.rules = {"fix_rounds": 0, "review": True}
     await team.end(item := await begin(team))

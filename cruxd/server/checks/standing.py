@@ -107,7 +107,10 @@ def _cause(failure: str) -> str:
     return one_line([*failures_in(output), output.rpartition("\n")[2] or how][0], 160)
 
 
-def _judge(record: Record, dropped: Sequence[int] = ()) -> tuple[WorkStanding | None, str]:
+def _judge(
+    record: Record, dropped: Sequence[int] = (), faulted: Sequence[int] = ()
+) -> tuple[WorkStanding | None, str]:
+    """It carries commits of the `dropped` threads, and of those that a reviewer has `faulted`."""
     facts, sight = record.facts, record.facts.sight
     into, merged = sight.into, sight.merged_as and not sight.unsaved
     if record.state == "dropped" and not merged:
@@ -140,6 +143,9 @@ def _judge(record: Record, dropped: Sequence[int] = ()) -> tuple[WorkStanding | 
         return "unchecked", one_line(facts.untested or "Its tests have not been run.", 300)
     if facts.review_due:
         return "unchecked", "No reviewer has given a verdict."
+    if faulted and facts.review != "approve":
+        others = some_of(f"#{n}" for n in faulted)
+        return "unchecked", f"It builds on {others}, where a reviewer asked for changes."
     passed = f"Tests passed before {into} last moved" if facts.outdated else "Tests passed"
     tests = passed if facts.tests == "passed" else "The project has no test command"
     return "ready", tests + ", and the reviewer approved" * (facts.review == "approve") + "."
@@ -149,7 +155,10 @@ def checks(record: Record, others: Mapping[int, Record]) -> Checks:
     """`others` has the threads that the record's branch carries or clashes with."""
     facts, sight = record.facts, record.facts.sight
     stand = {n: _judge(others[n])[0] for n in (*sight.carries, *sight.clashes) if n in others}
-    standing, summary = _judge(record, [n for n in sight.carries if stand.get(n) == "dropped"])
+    dropped = [n for n in sight.carries if stand.get(n) == "dropped"]
+    failing = (n for n in sight.carries if stand.get(n) == "failing")
+    faulted = [n for n in failing if others[n].facts.review == "changes"]
+    standing, summary = _judge(record, dropped, faulted)
     return {
         "head": sight.head,
         "into": sight.into,
