@@ -31,7 +31,7 @@ check: .venv/installed-dev
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/installed-bench
+bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/installed: pyproject.toml | $(BIN)/python
