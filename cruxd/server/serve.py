@@ -144,12 +144,23 @@ class Server:
 async def _serve(app: web.Application, listen: door.Listen) -> web.AppRunner:
     clocks = door.Clocks()
     clocks.watch(app)
-    # Long polls are simply cut at shutdown, as a crash would cut them.
+
+    async def hang_up(_app: web.Application) -> None:
+        """Cuts the long polls at shutdown, as a crash would, after a moment for other requests.
+
+        aiohttp's own timeout could cut them, but it logs a fault if a handler ends just then.
+        """
+        await asyncio.sleep(0.1 if runner.server and runner.server.connections else 0)
+        for connection in runner.server.connections if runner.server else ():
+            if connection.transport:
+                connection.transport.abort()
+
+    app.on_shutdown.append(hang_up)
     runner = web.AppRunner(
         app,
         access_log=None,
         handler_cancellation=True,
-        shutdown_timeout=0.1,
+        shutdown_timeout=3,
         max_field_size=_LONGEST_HEADER,
     )
     await runner.setup()
