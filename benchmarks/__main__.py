@@ -84,7 +84,11 @@ def merging(scratch):
 def scale(scratch):
     best = scaling.measure(scratch)
     table(*scaling.summary(best))
-    return [(name, times[0], max(times[1:3])) for (_, name), times in best.items()]
+    return [
+        (name, times[0], max(times[1:3]))
+        for (kind, name), times in best.items()
+        if kind in ("read", "page", "duty")
+    ]
 
 
 def sandbox(scratch):

@@ -113,7 +113,11 @@ GOALS = (
     ),
     ("Finding the result: the slowest reader, MB/s", "10× as quick", _readers),
     ("The slowest shape of output, MB/s", "At least 50", _floods),
-    ("The worst operation at 100,000 threads, ms", "At most 2×, or under 20 ms", _scale),
+    (
+        "The worst list, search, page or tick at 100,000 threads, ms",
+        "At most 2×, or under 20 ms",
+        _scale,
+    ),
 )
 
 
