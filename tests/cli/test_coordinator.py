@@ -241,7 +241,7 @@ def test_an_on_demand_daemon_stays_while_a_change_is_open(world):
     world.crux("change", "add", "fix", "Fix it.")
     world.crux("daemon", "--stop")
     daemon = world.start("daemon", "--idle-exit", "0.3s")
-    until((world.state / "crux.sock").exists)
+    until(world.daemon)  # The old daemon's socket file is still there, and proves nothing.
     with pytest.raises(subprocess.TimeoutExpired):
         daemon.wait(2)
     world.crux("done", 1, "--drop")

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -50,7 +52,7 @@ async def owned(office):
     await office.do(Spawn(item=1))
     [job] = await host.take()
     await office.do(Need(item=1, kind="decide", question=CANARY))
-    secret = DiffBranch(item=1, project="app", base=CANARY, stat=False)
+    secret = DiffBranch(project="app", subject={"item": 1, "base": CANARY}, neighbours=())
     await office.transact(lambda tx: errands.send(tx, errand, host.id, secret, 90))
     await office.do(AddChange(slug="login", project="web", text=CANARY, tasks=(CANARY,)))
     await office.do(AddAgent(name="builder", project="web", role=CANARY))
@@ -71,13 +73,17 @@ async def owned(office):
 
 def sample(schema, definitions):
     schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    if alternatives := schema.get("anyOf"):
+        return sample(alternatives[0], definitions)
     if choices := schema.get("enum"):
         return choices[0]
     if schema["type"] == "object":
         required = schema.get("required", ())
         return {name: sample(schema["properties"][name], definitions) for name in required}
     if schema["type"] == "array":
-        return [sample(schema["items"], definitions)]
+        return [
+            sample(each, definitions) for each in schema.get("prefixItems") or [schema["items"]]
+        ]
     return {"string": "a" * 12, "boolean": True}.get(schema["type"], 1)
 
 
@@ -94,7 +100,10 @@ def request_for(operation, owned):
 async def first_accounts_rows(office):
     """Its own, and whatever refers to its thread."""
     rows = {"accounts": await office.sql("SELECT * FROM accounts WHERE id = 1")}
-    for table in re.findall(r"CREATE TABLE (\w+)", "".join(sqlite_file.SCRIPTS)):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript("\n".join(sqlite_file.SCRIPTS))
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    for [table] in tables:
         found = await office.sql(f"SELECT * FROM {table}")
         rows[f"in {table}"] = [r for r in found if 1 in (r.get("account"), r.get("item"))]
     return rows

@@ -99,7 +99,7 @@ class Gemini(Streaming):
         account = env.get("GOOGLE_APPLICATION_CREDENTIALS")
         return Footprint(
             hosts=_hosts(_dotenv(folder) | dict(env)),
-            unneeded=("play.googleapis.com", "*.npmjs.org", "github.com", "*.github.com"),
+            unneeded=("play.googleapis.com", "github.com", "*.github.com"),
             folders=[state],
             programs=["node", *files.programs(settings, "mcpServers")],
             files=[Path(account)] if account else [],

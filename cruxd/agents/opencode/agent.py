@@ -101,7 +101,7 @@ class OpenCode(Streaming):
         own = Conversations(_own(request), _DATABASE, _DATABASE, journaled=_DATABASE)
         return Footprint(
             hosts=[host for name in providers for host in _hosts(name, env, catalogue)],
-            unneeded=("models.dev", "*.opencode.ai", "opencode.ai", "*.npmjs.org", "github.com"),
+            unneeded=("models.dev", "*.opencode.ai", "opencode.ai", "github.com"),
             folders=[
                 StateFolder(
                     settings, _SHOWN, {k: json.dumps(v) for k, v in configs.items()}, _INSTALLED

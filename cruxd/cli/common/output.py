@@ -37,7 +37,7 @@ def say_once(text: str) -> None:
         say(text)
         with suppress(OSError):  # On a full disk, the warning is merely repeated.
             said.parent.mkdir(0o700, exist_ok=True)
-            said.touch()
+            said.touch(0o600)
 
 
 def tip(text: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from cruxd.cli.common import api, output
-from cruxd.cli.runs import windows
+from cruxd.cli.runs import undelivered, windows
 from cruxd.protocol.hosts.routes import HOSTS
 from cruxd.protocol.runs import routes
 from cruxd.protocol.runs.routes import ListedRun
@@ -19,6 +19,7 @@ _ROOM_FOR_WHAT = 60
 
 
 def show(*, as_json: bool) -> None:
+    undelivered.warn()
     runs = api.ask(routes.PS)
     output.out(json.dumps(runs) if as_json else table(runs))
 

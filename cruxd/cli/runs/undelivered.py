@@ -8,7 +8,6 @@ from pathlib import Path
 
 from cruxd.cli.common import api, output
 from cruxd.protocol.runs import routes
-from cruxd.protocol.threads import routes as thread_routes
 from cruxd.system import paths
 from cruxd.system.errors import Refusal
 
@@ -37,6 +36,7 @@ def reclaim(state: Path) -> dict[str, int]:
     """Posts each outcome whose run the server does not know. Returns each run's new thread."""
     from cruxd.host.runs.folder import open_runs
     from cruxd.protocol.runs import notes
+    from cruxd.protocol.threads import routes as thread_routes
 
     moved = {}
     for folder in open_runs(state):

@@ -98,7 +98,9 @@ def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
         for t in threads
     ]
     header = ("THREAD", "PROJECT", "STATE", "WORK", "TITLE", "STATUS")
-    output.emit(as_json, threads, output.table(header, rows, "No threads."))
+    shown = [n for n, name in enumerate(header) if name != "WORK" or any(row[n] for row in rows)]
+    titles, cells = [header[n] for n in shown], [[row[n] for n in shown] for row in rows]
+    output.emit(as_json, threads, output.table(titles, cells, "No threads."))
     if len(threads) == query["limit"] and not as_json:
         output.say(f"For more, add --before {threads[-1]['id']}.")
 

@@ -39,7 +39,8 @@ def path_of(folder: RunFolder) -> Path:
 
 
 def prepare(folder: RunFolder) -> Path:
-    (path_of(folder) / "taken").mkdir(0o700, parents=True, exist_ok=True)
+    for path in (path_of(folder), path_of(folder) / "taken"):
+        path.mkdir(0o700, exist_ok=True)
     return path_of(folder)
 
 

@@ -82,7 +82,7 @@ def lay_out(folder: RunFolder, launch: Launch) -> None:
     for name in (*contents, "pids", "stdout", "stderr"):
         files.write(folder.path / name, contents.get(name, "").encode(errors="surrogateescape"))
     for name, text in launch.files.items():
-        (folder.path / "agent").mkdir(exist_ok=True)
+        (folder.path / "agent").mkdir(0o700, exist_ok=True)
         files.write(folder.path / "agent" / name, text.encode())
     disk.reserve(folder.path / "pids", SPARE)
     disk.reserve(folder.path / "stdout", STDOUT_RESERVE)
