@@ -52,7 +52,7 @@ def work_of(cli):
 
 async def _cruxd(stream, cli):
     from cruxd.agents.registry import named
-    from cruxd.host.runs.output import Output
+    from cruxd.host.runs.following.output import Output
 
     took = []
     for _ in range(3):

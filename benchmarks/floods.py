@@ -6,7 +6,7 @@ import anyio
 
 from benchmarks.detecting import OTHER_CLIS, work_of
 from cruxd.agents.registry import named
-from cruxd.host.runs.output import Output
+from cruxd.host.runs.following.output import Output
 
 RESULT = b'\n{"type":"result","subtype":"success","is_error":false,"result":"Done."}\n'
 SHAPES = {

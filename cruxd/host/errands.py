@@ -14,7 +14,7 @@ from cruxd.host.checks.checking import check_branch, survey_branches
 from cruxd.host.forges.issues import read_issue
 from cruxd.host.forges.publishing import publish_branch
 from cruxd.host.forges.watching import look_at_forge
-from cruxd.host.runs.logs import logs
+from cruxd.host.runs.following.logs import logs
 from cruxd.host.sandbox.allowances import allow_always
 from cruxd.host.takeovers.sessions import await_return
 from cruxd.protocol.hosts.errands import Details

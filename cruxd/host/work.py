@@ -19,9 +19,11 @@ from cruxd.host import answering, jobs
 from cruxd.host.branches.checkout import Checkout
 from cruxd.host.link import CURRENT, Link
 from cruxd.host.messages import inbox
-from cruxd.host.runs import keeper, live, overdue, surveying, tombstones
+from cruxd.host.runs.ending import surveying, tombstones
 from cruxd.host.runs.folder import NAME, Pids, RunFolder, Spec
-from cruxd.host.runs.launch import worktree_path
+from cruxd.host.runs.following import live, overdue
+from cruxd.host.runs.starting import keeper
+from cruxd.host.runs.starting.launch import worktree_path
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.host.setup import projects
 from cruxd.protocol.base import new_id

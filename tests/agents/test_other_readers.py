@@ -16,9 +16,9 @@ from cruxd.agents.interface import Exit
 from cruxd.contract import names
 from cruxd.contract.outcome import Cancel
 from cruxd.contract.verdict import Facts, judge
-from cruxd.host.runs import judging
+from cruxd.host.runs.ending import judging
+from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import RunFolder, Spec
-from cruxd.host.runs.tombstones import Tombstones
 
 CAPTURES = Path(__file__).parents[1] / "captures-other-clis"
 NAMES = sorted(path.parent.name for path in CAPTURES.glob("*/meta.json"))

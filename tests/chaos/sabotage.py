@@ -2,10 +2,11 @@
 
 from cruxd.host.link import Link
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import keeper, stopping
+from cruxd.host.runs.ending import stopping
+from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.starting import keeper
 from cruxd.host.runs.supervisor import Supervisor
-from cruxd.host.runs.tombstones import Tombstones
 
 
 def no_exit_file():

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cruxd.config import Worker
-from cruxd.host.runs.environment import of_caller
+from cruxd.host.runs.starting.environment import of_caller
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo
 

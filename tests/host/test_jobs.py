@@ -10,7 +10,7 @@ from anyio.to_thread import current_default_thread_limiter
 from cruxd.config import LiveConfig
 from cruxd.contract.outcome import Cancel
 from cruxd.host import link
-from cruxd.host.runs import stopping
+from cruxd.host.runs.ending import stopping
 from cruxd.host.runs.folder import Pids, RunFolder, Stopped
 from cruxd.host.runs.supervisor import supervising
 from cruxd.host.work import Host

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.floods import RESULT, SHAPES, read
 from cruxd.agents.registry import named
-from cruxd.host.runs import output as outputs
-from cruxd.host.runs.output import Output
+from cruxd.host.runs.following import output as outputs
+from cruxd.host.runs.following.output import Output
 
 pytestmark = pytest.mark.anyio
 

@@ -9,7 +9,7 @@ import pytest
 
 from cruxd.agents.usage import Tokens
 from cruxd.contract.result import Result, Window
-from cruxd.host.runs import prices, spending
+from cruxd.host.runs.costs import prices, spending
 from cruxd.host.runs.folder import RunFolder, Spec
 
 CAPTURES = Path(__file__).parents[1] / "captures-other-clis"

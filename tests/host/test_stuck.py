@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from cruxd.host.runs import launch_clock
 from cruxd.host.runs.folder import RunFolder, prepare
+from cruxd.host.runs.starting import launch_clock
 from cruxd.system.sandbox import bubblewrap
 from tests.support.crashes import ended, foreground, kill_daemon, launched, offer_project, queue
 from tests.support.repos import commit, git, make_repo

@@ -7,7 +7,7 @@ from cruxd.config import Config
 from cruxd.host import answering
 from cruxd.host.branches.making import worktrees
 from cruxd.host.forges import connecting
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import Automation
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.runs.operations import Spawn

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from cruxd.protocol.runs.routes import (
-    Awaited,
-)
+from cruxd.protocol.runs.routes import Awaited
 from cruxd.system import paths
 from cruxd.system.text import clean, one_line, span
 

@@ -4,9 +4,7 @@ import click
 
 from cruxd.cli.common import api, arguments, output, waiting
 from cruxd.protocol.hosts import routes
-from cruxd.protocol.hosts.routes import (
-    ListedHost,
-)
+from cruxd.protocol.hosts.routes import ListedHost
 
 
 @click.group(invoke_without_command=True)

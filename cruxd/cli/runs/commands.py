@@ -5,9 +5,7 @@ import click
 from cruxd.cli.common import api, arguments, output, waiting
 from cruxd.contract.names import NO_REASON
 from cruxd.protocol.runs import routes
-from cruxd.protocol.runs.routes import (
-    Awaited,
-)
+from cruxd.protocol.runs.routes import Awaited
 from cruxd.system import paths
 from cruxd.system.errors import Refusal, Unreachable
 
@@ -80,7 +78,7 @@ def _cancel_here(item: int, note: str, actor: str) -> str | None:
 
     from cruxd.cli.common.ondemand import daemon_serves_another, revive_daemon
     from cruxd.contract.outcome import Cancel
-    from cruxd.host.runs.cancelling import cancel_here
+    from cruxd.host.runs.ending.cancelling import cancel_here
     from cruxd.protocol.base import parse
     from cruxd.protocol.runs.operations import CancelRun
 

@@ -10,12 +10,7 @@ from cruxd.cli.checks import standings
 from cruxd.cli.common import api, arguments, output
 from cruxd.cli.runs import undelivered, windows
 from cruxd.protocol.runs import routes
-from cruxd.protocol.runs.routes import (
-    DigestList,
-    DigestPage,
-    DigestRow,
-    Spend,
-)
+from cruxd.protocol.runs.routes import DigestList, DigestPage, DigestRow, Spend
 from cruxd.system.text import clean, dollars, one_line
 
 _LISTS: dict[DigestList, tuple[str, str]] = {

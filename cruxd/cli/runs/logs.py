@@ -9,9 +9,7 @@ import click
 
 from cruxd.cli.common import arguments, output, waiting
 from cruxd.protocol.runs import routes
-from cruxd.protocol.runs.routes import (
-    LogPage,
-)
+from cruxd.protocol.runs.routes import LogPage
 
 _JSON_LINES = 10_000
 

@@ -63,7 +63,7 @@ def demo(context: click.Context) -> None:
 
 
 def _isolate(home: Path) -> None:
-    from cruxd.agents import registry  # This loads pydantic, which `cruxd --help` must not.
+    from cruxd.agents import registry
     from cruxd.system.sandbox import bubblewrap
 
     for name in [name for name in os.environ if name.startswith(("CRUX_", "GIT_"))]:

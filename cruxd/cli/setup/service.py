@@ -86,7 +86,7 @@ def uninstall(server: bool) -> None:
 
 def _environment(server: bool) -> dict[str, str]:
     from cruxd.config import Worker, load_config
-    from cruxd.host.runs.environment import of_daemon
+    from cruxd.host.runs.starting.environment import of_daemon
 
     config = load_config()
     basics = of_daemon(os.environ, Worker())

@@ -12,8 +12,9 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cruxd.config import Project
-from cruxd.host.runs import environment, scopes, stopping
+from cruxd.host.runs.ending import stopping
 from cruxd.host.runs.folder import RunFolder
+from cruxd.host.runs.starting import environment, scopes
 from cruxd.host.sandbox import checkouts, confining
 from cruxd.protocol.base import new_id
 from cruxd.system import children, files

@@ -9,7 +9,7 @@ from cruxd.config import Config, Project
 from cruxd.host.branches import changes, project_commands, remotes
 from cruxd.host.branches.making import worktrees
 from cruxd.host.branches.repository import Repository
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
 from cruxd.system import git, paths
 from cruxd.system.blocking import in_own_thread

@@ -11,7 +11,7 @@ from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.merges import combining, provenance
 from cruxd.host.branches.repository import Repository
 from cruxd.host.checks import paths
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.protocol.checks.errands import Neighbour, Sight, Subject
 from cruxd.system import git
 from cruxd.system.errors import Refusal

@@ -16,7 +16,7 @@ from cruxd.host.forges.gitea import Gitea
 from cruxd.host.forges.github import GitHub
 from cruxd.host.forges.interface import Address, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.host.setup.proposals import remote_host, remote_url
 from cruxd.system import children
 from cruxd.system.blocking import in_own_thread

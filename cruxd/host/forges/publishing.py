@@ -17,7 +17,7 @@ from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import connect
 from cruxd.host.forges.interface import Described, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import PublishBranch, Published, Pull, Pushes
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal

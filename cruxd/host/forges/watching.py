@@ -18,7 +18,7 @@ from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import Connection, connect
 from cruxd.host.forges.interface import CiJob, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs import launch
+from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import (
     Feedback,
     Followed,

@@ -21,8 +21,8 @@ from pydantic import BaseModel, ValidationError
 from cruxd.config import Config, Exec, Project, Worker
 from cruxd.contract import lead_brief
 from cruxd.host.leads import briefs, templates
-from cruxd.host.runs import environment
-from cruxd.host.runs.stopping import GRACE, MARKS
+from cruxd.host.runs.ending.stopping import GRACE, MARKS
+from cruxd.host.runs.starting import environment
 from cruxd.protocol.base import new_id
 from cruxd.protocol.wire import remote_url
 from cruxd.system import children, files, paths

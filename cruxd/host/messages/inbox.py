@@ -20,8 +20,8 @@ from anyio.to_thread import run_sync
 
 from cruxd.contract import letters
 from cruxd.host.link import Link
-from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.following import progress
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.protocol.messages.mail import Enclosure, Mail
 from cruxd.protocol.messages.operations import Download

@@ -15,8 +15,8 @@ from cruxd.config import Config
 from cruxd.contract.outcome import Cancel, Outcome
 from cruxd.host.link import Link, over_http
 from cruxd.host.messages import inbox
-from cruxd.host.runs import live
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
+from cruxd.host.runs.following import live
 from cruxd.host.runs.supervisor import Supervisor, supervising
 from cruxd.protocol.base import new_id
 from cruxd.protocol.hosts.polling import Assignment, Supervised

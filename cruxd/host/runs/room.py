@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.runs.keeper import STDOUT_RESERVE
+from cruxd.host.runs.starting.keeper import STDOUT_RESERVE
 from cruxd.system.linux import disk
 
 _RESERVE = 2 << 20  # enough for an outcome, and for the database's commit of it

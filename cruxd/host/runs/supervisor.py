@@ -21,19 +21,12 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
-from cruxd.host.runs import (
-    environment,
-    judging,
-    keeper,
-    launch,
-    launch_clock,
-    room,
-    spending,
-    stopping,
-    tombstones,
-)
+from cruxd.host.runs import room
+from cruxd.host.runs.costs import spending
+from cruxd.host.runs.ending import judging, stopping, tombstones
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
-from cruxd.host.runs.output import Output
+from cruxd.host.runs.following.output import Output
+from cruxd.host.runs.starting import environment, keeper, launch, launch_clock
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths

@@ -39,7 +39,7 @@ async def allow_always(state: Path, config: Config, details: AllowAlways) -> All
 
 def save(project: Project, allowance: Allowance) -> None:
     """A project's own list replaces that of `[worker]`, so what it inherited is written too."""
-    from cruxd.system.toml_edit import update_toml  # The daemon seldom needs tomlkit.
+    from cruxd.system.toml_edit import update_toml
 
     joined = _joined(project, allowance)
     changes = {key: values for key, values in joined.items() if values != getattr(project, key)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cruxd.config import Config, Project
-from cruxd.host.runs import environment
+from cruxd.host.runs.starting import environment
 from cruxd.host.sandbox import confining, trials
 from cruxd.host.setup import projects
 from cruxd.host.setup.doctor import Check

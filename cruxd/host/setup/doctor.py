@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from cruxd.agents.interface import Agent
 from cruxd.config import Config, Project, command_key
-from cruxd.host.runs import environment
+from cruxd.host.runs.starting import environment
 from cruxd.host.setup import projects, signing
 from cruxd.system import children, paths
 from cruxd.system.text import one_line

@@ -16,8 +16,9 @@ from cruxd.contract import access
 from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.repository import delete
 from cruxd.host.branches.survey import of_worktree
-from cruxd.host.runs import environment, launch, spending
+from cruxd.host.runs.costs import spending
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.starting import environment, launch
 from cruxd.host.sandbox import allowances, launching, runs
 from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
 from cruxd.protocol.takeovers.routes import Conversation

@@ -1,9 +1,6 @@
 """Gives and revokes grants, which let a lead and the coordinator direct a project's crew."""
 
-from cruxd.protocol.changes.operations import (
-    GiveGrant,
-    RevokeGrant,
-)
+from cruxd.protocol.changes.operations import GiveGrant, RevokeGrant
 from cruxd.protocol.changes.routes import GrantReply
 from cruxd.server.changes import changes, ledger, replies, roster
 from cruxd.server.changes.policy import rules

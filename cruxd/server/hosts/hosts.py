@@ -6,12 +6,7 @@ from datetime import datetime
 from cruxd.protocol.hosts.polling import Offer
 from cruxd.protocol.hosts.routes import ListedWindow
 from cruxd.server.hosts import start_gate
-from cruxd.server.hosts.queries import (
-    ALL_HOSTS,
-    GET_HOST,
-    SAVE_HOST,
-    HostRow,
-)
+from cruxd.server.hosts.queries import ALL_HOSTS, GET_HOST, SAVE_HOST, HostRow
 from cruxd.server.runs.queries import UNATTENDED_SPEND
 from cruxd.server.store import Tx
 from cruxd.system.errors import Refusal

@@ -29,9 +29,7 @@ after a lost reply or a restart:
 """
 
 from cruxd.protocol.hosts.polling import Deliver, Held, Started, TakeWork, Work
-from cruxd.protocol.hosts.routes import (
-    Received,
-)
+from cruxd.protocol.hosts.routes import Received
 from cruxd.server.branches import late_facts
 from cruxd.server.hosts import errands, hosts, start_gate
 from cruxd.server.hosts.hosts import Host

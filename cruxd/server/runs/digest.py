@@ -9,13 +9,7 @@ from cruxd.protocol.checks.routes import STANDING_WORDS, Checks
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import Ps
-from cruxd.protocol.runs.routes import (
-    DigestList,
-    DigestPage,
-    DigestRow,
-    ListedRun,
-    Spend,
-)
+from cruxd.protocol.runs.routes import DigestList, DigestPage, DigestRow, ListedRun, Spend
 from cruxd.protocol.threads.routes import OpenNeed
 from cruxd.server.checks import records
 from cruxd.server.forges import pulls

@@ -10,10 +10,7 @@ from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
 from cruxd.server.runs import expiry, queue, recovery, routing
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, GET_RUN, LET_GO_OF_RUN, STRANDED_RUNS
-from cruxd.server.runs.rows import (
-    Placement,
-    Run,
-)
+from cruxd.server.runs.rows import Placement, Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread

@@ -5,19 +5,11 @@ from graphlib import CycleError, TopologicalSorter
 
 from cruxd.contract.outcome import INTERRUPTED, Cancel
 from cruxd.protocol.hosts.polling import Supervise, Supervised
-from cruxd.protocol.hosts.routes import (
-    Received,
-)
+from cruxd.protocol.hosts.routes import Received
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.live import Live, Progress
 from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Reconcile, Spawn, Start
-from cruxd.protocol.runs.routes import (
-    Awaited,
-    Cancelling,
-    ListedRun,
-    Queued,
-    SilentRun,
-)
+from cruxd.protocol.runs.routes import Awaited, Cancelling, ListedRun, Queued, SilentRun
 from cruxd.server.hosts import cli_gate, hosts, start_gate
 from cruxd.server.hosts.queries import HOST_SEEN
 from cruxd.server.hub import Caller, Handler, Pending

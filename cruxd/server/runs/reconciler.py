@@ -2,9 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from cruxd.protocol.runs.routes import (
-    SilentRun,
-)
+from cruxd.protocol.runs.routes import SilentRun
 from cruxd.server.accounts.queries import FORGET_REPLIES, GET_ACCOUNT
 from cruxd.server.hosts.queries import FORGET_EXPIRED_ERRANDS
 from cruxd.server.hub import Hub

@@ -31,7 +31,7 @@ def main() -> None:
     signals.pthread_sigmask(signals.SIG_BLOCK, {*_PASSED_ON, signals.SIGCHLD})
     bwrap, info, release = _start(argv, changes)
 
-    from cruxd.system.sandbox.warden import listeners  # bubblewrap makes its mounts meanwhile.
+    from cruxd.system.sandbox.warden import listeners
 
     with open(info, "rb") as file:
         told = file.read().partition(b'"child-pid":')[2]

@@ -15,9 +15,11 @@ from cruxd.contract.outcome import REPORT_LIMIT, Outcome
 from cruxd.contract.result import Result
 from cruxd.contract.verdict import TOMBSTONE_LIFE, Facts, Tombstone, judge
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import progress, spending, surveying
+from cruxd.host.runs.costs import spending
+from cruxd.host.runs.ending import surveying
+from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import RunFolder, Spec
-from cruxd.host.runs.tombstones import Tombstones
+from cruxd.host.runs.following import progress
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.system import files
 from cruxd.system.errors import Refusal

@@ -7,8 +7,8 @@ from cruxd.agents.interface import Agent
 from cruxd.config import Project
 from cruxd.contract import brief, letters
 from cruxd.host.messages import inbox
-from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.following import progress
 from cruxd.protocol.hosts.polling import Assignment
 
 

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from cruxd.agents.streams.reading import parse
 from cruxd.agents.usage import Call, name_of
 from cruxd.contract.result import Result, Window
-from cruxd.host.runs import prices
+from cruxd.host.runs.costs import prices
 from cruxd.host.runs.folder import RunFolder, Spec
 from cruxd.system import files
 

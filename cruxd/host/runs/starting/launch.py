@@ -16,11 +16,11 @@ from cruxd.host.branches.making import joining, spares, worktrees
 from cruxd.host.branches.repository import Repository
 from cruxd.host.leads import briefs
 from cruxd.host.messages import inbox
-from cruxd.host.runs import briefing, environment, scopes
-from cruxd.host.runs.briefing import Briefing
+from cruxd.host.runs.ending.stopping import MARKS
 from cruxd.host.runs.folder import RunFolder, Spec
-from cruxd.host.runs.keeper import Launch
-from cruxd.host.runs.stopping import MARKS
+from cruxd.host.runs.starting import briefing, environment, scopes
+from cruxd.host.runs.starting.briefing import Briefing
+from cruxd.host.runs.starting.keeper import Launch
 from cruxd.host.sandbox import allowances, confining, launching
 from cruxd.host.setup import projects
 from cruxd.protocol.hosts.polling import Assignment

@@ -15,8 +15,8 @@ from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.verdict import FILE_CLOCK_LAG
-from cruxd.host.runs import progress
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.host.runs.following import progress
 from cruxd.protocol.runs.logs import Place, ReadLogs
 from cruxd.protocol.runs.routes import LogPage
 from cruxd.system.errors import Refusal

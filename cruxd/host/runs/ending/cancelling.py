@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from cruxd.contract.outcome import Cancel
-from cruxd.host.runs import stopping
+from cruxd.host.runs.ending import stopping
+from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import Pids, RunFolder, Stopped, open_runs
-from cruxd.host.runs.tombstones import Tombstones
 from cruxd.system.errors import Refusal
 
 

@@ -14,7 +14,7 @@ import structlog
 from cruxd.contract.outcome import Outcome
 from cruxd.host.branches import survey
 from cruxd.host.runs.folder import NAME, RunFolder, Spec, open_runs
-from cruxd.host.runs.launch import worktree_path
+from cruxd.host.runs.starting.launch import worktree_path
 from cruxd.system import files, git
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line

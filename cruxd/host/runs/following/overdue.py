@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import anyio
 
+from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.runs.tombstones import Tombstones
 
 _PATIENCE = 2  # seconds between two looks, in which a supervisor that is awake will have acted
 

@@ -16,8 +16,9 @@ from anyio.to_thread import run_sync
 
 from cruxd.host.link import Link
 from cruxd.host.messages.inbox import Hearing
-from cruxd.host.runs import progress, spending
+from cruxd.host.runs.costs import spending
 from cruxd.host.runs.folder import Pids, RunFolder, Spec
+from cruxd.host.runs.following import progress
 from cruxd.host.runs.supervisor import Supervisor
 from cruxd.protocol.runs.live import Live, Progress
 from cruxd.system.bell import Bell

@@ -1,0 +1,1 @@
+"""Watching a live run: its output, its progress and its supervisor."""
