@@ -40,7 +40,7 @@ def standings(world):
 def kill_during_a_test(world, how=signal.SIGKILL):
     world.marked("signals/testing")
     (daemon := world.daemon()).send(how)
-    until(lambda: not daemon.alive() and not [p for p in world.processes() if p.name() == "sleep"])
+    until(lambda: not daemon.alive() and "sleep" not in world.programs())
     (world.home / "signals/hold").unlink()
 
 

@@ -139,7 +139,7 @@ def test_an_outside_agent_and_the_user_take_a_change_through_all_eight_gates(wor
     kill_daemon(world)
     until(lambda: "deploy was interrupted" in world.crux("change", "show", "fix").stdout)
     assert world.marked("deploys") == "once\n"
-    until(lambda: not any(process.name() == "sleep" for process in world.processes()))
+    until(lambda: "sleep" not in world.programs())
     commands = {"deploy": "git rev-parse HEAD > ~/live", "live_test": "test -s ~/live"}
     world.configure(projects={"web": commands})
     world.crux("change", "run", "fix", "deploy")

@@ -22,7 +22,7 @@ def defaults(world):
 def test_a_killed_worker_goes_on_in_its_conversation(world, mock):
     mock.load([bash("sleep 300"), {"text": "Up again."}])
     item = world.json("spawn", "--new", "Take your time.")["item"]
-    until(lambda: any(p.cmdline() == ["sleep", "300"] for p in world.processes()), 60)
+    until(lambda: ["sleep", "300"] in world.command_lines(), 60)
     until(lambda: any("sleep 300" in path.read_text() for path in world.home.rglob("*.jsonl")))
     os.kill(world.running(item)["pid"], signal.SIGKILL)
     until(lambda: world.endings(item) == ["died", "reported"], 60)

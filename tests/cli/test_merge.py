@@ -40,7 +40,7 @@ def test_it_tests_the_merged_result_keeps_the_users_edits_and_records_once(world
     assert (reply["status"], reply["tested"]) == ("merged", True)
     assert git(repo, "rev-parse", "main") == reply["commit"]
     assert git(repo, "status", "--porcelain") == " M notes.txt\n?? untracked.txt"
-    assert [p for p in world.processes() if p.name() in ("sleep", "sh")] == []
+    assert not world.programs() & {"sleep", "sh"}
     assert "already has" in world.crux("merge", item).stdout
     assert len(merges(world, item)) == 1
 
@@ -66,7 +66,7 @@ def test_it_outlasts_a_killed_daemon_whose_test_dies_with_it(world, repo):
     world.marked("tried")
     world.daemon().send(signal.SIGKILL)
     assert merging.wait() == 0, merging.stderr.read()
-    until(lambda: "sleep" not in [p.name() for p in world.processes()])
+    until(lambda: "sleep" not in world.programs())
     assert (repo / "new.txt").exists()
 
 

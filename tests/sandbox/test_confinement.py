@@ -129,7 +129,7 @@ def test_setup_and_tests_get_nothing_of_the_agents_and_share_one_sandbox(boxed):
     )
     assert (outcome := boxed.wait(item))["ending"] == "reported", outcome["note"]
     assert "The tests passed" in boxed.crux("merge", item).stdout
-    assert not [process for process in boxed.processes() if "sleep" in process.cmdline()]
+    assert not [line for line in boxed.command_lines() if "sleep" in line]
 
 
 def test_work_in_place_can_commit_but_not_plant_what_the_users_tools_would_run(boxed):

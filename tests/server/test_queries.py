@@ -4,6 +4,7 @@ import importlib
 import itertools
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -52,8 +53,8 @@ async def test_every_variant_of_every_query_prepares(office):
 
 
 def test_every_query_is_used():
-    uses = {query.name: len(re.findall(rf"\b{query.name.upper()}\b", SOURCE)) for query in QUERIES}
-    assert [name for name, count in uses.items() if count < 2] == []
+    uses = Counter(re.findall(r"\b[A-Z_]+\b", SOURCE))
+    assert [query.name for query in QUERIES if uses[query.name.upper()] < 2] == []
 
 
 def test_every_block_of_sql_is_declared_once_under_a_name_of_its_own():

@@ -147,6 +147,17 @@ class World:
                     found.append(process)
         return found
 
+    def command_lines(self):
+        """Those of the live processes. Any of them may end while the others are being read."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                found.append(process.cmdline())
+        return found
+
+    def programs(self):
+        return {os.path.basename(line[0]) for line in self.command_lines() if line}
+
     def close(self):
         while left := self.processes():
             for process in left:
