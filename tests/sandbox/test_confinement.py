@@ -227,6 +227,7 @@ def test_the_same_holds_under_systemd(boxed, nobody, uid):
     if subprocess.run([with_systemd, "true"], capture_output=True).returncode:
         pytest.skip("no private user manager can be had here")
     folder, view = nobody
+    os.chown(folder, uid, uid)  # in a sandbox, root cannot enter another user's folder either
     again(folder, [*view, "env", f"AS_UID={uid}", with_systemd], HERE / "under_a_manager.py")
 
 
