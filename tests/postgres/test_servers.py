@@ -10,6 +10,7 @@ from aiohttp.test_utils import RawTestServer
 from cruxd.config import Config
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import NewThread, Tail
+from cruxd.server.notifications import sending
 from cruxd.server.runs import reconciler
 from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
@@ -106,11 +107,11 @@ async def test_one_server_sends_the_pushes_and_another_takes_over_when_it_is_gon
         config = Config.model_validate({"push": {"urls": [f"json://127.0.0.1:{phone.port}"]}})
         office.config = second.config = config
         await office.transact(lambda tx: threads.alert(tx, "Title", "first"))
-        sending = asyncio.create_task(send(office))
+        first = asyncio.create_task(send(office))
         await eventually(lambda: received)
         await send(second)
         answer.set()
-        await sending
+        await first
         await office.transact(lambda tx: threads.alert(tx, "Title", "second"))
         await send(second)
         assert received == ["first"]
