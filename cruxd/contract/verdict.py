@@ -5,6 +5,7 @@ clean; a cancel counts only if it can explain the end; and everything else is Di
 serves every agent CLI, because a `Result` says the same things whichever CLI printed it.
 """
 
+import math
 from dataclasses import dataclass
 
 from cruxd.contract.outcome import Cancel, Cause, Ending, Stop
@@ -17,7 +18,13 @@ FILE_CLOCK_LAG = 0.02  # An exit is timed by a file's mtime, which trails the cl
 @dataclass(frozen=True)
 class Tombstone:
     cancel: Cancel
-    at: float
+    at: float  # infinite if it is known to have come after the exit
+
+    def ordered(self, came_first: bool | None, exited_at: float) -> "Tombstone":
+        """Corrects its time by what was seen of the order, as the wall clock may have jumped."""
+        if came_first is None or self.at == math.inf:
+            return self
+        return Tombstone(self.cancel, min(self.at, exited_at) if came_first else math.inf)
 
     def covers(self, moment: float) -> bool:
         return -FILE_CLOCK_LAG <= moment - self.at < TOMBSTONE_LIFE

@@ -30,6 +30,10 @@ def config_file() -> Path:
     return config_dir() / "config.toml"
 
 
+def tombstones_file() -> Path:
+    return config_dir() / "cancelled.json"
+
+
 def state_dir() -> Path:
     return _base("XDG_STATE_HOME", ".local/state") / "crux"
 

@@ -87,12 +87,24 @@ def test_after_a_day_it_counts_for_nothing_and_is_swept_but_other_shapes_stay(wo
 
 def test_its_age_is_taken_at_the_exit_however_late_the_judging(world, row):
     world.crux("daemon", "--stop")
+    leave(world, {f"1:{row['run']}": entry(72)})
     os.kill(row["pid"], signal.SIGKILL)
     until(lambda: not world.processes(row["run"]))
     exit_file = world.state / "runs/open" / row["run"] / "exit"
     os.utime(exit_file, (0, exit_file.stat().st_mtime - 71 * 3600))
-    leave(world, {f"1:{row['run']}": entry(72)})
     assert world.wait(1)["ending"] == "cancelled"
+
+
+def test_a_jump_of_the_clock_cannot_change_whether_it_came_before_the_death(world, row):
+    other = world.running(world.spawn("hang()"))
+    world.crux("daemon", "--stop")
+    ahead = {f"1:{row['run']}": entry(-8)}  # The clock is set back once this has been written.
+    leave(world, ahead)
+    for each in (row, other):
+        os.kill(each["pid"], signal.SIGKILL)
+    until(lambda: not (world.processes(row["run"]) or world.processes(other["run"])))
+    leave(world, ahead | {f"2:{other['run']}": entry(8)})
+    assert [world.wait(item)["ending"] for item in (1, 2)] == ["cancelled", "died"]
 
 
 def test_a_corrupt_store_hides_no_death_and_is_set_aside(world, row):

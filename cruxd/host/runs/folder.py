@@ -7,6 +7,7 @@
     agent/        any files that configure the agent CLI
     pids          the /proc/<pid>/stat lines of the keeper and the worker
     exit          `running`, then the exit status; its mtime is the time of the exit
+    claimed       it had a tombstone when it exited; `unclaimed` says that it had none
     stop.json     why we stopped it, recorded before any signal
     spare         room for stop.json, which becomes a link to it if the disk is full
     term          when it was sent TERM, on the monotonic clock
@@ -176,6 +177,14 @@ class RunFolder:
         if (word := self.read("exit").strip()).isdigit():
             return int(word), self.file("exit").stat().st_mtime
         return None, time.time() if spec.boot == boot_id() else psutil.boot_time()
+
+    def had_tombstone(self, spec: Spec) -> bool | None:
+        """Whether a tombstone of this run came before its exit. None if only clocks can tell."""
+        for name, answer in (("claimed", True), ("unclaimed", False)):
+            if self.file(name).exists():
+                return answer
+        # With no keeper, the exit is taken to be as late as possible.
+        return True if self.exit(spec)[0] is None and spec.boot == boot_id() else None
 
     def has_exited(self) -> bool:
         pids = self.pids(spec) if (spec := self.spec()) else None

@@ -73,17 +73,18 @@ def conclude(
         seconds = max(0, exited_at - spec.at)
 
     def save(tombstone: Tombstone | None) -> Outcome:
+        ended_at = time.time() if not_launched else exited_at
         facts = Facts(
             result,
             ended.status,
-            time.time() if not_launched else exited_at,
-            tombstone,
+            ended_at,
+            tombstone and tombstone.ordered(folder.had_tombstone(spec), ended_at),
             stopped.why if stopped else None,
             launched,
             oom=bool(re.search(rb"oom_kill [1-9]", folder.read("memory"))),
         )
         ending, cause = judge(facts)
-        # Output is not fsynced, so after a power cut a clean exit can outlast the report before it.
+        # Without a sandbox, output is not fsynced, so a clean exit can outlast it in a power cut.
         unsynced = spec.boot != boot_id() and ended.status == 0
         if cause == "silent" and (unsynced or (no_room and (ended.status or 0) < 128)):
             cause, details["error"] = "lost", _NO_ROOM if no_room else _UNSYNCED

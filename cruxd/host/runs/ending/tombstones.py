@@ -17,7 +17,7 @@ from cruxd.system.json_store import JsonStore
 from cruxd.system.linux import disk
 from cruxd.system.text import clean, one_line
 
-FILE = "cancelled.json"
+FILE = paths.tombstones_file().name
 _NOTE = 10_000  # characters, so that no one tombstone can fill the store
 _SHAPE = "its entry needs `note` and `actor` as strings, and `at` like 2027-01-02T09:00:00Z"
 
@@ -47,7 +47,7 @@ def _record_in_folder(folder: RunFolder, cancel: Cancel) -> bool:
 class Tombstones:
     def __init__(self, state: Path) -> None:
         self._state = state
-        self._store = JsonStore(paths.config_dir() / FILE)
+        self._store = JsonStore(paths.tombstones_file())
 
     def find(self, item: int | None, run: str) -> Cancel | None:
         """The cancel that a live run should be stopped for."""

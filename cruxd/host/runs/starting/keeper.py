@@ -28,13 +28,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from cruxd.host.runs.folder import SPARE, RunFolder
-from cruxd.system import children, files
+from cruxd.system import children, files, paths
 from cruxd.system.linux import disk, shell, systemd
 
 STDOUT_RESERVE = 128 << 10  # so that a disk that fills up does not cost a worker its report
 
 # The signals are caught, not ignored, so the worker gets their default actions. `exit` exists
-# beforehand and is overwritten in place, which works on a full disk.
+# beforehand and is overwritten in place, which works on a full disk. The keeper also notes whether
+# the run had a tombstone when it exited, since the wall clock can put the two in the wrong order.
 _SCRIPT = """\
 trap : HUP INT QUIT TERM
 {scope_before}read -r crux_keeper <{own_stat}
@@ -45,6 +46,10 @@ trap : HUP INT QUIT TERM
 {setup}    exec {command}
 )
 crux_status=$?
+{{
+    [ -s {tombstones} ] && command -p grep -qF "$1" {tombstones}
+    case $? in 0) true >claimed ;; 1) true >unclaimed ;; esac
+}} 2>/dev/null
 printf '%-7s' $crux_status 1<>exit
 {scope_after}exit $crux_status
 """
@@ -70,6 +75,7 @@ def script(launch: Launch) -> str:
         command=shlex.join(launch.command),
         workdir=shlex.quote(launch.workdir),
         setup=_SETUP.format(setup=setup) if setup else "",
+        tombstones=shlex.quote(str(paths.tombstones_file())),
         own_stat=shell.OWN_STAT,
         scope_before=shell.SAVE_CGROUP * scoped,
         scope_after=shell.SAVE_MEMORY_EVENTS * scoped,
