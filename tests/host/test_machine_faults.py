@@ -61,6 +61,17 @@ def test_a_full_disk_changes_no_outcome_and_holds_up_no_cancel(small):
     assert ended(small, crasher) == ("died", "silent", 7)
 
 
+def test_a_disk_that_fills_after_much_output_still_takes_the_report(small):
+    small.crux("ps")
+    chatter = """print('{"type":"user","x":"%s"}' % ('x' * 900_000), flush=True)"""
+    run = launched(small, chatter, "until('go'); report('word ' * 20_000)")
+    stdout = run["folder"] / "stdout"
+    until(lambda: stdout.stat().st_blocks * 512 > 1_020_000)
+    fill(small)
+    (small.home / "go").touch()
+    assert small.wait(run["item"])["report"].split() == ["word"] * 20_000
+
+
 def test_a_daemon_starts_on_a_full_disk_after_a_clean_stop(small):
     small.crux("ps")
     run = launched(small, "hang()")

@@ -32,10 +32,17 @@ def require(state: Path) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(state))
 
 
+def stay_ahead_of(folder: RunFolder, written: int) -> int:
+    """Keeps room for a report beyond a run's output. Returns the size at which to call it again."""
+    with suppress(OSError):
+        disk.reserve(folder.path / "stdout", written + 2 * STDOUT_RESERVE)
+    return written + STDOUT_RESERVE
+
+
 def make_if_short(folder: RunFolder, *, has_result: bool) -> bool:
     """Frees space on a full disk. Call it once the run has gone, or the run would take it.
 
-    Returns whether the run's stdout had outgrown its own reserve, and so may have been cut short.
+    Returns whether the run's stdout had outgrown its first reserve, and so may have been cut short.
     """
     if disk.free(folder.state) >= _RESERVE // 2:
         return False

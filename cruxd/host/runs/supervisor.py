@@ -284,9 +284,12 @@ class Supervisor:
     async def _until_worker_ends(
         self, folder: RunFolder, spec: Spec, pids: Pids, bell: Bell, output: Output
     ) -> None:
+        roomy = keeper.STDOUT_RESERVE // 8
         with watch.on_exit(pids.worker, bell.ring) as ended:
             while not ended():
                 await output.catch_up()
+                if output.size > roomy:
+                    roomy = await run_sync(room.stay_ahead_of, folder, output.size)
                 wait, why = self._next_stop(folder, spec, output)
                 if not why or wait > 0:
                     await bell.wait(0 if output.behind else wait if why else None)

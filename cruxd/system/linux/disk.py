@@ -20,7 +20,7 @@ def _fallocate(fd: int, mode: int, start: int, length: int) -> int:
 
 
 def reserve(path: Path, size: int) -> None:
-    """Sets room aside for an empty file to grow into, where the file system can do that."""
+    """Sets room aside for a file to grow to this size, where the file system can do that."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
         code = _fallocate(file.fileno(), _KEEP_SIZE, 0, size)
     if is_full(error := OSError(code, os.strerror(code), str(path))):

@@ -47,6 +47,7 @@ class Output:
                 path.chmod(0o600)
             self._fd = os.open(path, os.O_RDONLY)
         self.grew_at = time.monotonic()
+        self.size = 0
         self.behind = False  # The last call of `catch_up` left some of the file unread.
         self._allowance = _ALLOWANCE
         self._start_afresh()
@@ -71,7 +72,7 @@ class Output:
         self.behind = False
         if self._fd is None:
             return
-        size = os.fstat(self._fd).st_size
+        size = self.size = os.fstat(self._fd).st_size
         if self._was_rewritten(self._fd):
             self._start_afresh()
         if size > self._offset + _PROBE * 4:

@@ -55,6 +55,11 @@ def main() -> None:
     select.select([ended], [], [], 5)  # init is the last of a sandbox's processes to end.
     for finish in at_the_end:
         finish()
+    if stat.S_ISREG(os.fstat(1).st_mode):
+        try:  # noqa: SIM105  `contextlib` is slow to import.
+            os.fdatasync(1)  # No daemon may be there to save the report before the power fails.
+        except OSError:
+            pass
     os._exit(status)
 
 
