@@ -394,6 +394,13 @@ def test_a_huge_event_of_another_kind_is_not_kept(before, order):
     assert peak < 5 * MB
 
 
+def test_a_huge_object_full_of_decoys_is_not_kept_though_it_names_no_type():
+    decoys = b'{"type":"result","result":"decoy"},' * (MB // 35)
+    found, peak = peak_memory(b'{"x":[', decoys, 6, b"0]}\n" + lines(result()))
+    assert (found.whole, found.report) == (True, REPORT)
+    assert peak < 5 * MB
+
+
 reports = st.lists(st.sampled_from([*'"\\{}[],:\n é🚀x', REPORT, '","type":"result"}'])).map(
     "".join
 )

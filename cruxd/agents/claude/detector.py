@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 from cruxd.agents.claude.framing import TURN_EVENTS, TURN_OPENINGS, Framer, Kind, Piece
 from cruxd.agents.claude.meter import windows
-from cruxd.agents.claude.salvage import Fields, goes_on, past_damage, read_object, read_tail
+from cruxd.agents.claude.salvage import (
+    RESULT_KEYS,
+    Fields,
+    goes_on,
+    past_damage,
+    read_object,
+    read_tail,
+)
 from cruxd.agents.claude.totals import Totals
 from cruxd.agents.usage import amount
 from cruxd.contract.result import Result, Window
 
-# No other event has these at its top level, so they tell a result that was cut before its type.
-_RESULT_KEYS = frozenset(
-    {"result", "is_error", "errors", "earlier_results", "structured_output", "result_index"}
-    | {"duration_api_ms", "num_turns", "total_cost_usd", "modelUsage", "permission_denials"}
-    | {"stop_reason", "terminal_reason", "api_error_status", "subagent_stats"}
-)
 _BOOKKEEPING = re.compile(rb'"(?:modelUsage|permission_denials|result_index)"\s*:')
 _TURN_NOTICES = ("init", "api_retry", "compact_boundary")
 _TASK_ENDINGS = ("completed", "failed", "killed", "stopped", "cancelled")
@@ -131,7 +132,7 @@ def _is_result(fields: Fields, kind: Kind) -> bool:
     if fields.whole or fields.other_event:
         return False
     # A banner may hold `{"result": ok}`, so a closed object needs more than one such key.
-    return len(_RESULT_KEYS & fields.values.keys()) > (0 if kind is Kind.CUT else 1)
+    return len(RESULT_KEYS & fields.values.keys()) > (0 if kind is Kind.CUT else 1)
 
 
 def _with_result(seen: _Seen, fields: Fields) -> _Seen:

@@ -10,6 +10,12 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
+# No other event has these at its top level, so they tell a result that was cut before its type.
+RESULT_KEYS = frozenset(
+    {"result", "is_error", "errors", "earlier_results", "structured_output", "result_index"}
+    | {"duration_api_ms", "num_turns", "total_cost_usd", "modelUsage", "permission_denials"}
+    | {"stop_reason", "terminal_reason", "api_error_status", "subagent_stats"}
+)
 _TEXT_KEYS = ("result", "earlier_results", "errors")
 _NEVER_THE_AGENTS = ("usage", "modelUsage", "subagent_stats")  # so no decoy is nested in them
 _ANCHORS_TRIED = 16  # each try may walk the whole text
@@ -120,7 +126,15 @@ def goes_on(after: bytes, *, wrapped: bool) -> bool:
 
 
 def opens_as_other_event(text: bytes) -> bool:
-    return text.startswith(b"{") and _forwards(text, _mask(text), 1)[0].other_event
+    """Whether the long start of an object shows it to be no result.
+
+    It does if it names another type, or if a list or object that no result has takes it all up.
+    """
+    if not text.startswith(b"{"):
+        return False
+    head, stop = _forwards(text, _mask(text), 1)
+    foreign = head.values.keys().isdisjoint({"type", *RESULT_KEYS, *_NEVER_THE_AGENTS})
+    return head.other_event or (foreign and text.startswith((b"[", b"{"), stop))
 
 
 def _mask(text: bytes) -> bytes:
