@@ -14,6 +14,7 @@ import time
 import xmlrpc.client
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 import psutil
 
@@ -119,8 +120,10 @@ with ThreadPoolExecutor(int(sys.argv[1])) as slots:
         slots.submit(run, line.split())
 """
 
+    program = ("-c", PROGRAM)
+
     def start(self):
-        argv = [sys.executable, "-c", self.PROGRAM, str(self.slots)]
+        argv = [sys.executable, *self.program, str(self.slots)]
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         self.process = subprocess.Popen(argv, env=self.world.env, cwd=self.home, text=True, **pipes)
         self.world.children.append(self.process)
@@ -131,6 +134,10 @@ with ThreadPoolExecutor(int(sys.argv[1])) as slots:
 
     def wait(self, _handle):
         assert self.process.stdout.readline() == "ended\n"
+
+
+class RecordsAlone(DurableFloor):
+    name, program = "records alone", (Path(__file__).with_name("records_alone.py"),)
 
 
 class Supervisord(Contender):
@@ -286,4 +293,4 @@ class TaskSpooler(Contender):
 def available():
     optional = {"pueued": Pueue, "tsp": TaskSpooler}
     installed = (kind for program, kind in optional.items() if shutil.which(program))
-    return [Cruxd, DurableFloor, Supervisord, Circus, *installed]
+    return [Cruxd, RecordsAlone, DurableFloor, Supervisord, Circus, *installed]

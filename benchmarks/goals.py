@@ -27,10 +27,10 @@ def _lower(part, key, peer, factor):
 
 
 def _beside(contenders, key, peer):
-    floors = (contenders.get(name, {}).get(key) for name in ("claude -p", "durable floor"))
-    return "; ".join(
-        [f"{peer} {shown(contenders[peer][key])}", *(f"floor {shown(f)}" for f in floors if f)]
-    )
+    labels = {peer: peer, "claude -p": "floor", "durable floor": "floor"}
+    labels["records alone"] = "records alone"
+    found = {label: contenders.get(name, {}).get(key) for name, label in labels.items()}
+    return "; ".join(f"{label} {shown(found[label])}" for label in found if found[label])
 
 
 def _first_request(figures):

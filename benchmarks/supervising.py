@@ -82,7 +82,7 @@ def _figures_of(kind, scratch):
         figures = dict(zip(("start", "exit"), latencies(contender), strict=True))
         if contender.many:
             figures |= throughput(contender)
-    if kind is DurableFloor:  # It lists nothing, and keeps a thread for each worker.
+    if issubclass(kind, DurableFloor):  # It lists nothing, and keeps a thread for each worker.
         return figures
     with kind(scratch / f"{kind.__name__}-quiet", slots=QUIET) as contender:
         return figures | beside_quiet_workers(contender)
