@@ -46,6 +46,8 @@ class Metering(NamedTuple):
     read: Callable[[Mapping[str, object]], Iterable[Call | Window]]
     transcripts: Callable[[Path, str], Iterable[Path]]  # from `Invocation.transcripts` and the id
     stops_at_budget: bool = False  # whether the CLI itself enforces `Request.budget_usd`
+    # Whether `transcripts` also gives others' files. The run's own name it, or open with its id.
+    finds_others: bool = False
 
 
 def amount(value: object, most: float) -> float | None:

@@ -61,7 +61,7 @@ class Outcome(BaseModel):
     seconds: float | None = None
     turns: int | None = None
     cost_usd: float | None = None  # this run's share of its conversation
-    estimated: bool = False  # the CLI gave no cost, so that one is worked out from its tokens
+    estimated: bool = False  # that cost is a lower bound: from tokens, or of a run cut short
     assumed_usd: float | None = None  # what caps count in its place, if the price is unknown
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation

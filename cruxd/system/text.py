@@ -71,4 +71,5 @@ def dollars(usd: float | None, *, estimated: bool = False, incomplete: bool = Fa
     """A cost that says how sure it is. `incomplete` means that a part of it has no known price."""
     if usd is None or (incomplete and not usd):
         return "cost unknown"
-    return f"${usd:.2f}" + " (estimated)" * estimated + " plus an unknown cost" * incomplete
+    figure = f"at least ${usd:.2f} (estimated)" if estimated else f"${usd:.2f}"
+    return figure + " plus an unknown cost" * incomplete

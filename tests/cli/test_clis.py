@@ -79,7 +79,7 @@ def test_runs_that_are_killed_count_against_the_cap(world):
         world.spawn(dies, flags=["--actor", "lead-web"])
     outcome = world.wait(1)
     assert (outcome["cost_usd"], outcome["estimated"]) == (3, True)
-    assert "$3.00 (estimated)" in outcome["note"]
+    assert "at least $3.00 (estimated)" in outcome["note"]
     until(lambda: "unattended_usd_per_day" in (world.json("ps")[0]["why"] or ""))
 
 

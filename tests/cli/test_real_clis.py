@@ -7,11 +7,13 @@ from contextlib import closing
 
 import pytest
 
+from cruxd.agents.usage import Tokens
+from cruxd.host.runs.costs import prices
 from cruxd.system.sandbox import bubblewrap
 from tests.support import real_clis
 from tests.support.mock_api import Mock
 from tests.support.real_clis import MODELS, shell
-from tests.support.repos import commit, git, make_repo
+from tests.support.repos import commit, git, make_repo, write
 from tests.support.world import until
 
 pytestmark = pytest.mark.timeout(400)
@@ -148,3 +150,47 @@ def test_codex_finishes_the_night_when_claude_hits_its_limit(world, cli, api, mo
     assert world.wait(world.spawn())["report"] == "Claude is back."
     assert "claude: 75% of the five-hour window" in world.crux("ps").stdout
     assert world.wait(world.spawn())["cli"] == "codex"
+
+
+@pytest.mark.parametrize("cli", ["gemini"])
+def test_gemini_runs_git_hooks_and_a_retried_answer_that_is_cut_is_told_once(world, cli, api):
+    hook = world.cwd / ".git/hooks/commit-msg"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text('#!/bin/sh\necho Hooked > "$1"\n')
+    hook.chmod(0o755)
+    git(world.cwd, "config", "--remove-section", "user")
+    (world.home / ".gitconfig").write_text("[user]\nname = Glo Bal\nemail = glo@example.invalid\n")
+    # Gemini tries a malformed answer again as it does a stalled one, without the five minutes.
+    retried = {"text": "The first half", "stop_reason": "malformed_function_call"}
+    cut = {"text": "The first half, and the sec", "stop_reason": "max_tokens"}
+    api.load([shell(cli, "git commit --allow-empty -m Plain"), retried, cut])
+    outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
+    assert (outcome["ending"], outcome["cause"]) == ("died", "error"), outcome
+    assert outcome["report"] == cut["text"] and "output limit" in outcome["error"]
+    assert git(world.cwd, "log", "-1", "--format=%s by %an", "crux/1") == "Hooked by Glo Bal"
+
+
+@pytest.mark.parametrize("cli", ["codex", "opencode"])
+def test_a_subagents_requests_are_paid_for(world, cli, api):
+    delegate = {
+        "codex": ("multi_agent_v1.spawn_agent", {"message": "Look.", "fork_context": True}),
+        "opencode": ("task", {"description": "d", "prompt": "Look.", "subagent_type": "general"}),
+    }
+    # Codex does not wait for its subagent, so each of the two sleeps, and then answers.
+    api.load([{"tool": delegate[cli]}, *[shell(cli, "sleep 1")] * 2, {"text": "Done."}])
+    outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
+    each = prices.usd(prices.of(MODELS[cli]), Tokens(1200, 80), one_request=True)
+    assert (outcome["report"], api.served) == ("Done.", 5)
+    assert outcome["cost_usd"] == pytest.approx(5 * each)
+
+
+@pytest.mark.parametrize("cli", ["opencode"])
+def test_an_opencode_login_that_cannot_be_renewed_is_named(world, cli, api):
+    renewing = """export const Login = async () => ({ auth: { provider: "mock", methods: [],
+      loader: async () => ({ fetch: async () => { throw new Error("No luck.") } }) } })"""
+    login = {"mock": {"type": "oauth", "access": "a", "refresh": "r", "expires": 1}}
+    files = {".config/opencode/plugin/login.js": renewing}
+    write(world.home, files | {".local/share/opencode/auth.json": json.dumps(login)})
+    outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
+    assert (outcome["ending"], outcome["cause"]) == ("died", "auth"), outcome
+    assert "by hand" in outcome["error"] and "No luck." in outcome["error"]

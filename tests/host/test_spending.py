@@ -11,6 +11,7 @@ from cruxd.agents.usage import Tokens
 from cruxd.contract.result import Result, Window
 from cruxd.host.runs.costs import prices, spending
 from cruxd.host.runs.folder import RunFolder, Spec
+from cruxd.system.text import dollars
 
 CAPTURES = Path(__file__).parents[1] / "captures-other-clis"
 
@@ -59,8 +60,28 @@ def test_a_killed_claude_pays_once_for_each_request_of_its_own(run, tmp_path):
 def test_a_run_that_gave_its_cost_looks_up_no_price(run, monkeypatch):
     monkeypatch.delattr(prices, "of")
     assert spending.of_run(*run("claude"), Result(whole=True, total_cost_usd=2)).cost_usd == 2
-    own = spending.of_run(*run("opencode", "opencode-success-tools"), None)
+    own = spending.of_run(*run("opencode", "opencode-success-tools"), Result(whole=True))
     assert (own.cost_usd, own.estimated) == (0.0096, False)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [None, Result(False, typed=False), Result(True, aborted=True, total_cost_usd=0.0096)],
+)
+def test_the_clis_own_figure_is_only_a_lower_bound_for_a_run_that_was_cut_short(run, result):
+    spent = spending.of_run(*run("opencode", "opencode-success-tools"), result)
+    assert dollars(spent.cost_usd, estimated=spent.estimated) == "at least $0.01 (estimated)"
+
+
+def test_codex_pays_for_its_subagents_and_for_no_other_conversation(run, tmp_path):
+    for id, root in {"b": "b", "c": "b", "d": "d"}.items():
+        used = {"response_id": id, "usage": {"output_tokens": 10**6}}
+        record(
+            tmp_path / f"sessions/2027/01/02/rollout-x-id-{id}.jsonl",
+            {"type": "session_meta", "payload": {"session_id": f"id-{root}"}},
+            {"type": "token_usage_record", "payload": used},
+        )
+    assert spending.of_run(*run("codex", session_id="id-b", model="gpt-4.1"), None).cost_usd == 16
 
 
 def test_codexs_tokens_are_the_whole_conversations_and_its_file_has_the_windows(run, tmp_path):

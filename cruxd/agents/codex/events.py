@@ -99,7 +99,9 @@ def _calls(event: Event) -> Iterator[Call | Window]:
 
 
 def _transcripts(folder: Path, session: str) -> Iterator[Path]:
-    return folder.glob(f"*/[0-9]*/*/*/rollout-*-{session}.jsonl")
+    """The conversation's file, and the later ones, which may be its subagents'. Ids sort by age."""
+    found = folder.glob("*/[0-9]*/*/*/rollout-*.jsonl")
+    return (path for path in found if path.stem[-len(session) :] >= session)
 
 
-METERING = Metering(b'"output_tokens"', _calls, _transcripts)
+METERING = Metering(b'"output_tokens"', _calls, _transcripts, finds_others=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cruxd.agents.footprint import Conversations, Footprint, StateFolder, host_of
-from cruxd.agents.gemini import events
+from cruxd.agents.gemini import events, hooks
 from cruxd.agents.interface import Ended, Exit, Finding, Invocation, Request, Variables
 from cruxd.agents.settings import Settings
 from cruxd.agents.streams import errors
@@ -59,6 +59,11 @@ class Gemini(Streaming):
         env = {name: value for name, value in request.env.items() if name != "GITHUB_SHA"}
         env |= {"GEMINI_SANDBOX": "false"} if request.sandboxed else {}
         own, start_in = {"policy.toml": _policy(request)}, None
+        if may.edits:
+            own["bash-env"] = hooks.BASH_ENV
+            env.setdefault("CRUX_BASH_ENV", env.get("BASH_ENV", ""))
+            # bash expands the name of this file, as it would text in double quotes.
+            env["BASH_ENV"] = re.sub(r"[$`\\]", r"\\\g<0>", f"{request.folder}/bash-env")
         if not may.trusts_folder:
             # Gemini obeys the GEMINI.md of every folder that its own tools may read. So it starts
             # in a folder of ours, and reads the working folder through the shell.
@@ -89,7 +94,7 @@ class Gemini(Streaming):
         state = StateFolder(
             folder,
             shown=_SHOWN,
-            fixed={"settings.json": json.dumps(settings)},
+            fixed={"settings.json": json.dumps(hooks.added_to(settings))},
             seeded=files.copies(folder, *_LOGIN)
             | {"projects.json": json.dumps({"projects": {workdir: name}})},
             conversations=Conversations(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cruxd.agents.streams.errors import classify
+from cruxd.agents.streams.errors import CUT_OFF, classify
 from cruxd.agents.streams.progress import Step, call, failed, said
 from cruxd.agents.streams.reading import Dialect, Event, Turn
 from cruxd.agents.usage import Call, Metering, Tokens, count, moment
@@ -30,6 +30,13 @@ def _take(turn: Turn, event: Event, whole: bool) -> None:
         case {"type": "message", "role": "assistant"}:
             turn.hear(event.get("content"), whole=whole)
             turn.failure, turn.error = None, ""
+        case {"type": "model_request"}:
+            if turn.reason in ("STOP", "MAX_TOKENS"):
+                turn.kept = len(turn.words)
+            turn.take_back()  # Any other request is being tried again, from its first word.
+            turn.reason = None
+        case {"type": "model_finish", "finishReason": str(reason)}:
+            turn.reason = reason
         # The result after either of these may still say `success`.
         case {"type": "error", "message": str(message)}:
             if event.get("severity") == "error" or message.startswith("Loop detected"):
@@ -42,13 +49,19 @@ def _take(turn: Turn, event: Event, whole: bool) -> None:
         case {"type": "result", "status": "success" | "error" as status}:
             if _EMPTY.search(turn.error):
                 turn.go_on()
+            elif turn.reason not in (None, "STOP") and not turn.failure:
+                stopped = f"The provider stopped the answer ({turn.reason})."
+                turn.fail("error", CUT_OFF if turn.reason == "MAX_TOKENS" else stopped)
             elif status == "error" and not turn.failure:
                 turn.fail("error", "Gemini ended on an error, and did not say which.")
             turn.ended = True
 
 
 DIALECT = Dialect(
-    types=("init", "message", "tool_use", "tool_result", "error", "result"),
+    types=(
+        *("init", "message", "tool_use", "tool_result", "error", "result"),
+        *("model_request", "model_finish"),  # These two come from hooks.py.
+    ),
     at_work=b'{"type":"tool_result",',
     speech=rb'"role": ?"assistant"',
     take=_take,

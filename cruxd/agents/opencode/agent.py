@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cruxd.agents.footprint import Conversations, Footprint, Login, StateFolder, at_openai, host_of
 from cruxd.agents.interface import Ended, Exit, Finding, Invocation, Request, Variables
-from cruxd.agents.opencode import events
+from cruxd.agents.opencode import events, plugin
 from cruxd.agents.settings import Settings
 from cruxd.agents.streams import settings_files as files
 from cruxd.agents.streams.agent import (
@@ -33,7 +33,7 @@ _INSTALLED = {
     "node_modules/.keep": "",
     "package-lock.json": '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}',
 }
-_PLUGIN = "giving-up.js"
+_PLUGIN = "crux-plugin.js"
 _DATABASE = ("opencode.db", "opencode.db-wal")
 _DISTRUST = ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE")
 # Each provider's key, and its hosts. OpenCode's own catalogue names those of the others.
@@ -82,7 +82,7 @@ class OpenCode(Streaming):
             env,
             request.resume,
             None,
-            files={_PLUGIN: events.GIVING_UP},
+            files={_PLUGIN: plugin.SOURCE},
             resume_env=database,
             folders=[str(_data(request.env) / _own(request))],
             model=_model(request.model, request.env),
@@ -160,10 +160,10 @@ def _permissions(request: Request) -> dict[str, str]:
     return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-def _with_plugin(env: Mapping[str, str], plugin: Path) -> dict[str, str]:
+def _with_plugin(env: Mapping[str, str], path: Path) -> dict[str, str]:
     config = files.from_json(env.get("OPENCODE_CONFIG_CONTENT", ""))
     own = found if isinstance(found := config.get("plugin"), list) else []
-    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config | {"plugin": [*own, plugin.as_uri()]})}
+    return {"OPENCODE_CONFIG_CONTENT": json.dumps(config | {"plugin": [*own, path.as_uri()]})}
 
 
 def _rules(request: Request) -> dict[str, object]:

@@ -3,33 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from cruxd.agents.streams.errors import classify, with_status
+from cruxd.agents.streams.errors import CUT_OFF, classify, with_status
 from cruxd.agents.streams.progress import Step, call, failed, said
 from cruxd.agents.streams.reading import Dialect, Event, Turn
-from cruxd.agents.usage import Call, Metering, Tokens, amount, count
+from cruxd.agents.usage import Call, Metering, Tokens, amount, count, name_of
 from cruxd.contract.result import Failure
 
 _CUT_OFF = {
-    "length": "The answer was cut off at the model's output limit.",
+    "length": CUT_OFF,
     "content-filter": "The provider's content filter stopped the answer.",
     "error": "The provider ended the answer with an error.",
 }
-# At a usage limit, OpenCode waits in silence for as long as the provider asks, even for days. This
-# plugin ends a headless run instead, so that the start gate and a fallback can see to it.
-GIVING_UP = """\
-import { writeSync } from "node:fs"
-export const GivingUp = async () => ({
-  event: async ({ event: { type, properties } }) => {
-    if (type !== "session.status" || !process.argv.includes("run")) return
-    const seconds = Math.ceil((properties.status.next - Date.now()) / 1000)
-    if (!(seconds > 120)) return
-    const data = { message: properties.status.message, responseHeaders: { "retry-after": seconds } }
-    const error = { name: "LongWait", data }
-    writeSync(1, JSON.stringify({ type: "error", sessionID: properties.sessionID, error }) + "\\n")
-    process.exit(1)
-  },
-})
-"""
 _FAILURES: dict[str, Failure] = {"ProviderAuthError": "auth", "LongWait": "quota"}
 
 
@@ -103,11 +87,17 @@ def steps(event: Event) -> Iterator[Step]:
 
 def _calls(event: Event) -> Iterator[Call]:
     match event:
-        case {"type": "step_finish", "part": {"tokens": {"cache": dict(cache), **used}, **part}}:
+        case {
+            "type": "step_finish" | "subagent_step" as kind,
+            "part": {"tokens": {"cache": dict(cache), **used}, **part},
+        }:
             output = count(used.get("output")) + count(used.get("reasoning"))
             tokens = Tokens.of(used.get("input"), output, cache.get("read"), cache.get("write"))
+            # A subagent's step may be told more than once.
+            id = name_of(part.get("id")) if kind == "subagent_step" else None
             # OpenCode gives a cost of zero for every model whose price it does not know.
-            yield Call(None, None, tokens, usd=amount(part.get("cost"), 10**9) or None)
+            usd = amount(part.get("cost"), 10**9) or None
+            yield Call(id, name_of(part.get("model")), tokens, usd=usd)
 
 
-METERING = Metering(b'"step_finish"', _calls, lambda folder, session: ())
+METERING = Metering(b'"tokens"', _calls, lambda folder, session: ())

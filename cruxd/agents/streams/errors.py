@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from cruxd.contract.result import Failure
 
+CUT_OFF = "The answer was cut off at the model's output limit."
 _QUOTA = re.compile(
     r"usage.limit|hit your [\w -]*limit|rate.limit|too many requests|status:? 429|(?<!disk )quota"
     r"|exhausted your|resource.(has been )?exhausted|out of (\w+ )?credits|credit balance"

@@ -39,6 +39,7 @@ class Turn:
     kept: int = 0  # how many of `words` stay if the request that is under way is tried again
     cut: bool = False  # some of the words were lost
     final: bool = False  # the words are a finished message, and not the start of one
+    reason: str | None = None  # why the model ended its answer, if that is told before its end
     ended: bool = False  # the CLI has said that the turn is over
     failure: Failure | None = None
     error: str = ""

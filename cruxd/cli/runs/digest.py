@@ -68,9 +68,10 @@ def _spend(spend: Spend) -> Iterator[str]:
             slug: usd for slug, usd in spend["projects"].items() if usd or not spend["unpriced"]
         }
         shares = ", ".join(f"{slug} ${usd:.2f}" for slug, usd in paid.items())
-        yield f"${spend['usd']:.2f} in {priced} run{'s' * (priced != 1)}{shares and ': '}{shares}"
+        total = "At least " * bool(spend["estimated_usd"]) + f"${spend['usd']:.2f}"
+        yield f"{total} in {priced} run{'s' * (priced != 1)}{shares and ': '}{shares}"
     if spend["estimated_usd"]:
-        yield f"${spend['estimated_usd']:.2f} of it is estimated from tokens"
+        yield f"${spend['estimated_usd']:.2f} of it is estimated"
     if spend["unattended_usd"]:
         yield f"${spend['unattended_usd']:.2f} of it on runs that no human asked for"
     if unpriced := spend["unpriced"]:

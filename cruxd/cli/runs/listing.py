@@ -47,7 +47,7 @@ def _row(run: ListedRun) -> tuple[object, ...]:
         *(run["run"], run["state"], run["pid"], run["host"], run["project"]),
         span(run["seconds"]),
         run["model"] or run["cli"],
-        None if run["cost_usd"] is None else f"{'~' * run['estimated']}${run['cost_usd']:.2f}",
+        None if run["cost_usd"] is None else f"${run['cost_usd']:.2f}{'+' * run['estimated']}",
         _what(run),
     )
 

@@ -127,7 +127,7 @@ class DigestRow(TypedDict):
 class Spend(TypedDict):
     """What ended runs cost, in all and by project.
 
-    `estimated_usd` is the part that was worked out from tokens. `unpriced` counts the runs whose
+    `estimated_usd` is the part that is only a lower bound. `unpriced` counts the runs whose
     cost is unknown, and is in no sum.
     """
 

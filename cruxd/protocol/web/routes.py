@@ -74,7 +74,7 @@ class InboxPage(TypedDict):
 class EndingTotals(TypedDict):
     """How many runs came to each ending in a period, and what they cost.
 
-    `estimated_usd` is the part that was worked out from tokens, and `unpriced` counts the runs
+    `estimated_usd` is the part that is only a lower bound, and `unpriced` counts the runs
     whose cost is unknown.
     """
 

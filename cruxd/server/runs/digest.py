@@ -191,7 +191,7 @@ def _row(
 def _spent(spend: Spend) -> str:
     if spend["unpriced"] and not spend["usd"]:
         return "cost unknown"
-    how = "at least " if spend["unpriced"] else "about " if spend["estimated_usd"] else ""
+    how = "at least " if spend["unpriced"] or spend["estimated_usd"] else ""
     return f"{how}${spend['usd']:.2f} spent"
 
 

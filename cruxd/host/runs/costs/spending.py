@@ -47,7 +47,10 @@ def of_run(folder: RunFolder, spec: Spec, result: Result | None) -> Spent:
         spent = Spent(_share(total, spec), total_cost_usd=total, model=spec.model)
     else:
         spent = Tab(folder, spec, said.session_id).read_on()
+    # No CLI counts a request that was under way when it was stopped, so even its own figure is low.
+    cut_short = not (result and result.typed) or result.aborted
     return spent._replace(
+        estimated=spent.estimated or (cut_short and spent.cost_usd is not None),
         model=said.model or spent.model,
         turns=spent.turns if said.turns is None else said.turns,
         windows=said.windows or spent.windows,
@@ -93,7 +96,8 @@ class Tab:
         self._read(self._printed, stdout)
         if spec.transcripts and (session := self._session or self._find_session(stdout)):
             for path in self._metering.transcripts(Path(spec.transcripts), session):
-                self._read(self._recorded, path)
+                if not self._metering.finds_others or _belongs_to(session, path):
+                    self._read(self._recorded, path)
         # Either may miss some: a transcript lacks side requests, and a stream its last tokens.
         sources = (self._recorded, self._printed)
         spent = max(map(self._sum, sources), key=lambda spent: spent.charged)
@@ -158,6 +162,12 @@ class Tab:
         if model not in self._models and len(self._models) < _MOST_MODELS:
             self._models[model] = prices.of(model)
         return self._models.get(model, [])
+
+
+def _belongs_to(session: str, path: Path) -> bool:
+    with suppress(OSError), files.open_plain(path) as file:
+        return session in path.name or session.encode() in file.read(512)
+    return False
 
 
 def _lines_with(mark: bytes, file: IO[bytes]) -> Iterator[bytes]:
