@@ -40,6 +40,17 @@ def test_it_says_who_pays_for_what_the_daemon_really_starts(world, mock):
     assert mock.requests == []
 
 
+def test_a_login_is_not_called_ok_untried_and_fails_once_a_run_was_refused(world, mock):
+    world.configure(worker={"env": {"CLAUDE_CODE_MAX_RETRIES": "0"}})
+    assert doctor(world)["login"].startswith("note: found, but not tried: bills the API")
+    mock.load([{"status": 401, "error": ("authentication_error", "invalid x-api-key")}])
+    assert world.wait(world.spawn())["cause"] == "auth"
+    assert doctor(world, 2)["login"].startswith("fail: the last run was refused its login")
+    mock.load([{"text": "Done."}])
+    world.crux("unpause")
+    assert doctor(world)["login"].startswith("note")
+
+
 def test_it_names_what_is_missing_with_the_fix(world):
     (world.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true")
     world.configure(

@@ -16,6 +16,7 @@ from cruxd.host.forges.doctor import of_forges
 from cruxd.host.sandbox import doctor as sandbox
 from cruxd.host.setup.doctor import Check, of_workers
 from cruxd.protocol.accounts import routes
+from cruxd.protocol.hosts.routes import HOSTS
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
 from cruxd.system.errors import Refusal, Unreachable
@@ -67,10 +68,17 @@ def _checks() -> Iterator[Check]:
     yield _witness(config)
     yield from _daemon(state, config)
     daemon_env = identity.daemon_environment(state) or os.environ
-    yield from of_workers(state, config, daemon_env)
+    yield from of_workers(state, config, daemon_env, _logged_out(state))
     yield from of_forges(state, config, daemon_env)
     yield from sandbox.checks(state, config, daemon_env)
     yield _disk(state)
+
+
+def _logged_out(state: Path) -> list[str]:
+    with suppress(Refusal, Unreachable):  # The check of the server has reported that already.
+        ours = identity.folder_id(state)
+        return [cli for host in api.ask(HOSTS) if host["id"] == ours for cli in host["logged_out"]]
+    return []
 
 
 def _push(config: Config) -> Check:

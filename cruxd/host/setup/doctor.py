@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -23,8 +23,13 @@ class Check(NamedTuple):
     fix: str | None = None
 
 
-def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> Iterator[Check]:
-    """The checks of `[worker]`, and then those of each project that come out differently."""
+def of_workers(
+    state: Path, config: Config, daemon_env: Mapping[str, str], logged_out: Collection[str]
+) -> Iterator[Check]:
+    """The checks of `[worker]`, and then those of each project that come out differently.
+
+    `logged_out` names the CLIs whose last run here failed for its login.
+    """
     agents: dict[str, list[Check]] = {}
 
     def checks(slug: str, folder: Path) -> list[Check]:
@@ -47,7 +52,8 @@ def of_workers(state: Path, config: Config, daemon_env: Mapping[str, str]) -> It
         # Only a repo with settings of its own can change who pays, and each trial takes a second.
         files = [folder / name for name in agent.variables.files if (folder / name).is_file()]
         if (key := repr((project.cli, project.command, env, files))) not in agents:
-            agents[key] = [*_agent(agent, project, env, folder if files else state, files)]
+            found = _agent(agent, project, env, folder if files else state, files)
+            agents[key] = [_untried(check, agent, agent.name in logged_out) for check in found]
         return [
             *agents[key],
             *_variables(agent, project, env, daemon_env),
@@ -101,6 +107,18 @@ def _agent(
     if source:
         login = login._replace(detail=f"{login.detail}, as {source} sets {', '.join(payer)}")
     yield login
+
+
+def _untried(check: Check, agent: Agent, refused: bool) -> Check:
+    """Finding a login does not show that it works. Only a run tries it, and that costs money."""
+    if check.name != "login" or check.status == "fail":
+        return check
+    if refused:
+        fix = f"Run `{agent.login_command}` or replace the key, and then `cruxd unpause`."
+        return Check("login", "fail", f"the last run was refused its login; {check.detail}", fix)
+    if check.status == "ok":
+        return Check("login", "note", f"found, but not tried: {check.detail}")
+    return check
 
 
 def _set_by_repo(agent: Agent, files: list[Path]) -> tuple[dict[str, str], Path | None]:

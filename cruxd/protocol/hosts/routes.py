@@ -27,7 +27,10 @@ class ListedWindow(TypedDict):
 
 
 class ListedHost(TypedDict):
-    """A host. `runs` counts all the runs that it holds, and `workers` those that take a slot."""
+    """A host. `runs` counts all the runs that it holds, and `workers` those that take a slot.
+
+    `logged_out` names the agent CLIs whose login failed there, and has not worked since.
+    """
 
     id: str
     name: str
@@ -41,6 +44,7 @@ class ListedHost(TypedDict):
     workers: int
     seen_at: float
     holds: list[ListedHold]
+    logged_out: list[str]
     windows: list[ListedWindow]
 
 

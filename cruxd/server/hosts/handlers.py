@@ -79,6 +79,7 @@ def _describe(host: Host, load: Load, holds: list[ListedHold], now: float) -> Li
         "workers": load.workers,
         "seen_at": now - host.silent_for,
         "holds": holds,
+        "logged_out": [cli for cli, gate in host.gate.clis.items() if gate.incident == "auth"],
         "windows": host.windows,
     }
 
