@@ -57,7 +57,7 @@ For work that must pass gates (tests, a review, the merge), there is a crew and 
 
 An event with a `change` field is about such a thread. Do not accept it or spawn on it: the
 coordinator hands it to the crew. A change that is not ready is held. If the owner added or held
-it, leave it so until they say otherwise.
+it, only they can mark it ready.
 
 ## Rules
 

@@ -4,6 +4,8 @@ import pytest
 
 from cruxd.protocol.branches.merging import Merge, MergeMany
 from cruxd.protocol.changes.operations import (
+    AddChange,
+    Complete,
     EditChange,
     ReviewChange,
     RunGate,
@@ -11,6 +13,7 @@ from cruxd.protocol.changes.operations import (
     SwarmNudge,
     SwarmStop,
 )
+from cruxd.protocol.hosts.operations import Pause
 from cruxd.protocol.leads.operations import StartLead, StopLead
 from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.runs.digest import Digest
@@ -95,12 +98,27 @@ async def test_a_held_change_is_moved_by_no_rule_and_no_lead_until_it_is_ready(o
         ReviewChange(slug="fix"),
         Merge(item=item),
         RunGate(slug="fix", gate="push"),
+        Complete(slug="fix"),
     ):
         with pytest.raises(Refusal, match="is held"):
             await office.do(op, LEAD)
     [left_out] = (await office.do(MergeMany(ready=True)))["results"]
     assert left_out["status"] == "skipped" and "held" in left_out["detail"]
     assert (await with_host(team, Merge(item=item, wait=30)))["status"] == "merged"
+
+
+async def test_a_lead_lifts_its_own_holds_and_none_of_the_owners(office, team):
+    await team.change("fix", ready=False)
+    await office.do(AddChange(project="web", slug="mine", text="Tidy up."), LEAD)
+    for ready in (True, False, True, False):
+        assert (await office.do(EditChange(slug="mine", ready=ready), LEAD))["ready"] == ready
+    await office.do(EditChange(slug="mine", ready=False))
+    for slug in ("fix", "mine"):
+        await office.do(EditChange(slug=slug, ready=False), LEAD)  # This does not make it its own.
+        with pytest.raises(Refusal, match="The owner holds"):
+            await office.do(EditChange(slug=slug, ready=True), LEAD)
+    with pytest.raises(Refusal, match="does not allow"):
+        await office.do(Pause(paused=False), LEAD)
 
 
 async def test_a_held_change_asks_for_no_lead_and_the_owners_assignment_readies_it(office, team):

@@ -24,7 +24,13 @@ from cruxd.protocol.checks.errands import CheckBranch
 from cruxd.protocol.threads.routes import ThreadClosed
 from cruxd.server.changes import changes, claims, evidence, replies, roster, turns
 from cruxd.server.changes.policy import gates, wording
-from cruxd.server.changes.queries import ADD_CHANGE, CLAIM_HEARTBEAT, LEDGER_OF
+from cruxd.server.changes.queries import (
+    ADD_CHANGE,
+    CLAIM_HEARTBEAT,
+    LEDGER_OF,
+    OWNERS_HOLD,
+    SET_HOLDER,
+)
 from cruxd.server.checks import flow, records, reviews
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
@@ -64,6 +70,7 @@ async def add(tx: Tx, caller: Caller, op: AddChange) -> ChangeReply:
         gates=changes.as_json(load_gates(project)),
         tasks=changes.as_json(tasks),
     )
+    await tx.run(SET_HOLDER, item=thread.id, owner=caller.kind == "human")
     await turns.REACTOR.follow(tx, thread.id)
     tx.ring(changes.TOPIC)
     return await replies.current(tx, thread.id)
@@ -84,6 +91,15 @@ async def edit(tx: Tx, caller: Caller, op: EditChange) -> ChangeReply:
     change = await changes.find(tx, op.slug, caller)
     if op.reload_gates and caller.kind != "human":
         raise Refusal("Only the user may alter a change's gates.", "forbidden")
+    owners_hold = await tx.first(OWNERS_HOLD, item=change.item)
+    if op.ready and owners_hold and caller.kind != "human":
+        raise Refusal(
+            f"The owner holds {op.slug}, so only they may mark it ready.\n"
+            f"Ask with `crux need --item {change.item}`.",
+            "forbidden",
+        )
+    if op.ready is False and (change.ready or caller.kind == "human"):
+        await tx.run(SET_HOLDER, item=change.item, owner=caller.kind == "human")
     await changes.edit(
         tx,
         change,
@@ -220,6 +236,7 @@ async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pendi
     change = await turns.up_to_date(tx, change.item)
     thread = await threads.load(tx, change.item, caller)
     if thread.state != "done":
+        thread.refuse_if_held(caller)
         answer = await evidence.look_now(tx, change, op.errand)
         if isinstance(answer, Pending):
             return answer

@@ -22,6 +22,12 @@ ORDER BY changes.item;
 -- name: edit_change
 UPDATE changes SET role = :role, ready = :ready, gates = :gates, tasks = :tasks WHERE item = :item;
 
+-- name: set_holder
+UPDATE changes SET held_by_owner = :owner WHERE item = :item;
+
+-- name: owners_hold
+SELECT item FROM changes WHERE item = :item AND held_by_owner AND NOT ready;
+
 -- name: set_live
 UPDATE changes SET live = :live WHERE item = :item;
 
