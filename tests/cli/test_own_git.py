@@ -270,6 +270,26 @@ def test_a_tracked_file_that_setup_rewrote_is_work_only_once_edited(world, repo,
     assert work(world, "git rebase -q main; echo mine >>b", 1)["dirty"]
 
 
+def test_a_tracked_file_that_setup_deleted_is_work_only_once_written_again(world, repo):
+    commit(repo, {"my [é] lock": "1\n"})
+    world.configure(projects={"web": {"setup": "rm b my*"}})
+    first = work(world, "git status -s; git stash -q; echo 2 >a; git add -A; git commit -qam 2; ls")
+    assert first["report"].split() == ["a"] and not first["dirty"]
+    assert git(repo, "diff", "--name-only", "main", "crux/1") == "a"
+    commit(repo, {"my [é] lock": "2\n"})
+    second = work(world, "git rebase -q main; echo mine >b; git commit -qam mine", 1)
+    assert git(repo, "diff", "--name-only", "main", "crux/1").split() == ["a", "b"]
+    assert git(repo, "show", "crux/1:b") == "mine" and not second["dirty"]
+
+
+def test_a_branch_below_the_threads_name_moves_the_thread_aside(world, repo):
+    git(repo, "branch", "crux/1/old")
+    assert work(world, "echo 2 >a; git commit -qam two")["branch"] == "crux-1"
+    git(repo, "branch", "-m", "crux/1/old", "crux/20/old")
+    assert work(world, "true", 1)["branch"] == "crux-1"
+    assert work(world, "true")["branch"] == "crux/2"
+
+
 def test_the_users_diff_and_merge_in_a_worktree_run_their_own_programs(world, repo):
     ran, rules = world.home / "ran", "a diff=shout merge=both\nb diff=outer\n"
     tools = {"shout": 'sed s/^/LOUD/ "$1"', "outer": 'cat "$2" "$5"', "both": 'cat "$2" >>"$1"'}

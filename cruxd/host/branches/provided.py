@@ -27,6 +27,12 @@ printf %s "$rules" >/tmp/attributes
 git update-index --index-info
 git -c core.attributesFile=/tmp/attributes -c "$filter" update-index -q --unmerged --refresh
 """
+# Only in a sparse checkout does git notice a skipped file that is written again. Without patterns,
+# a sparse checkout leaves nothing else out.
+_TAKE_AS_PRESENT = """
+[ -e "$(git rev-parse --git-path info/sparse-checkout)" ] || git config core.sparseCheckout true
+[ "$(git config --bool core.sparseCheckout)" != true ] || git update-index --skip-worktree --stdin
+"""
 
 
 def copy_local_files(home: Repository, checkout: Checkout) -> None:
@@ -73,6 +79,16 @@ def after_setup(checkout: Checkout) -> None:
     checkout.note("setup-folders", folders | checkout.recall("setup-folders"))
     checkout.note("before-setup", {})
     _take_as_unchanged(checkout, made)
+    _take_as_present(checkout, made)
+
+
+def _take_as_present(checkout: Checkout, made: dict[str, str]) -> None:
+    """Keeps a confined worker's `git commit -a` from deleting the files that `setup` deleted."""
+    if "absent" in made.values() and (exchange := Exchange(checkout, checkout.main)).standing:
+        gone = checkout.main.git("ls-files", "-z", "--deleted").split("\0")
+        names = [name for name in gone if name in made and name.isprintable()]
+        quoted = ['"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"' for name in names]
+        exchange.run(_TAKE_AS_PRESENT, {}, quoted)
 
 
 def _take_as_unchanged(checkout: Checkout, made: dict[str, str]) -> None:

@@ -92,13 +92,15 @@ class Repository:
         return self.lock(self._origin_file(branch).stem, patience=patience)
 
     def branch_of(self, item: int) -> str:
-        """`crux/ITEM`. Beside a branch named `crux`, git allows only `crux-ITEM`."""
+        """`crux/ITEM`. Beside a branch `crux` or `crux/ITEM/x`, git allows only `crux-ITEM`."""
         usual, other = f"crux/{item}", f"crux-{item}"
         if self._origin_file(other).exists():
             return other
-        if self._origin_file(usual).exists() or not commit_of(self.top, "refs/heads/crux"):
+        if self._origin_file(usual).exists():
             return usual
-        return other
+        # A plain name matches all that is below it too, and a glob matches only the name itself.
+        in_the_way = ("refs/heads/cru[x]", f"refs/heads/{usual}/")
+        return other if git(self.top, "for-each-ref", "--count=1", *in_the_way) else usual
 
     def folder_in(self, worktree: Path) -> Path:
         """Where the project is in one of the repository's worktrees."""
