@@ -132,6 +132,18 @@ def test_setup_and_tests_get_nothing_of_the_agents_and_share_one_sandbox(boxed):
     assert not [line for line in boxed.command_lines() if "sleep" in line]
 
 
+def test_temporary_files_are_on_the_disk_and_go_with_their_sandbox(boxed):
+    look = "touch /tmp/big /var/tmp/big && stat -c %d /tmp /var/tmp"
+    on_disk = f'[ "$({look} | uniq)" = {boxed.home.stat().st_dev} ]'
+    boxed.configure(projects={"web": {"setup": on_disk, "test": on_disk}})
+    repos.write(boxed.state, {"sandbox/tmp/99999999-of-a-killed-daemon/tmp/big": ""})
+    work = f"{on_disk} && echo 1 >work && git add work && git commit -qm Work"
+    outcome = boxed.wait(boxed.spawn(f"report(str(os.system({work!r})))"))
+    assert outcome["report"] == "0", outcome["note"]
+    assert "The tests passed" in boxed.crux("merge", outcome["item"]).stdout
+    assert not list(boxed.state.rglob("big"))
+
+
 def test_work_in_place_can_commit_but_not_plant_what_the_users_tools_would_run(boxed):
     repos.commit(boxed.cwd, {".githooks/post-commit": ""})
     repos.git(boxed.cwd, "config", "core.hooksPath", ".githooks")

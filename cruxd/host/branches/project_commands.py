@@ -9,9 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+import psutil
 from anyio.to_thread import run_sync
 
 from cruxd.config import Project
+from cruxd.host.branches.repository import delete
 from cruxd.host.runs.ending import stopping
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.runs.starting import environment, scopes
@@ -49,7 +51,8 @@ async def failure_of(
     titles = (f"setup, `{project.setup}`", f"{name}, `{command}`")
     with ExitStack() as stack:
         record = record or Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
-        prepare = partial(_steps, state, project, name, command, record)
+        scratch = state / "sandbox" / "tmp" / f"{os.getpid()}-{mark}"
+        prepare = partial(_steps, state, project, name, command, record, scratch)
         steps = await run_sync(prepare, children.Command([], worktree, env))
         if (scope := await run_sync(scopes.properties, project)) is not None:
             steps = [_in_scope(step, scope) for step in steps]
@@ -64,10 +67,24 @@ async def failure_of(
             os.close(held)
             with anyio.CancelScope(shield=True):
                 await stopping.sweep(RunFolder(state, mark))
+                await run_sync(_clear_away, scratch)
+
+
+def _clear_away(scratch: Path) -> None:
+    """Deletes a command's temporary files, and any that a process left when it was killed."""
+    for folder in scratch.parent.glob("[0-9]*-*"):
+        if folder == scratch or not psutil.pid_exists(int(folder.name.partition("-")[0])):
+            delete(folder)
 
 
 def _steps(
-    state: Path, project: Project, name: str, command: str, record: Path, where: children.Command
+    state: Path,
+    project: Project,
+    name: str,
+    command: str,
+    record: Path,
+    scratch: Path,
+    where: children.Command,
 ) -> list[children.Command]:
     def step(setup: str | None, then: str, *, confined: bool) -> children.Command:
         plain = where._replace(argv=["/bin/sh", "-c", _BOTH, "sh", setup or "", then])
@@ -75,7 +92,7 @@ def _steps(
             return plain
         confining.require()
         shown = checkouts.of_worktree(Path(where.cwd))
-        return confining.confine(state, project, plain, shown, record=record)
+        return confining.confine(state, project, plain, shown, record=record, scratch=scratch)
 
     if name == "test":
         return [step(project.setup, command, confined=True)]

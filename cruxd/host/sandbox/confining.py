@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -79,12 +79,16 @@ def confine(
     shown: Sequence[Mount],
     *,
     record: Path | None = None,
+    scratch: Path | None = None,
     agent: AgentAccess | None = None,
 ) -> children.Command:
     """The command under a warden. `shown` must include its folder. This blocks.
 
     The hosts that it reached or was denied are noted in `record`. The new command starts in /, so
     that nothing outside the sandbox runs in a folder whose files a worker wrote.
+
+    `scratch` is a new folder for its temporary files, which the caller deletes. Without one they
+    are in memory, which suits only a short command.
     """
     if not project.sandbox:
         return command
@@ -100,6 +104,7 @@ def confine(
     cwd = Path(command.cwd).resolve()
     identity = _stored(state, git_identity.configuration(cwd, command.env))
     own = [
+        *(_on_disk(scratch) if scratch else ()),
         Mount(private_home(state, project.slug), home, writable=True),
         *_outside(granted, _tools(state, command, access)),
         Mount(identity, OWN / "gitconfig"),
@@ -129,6 +134,12 @@ def confine(
     warden += [" ".join(dict.fromkeys(listening)), access.door["socket"] if access.door else ""]
     bwrap = bubblewrap.command_line(everything, command._replace(cwd=cwd))
     return children.Command([*warden, *changes, "--", *bwrap], "/", command.env)
+
+
+def _on_disk(scratch: Path) -> Iterator[Mount]:
+    for name in machine.TEMPORARY:
+        (source := scratch / name.lstrip("/")).mkdir(0o700, parents=True, exist_ok=True)
+        yield Mount(source, Path(name), writable=True)
 
 
 def _tools(state: Path, command: children.Command, access: AgentAccess) -> list[Mount]:

@@ -47,6 +47,11 @@ def confine(
 
     def confine_setup(argv: list[str]) -> list[str]:
         setup, record = command._replace(argv=argv), runs.record_of(folder)
-        return list(confining.confine(folder.state, project, setup, checkout, record=record).argv)
+        scratch = runs.scratch_of(folder) / "setup"
+        return list(
+            confining.confine(
+                folder.state, project, setup, checkout, record=record, scratch=scratch
+            ).argv
+        )
 
     return runs.confine(folder, project, command, shown, footprint, guarded, timeout), confine_setup

@@ -3,7 +3,7 @@
 These are kept in the run's folder, which the sandbox cannot see.
 
     hosts          the hosts that it reached or was denied
-    sandbox/       the socket to cruxd, and the stand-ins for the agent's state; removed at the end
+    sandbox/       the socket to cruxd, /tmp, and stand-ins for the agent's state; removed at the end
     sandbox.json   what is left to do at the end
 """
 
@@ -44,6 +44,10 @@ def record_of(folder: RunFolder) -> Path:
     return folder.file("hosts")
 
 
+def scratch_of(folder: RunFolder) -> Path:
+    return folder.path / "sandbox"
+
+
 def blocked_hosts(folder: RunFolder) -> tuple[str, ...]:
     return confining.hosts_in(record_of(folder), "blocked")
 
@@ -61,7 +65,7 @@ def confine(
 
     `guarded` is what must not change in the user's own checkout, if the run works there.
     """
-    scratch, workdir = folder.path / "sandbox", Path(command.cwd).resolve()
+    scratch, workdir = scratch_of(folder), Path(command.cwd).resolve()
     finish(folder)  # A launch that was cut short may have left its own.
     (scratch / "door").mkdir(0o700, parents=True)
     writable = [mount.target for mount in shown if mount.writable]
@@ -117,7 +121,13 @@ def confine(
     )
     command = command._replace(env={**command.env, **footprint.env})
     return confining.confine(
-        folder.state, project, command, shown, record=record_of(folder), agent=access
+        folder.state,
+        project,
+        command,
+        shown,
+        record=record_of(folder),
+        scratch=scratch / "agent",
+        agent=access,
     )
 
 
@@ -163,5 +173,5 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
                 new = {*map(str, made)} - {*unfinished.submodules}
                 aside += guards.set_aside(dict.fromkeys(new, ""))
         (folder.path / "sandbox.json").unlink(missing_ok=True)
-    delete(folder.path / "sandbox")
+    delete(scratch_of(folder))
     return tuple(aside[:_MOST_NAMED])

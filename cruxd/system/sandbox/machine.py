@@ -17,6 +17,7 @@ from cruxd.system.sandbox.mounts import Mount, hiding, reading
 # On most systems, all but /usr and /etc are symbolic links into /usr or are absent.
 FOLDERS = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 FOLDERS_OF_PACKAGES = ("/nix/store", "/gnu/store")
+TEMPORARY = ("/tmp", "/var/tmp")
 _FACTS = ("/sys/devices/system/cpu", "/var/cache/fontconfig", "/var/lib/ca-certificates")
 _CONFIGURATION = ("/etc", "/usr/local/etc")
 
@@ -34,7 +35,7 @@ def mounts() -> list[Mount]:
         *(hiding(path) for path in _secrets(time.monotonic() // 30) if os.path.exists(path)),
         # Root may write the kernel's settings with no capability at all.
         *reading([Path("/proc/sys")]),
-        *(Mount(None, Path(path)) for path in ("/tmp", "/var/tmp")),
+        *(Mount(None, Path(path)) for path in TEMPORARY),
     ]
 
 
