@@ -36,6 +36,7 @@ class Request:
     sandboxed: bool = False
     repo: str | None = None  # the user's checkout, if `workdir` is a worktree of it
     wants_windows: bool = False  # whether a reserve depends on the subscription's windows
+    interactive: bool = False  # It is an exec lead's, for a terminal that nobody may be watching.
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from cruxd.host.leads import tails
+from cruxd.system.sandbox import bubblewrap
 from tests.support.leads import private_tmux, results, state_of
 from tests.support.world import BIN, until
 
@@ -173,6 +174,34 @@ def test_the_lead_gets_a_token_of_its_own_which_tmux_does_not_and_down_revokes(w
     assert "revoked" in world.refused("list", **as_lead)
 
 
+def test_a_lead_is_confined_and_its_cursor_outlasts_its_sandbox(world, tmux):
+    if trouble := bubblewrap.trouble():
+        pytest.skip(trouble.partition("\n")[0])
+    (world.home / "key").write_text("my-key")
+    (world.home / "lead.sh").write_text(
+        'touch planted; cat ~/key; echo "$MY_SECRET"; crux tail --project web --actor lead-web'
+    )
+    world.env |= {"MY_SECRET": "my-variable", "XDG_STATE_HOME": str(world.home.parent / "state")}
+    world.state.mkdir(parents=True)  # the database is configured to stay there
+    world.configure(worker={"sandbox": True}, swarm={"agent": f"sh {world.home}/lead.sh"})
+    templates(world, stop=STOP)
+
+    def screen():
+        return tmux("capture-pane", "-pJ", "-t", "lead-web")
+
+    world.crux("push", "The first.")
+    up_and_tailing(world)
+    until(lambda: "The first." in screen())
+    assert state_of(world) == "covered"
+    assert "my-" not in screen() and not (world.cwd / "planted").exists()
+    assert results(world, "swarm", "down") == {"web": ("stop", "running")}
+
+    world.crux("push", "The second.")
+    world.crux("swarm", "up")
+    until(lambda: "The second." in screen())
+    assert "The first." not in screen()
+
+
 def test_a_failed_start_is_refused_and_leaves_a_strangers_session_alone(world, tmux):
     templates(world, stop=STOP)
     tmux("new-session", "-d", "-s", "lead-web", "-c", str(world.home), "sleep 600")
@@ -196,6 +225,13 @@ def test_a_bad_template_or_agent_is_refused_before_anything_starts(world, tmux):
     world.configure(swarm={"agent": "no-such-agent", "exec": {"stop": STOP}})
     assert "swarm.agent" in world.crux("swarm", "up", status=2).stdout
     assert not tmux("list-sessions") and not (world.state / "leads").exists()
+
+
+def test_a_tail_that_a_person_watches_is_no_lead(world, tmux):
+    world.crux("push", "Hello.")
+    tmux("new", "-d", "-s", "mine", "crux tail --project web")
+    until(lambda: "Hello." in tmux("capture-pane", "-pJ", "-t", "mine"))
+    assert state_of(world) == "uncovered"
 
 
 def test_a_wrapped_tail_is_one_and_another_installations_is_none(world, make_world):

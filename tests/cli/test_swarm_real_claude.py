@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from cruxd.system.sandbox import bubblewrap
 from tests.support.leads import private_tmux, results, settle, state_of, tool_results, two_scripts
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo, write
@@ -127,19 +128,25 @@ def test_an_edited_brief_is_heard_and_a_lost_conversation_starts_afresh(world, m
     assert state_of(world) == "covered"
 
 
-def test_under_tmux_a_lead_parks_on_the_tail_in_its_brief_and_is_woken_by_it(world, mock, repo):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_under_tmux_a_lead_parks_on_its_tail_and_is_woken_by_it(world, mock, repo, sandbox):
     answered = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": ["sk-ant-dummy"]},
-        "projects": {str(repo): {"hasTrustDialogAccepted": True}},
+        "projects": {str(repo): {"hasTrustDialogAccepted": not sandbox}},
     }
-    write(world.home, {".claude/.claude.json": json.dumps(answered)})
+    lax = {"permissions": {"allow": ["Bash"] * sandbox}}
+    write(world.home / ".claude", {".claude.json": json.dumps(answered)})
+    write(world.home / ".claude", {"settings.json": json.dumps(lax)})
+    if sandbox and (trouble := bubblewrap.trouble()):
+        pytest.skip(trouble.partition("\n")[0])
+    world.configure(worker={"sandbox": sandbox})
     start, stop = "tmux new -d -s {name} -c {repo} '{command}'", "tmux kill-session -t ={name}"
     world.configure(swarm={"backend": "exec", "exec": {"start": start, "stop": stop}})
     tail = "crux tail --project web --actor lead-web --topics items,activities,decisions"
     park = bash(f"{tail} --interval 3600 --once", run_in_background=True)
     mock.load([read(world.state / "leads/web.md"), park, END_TURN])
-    with private_tmux(world):
+    with private_tmux(world) as tmux:
         world.crux("swarm", "up")
         until(lambda: mock.final_text and state_of(world) == "covered", 90)
         assert park["tool"][1]["command"] in tool_results(mock)[0][1]
@@ -149,5 +156,17 @@ def test_under_tmux_a_lead_parks_on_the_tail_in_its_brief_and_is_woken_by_it(wor
         world.crux("push", "Paint the shed.")
         until(lambda: mock.final_text, 90)
         assert "Paint the shed." in heard(mock) and world.json("show", 1)["state"] == "working"
+
+        mock.load([bash("echo red > README.md"), {"text": "I cannot paint."}])
+        tmux("resize-window", "-t", "lead-web", "-x", "131")
+        until(lambda: "─" * 120 in tmux("capture-pane", "-p", "-t", "lead-web"))
+        tmux("send-keys", "-t", "lead-web", "Do it yourself.")
+        until(lambda: "Do it yourself." in tmux("capture-pane", "-p", "-t", "lead-web"))
+        tmux("send-keys", "-t", "lead-web", "Enter")
+        until(lambda: "I cannot paint." in tmux("capture-pane", "-p", "-t", "lead-web"))
+        assert ("read-only file system" in heard(mock).lower()) == sandbox
+        assert git(repo, "status", "--short") == ""
         assert results(world, "swarm", "down") == {"web": ("stop", "running")}
         until(lambda: [p.pid for p in world.processes()] == [world.daemon().pid])
+    [transcript] = world.home.glob(".claude/projects/*/*.jsonl")
+    assert "Paint the shed." in transcript.read_text() and "crux-lead" not in transcript.parent.name

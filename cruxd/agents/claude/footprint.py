@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cruxd.agents.claude import permissions
 from cruxd.agents.footprint import Conversations, Footprint, Login, StateFolder, host_of
 from cruxd.agents.interface import Invocation, Request
 
@@ -41,6 +42,8 @@ def of(request: Request, invocation: Invocation) -> Footprint:
     # claude would put these over the sandbox's proxy, so they become the one behind it instead.
     proxies = {name: value for name, value in own.items() if _PROXY.fullmatch(name)}
     settings["env"] = {name: value for name, value in own.items() if name not in proxies}
+    if request.interactive:  # A headless run is given these with `--settings`.
+        settings |= permissions.own_sandbox(sandboxed=True)
 
     state = _read((folder if moved else home) / ".claude.json")
     allow = [*request.settings.allow, *_table(settings, "permissions").get("allow", ())]
@@ -135,6 +138,8 @@ def _of_this_project(state: Json, request: Request, allow: list[str]) -> Json:
         for name, server in servers.items()
         if isinstance(server, dict) and (re.sub(r"[^\w-]", "_", name) in named or _is_plain(server))
     }
+    if request.interactive:  # An answer could not be saved, so it would ask at every start.
+        entry |= {"hasTrustDialogAccepted": True}
     here: Json = {str(Path(request.workdir).resolve()): entry | {"mcpServers": {}}}
     return state | {"projects": here, "mcpServers": offered, "githubRepoPaths": {}}
 

@@ -65,11 +65,15 @@ class Copilot(Streaming):
         servers = files.from_json(files.text_of(folder / "mcp-config.json"))
         servers = files.plain_servers(servers, "mcpServers")
         session = [f"{invocation.session_id}/{name}" for name in _SESSION]
+        seeded = files.copies(folder, "config.json")  # Its login is a token that never changes.
+        if request.interactive:  # An answer could not be saved, so it would ask at every start.
+            config = files.from_json(seeded.get("config.json", ""))
+            seeded = {"config.json": json.dumps(config | {"trustedFolders": [request.workdir]})}
         state = StateFolder(
             folder,
             shown=_SHOWN,
             fixed={"mcp-config.json": json.dumps(servers)} if servers else {},
-            seeded=files.copies(folder, "config.json"),  # Its login is a token that never changes.
+            seeded=seeded,
             conversations=Conversations("session-state", session, session),
         )
         own = host_of(request.env.get("COPILOT_PROVIDER_BASE_URL"))

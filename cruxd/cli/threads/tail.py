@@ -1,10 +1,12 @@
 """`tail`: events as JSON lines, from a cursor that survives restarts."""
 
 import json
+import os
 import select
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -46,7 +48,8 @@ def tail(only: Sequence[str], topics: str, interval: float, actor: str | None, o
         warn_if_unknown(slug)
     state, slugs = paths.writable_state_dir(), sorted({*only} or {arguments.project_or_here(None)})
     topics = ",".join(sorted({topic.strip() for topic in topics.split(",")}))
-    cursors = JsonStore(state / "cursors.json")
+    # A sandbox has an empty state folder, so an exec lead is given its cursor and host apart.
+    cursors = JsonStore(Path(os.environ.get("CRUX_CURSORS") or state, "cursors.json"))
     key = " ".join((remote_url() or "local", ",".join(slugs), actor or "-", topics))
     saved = cursors.read().get(key)
     cursor = saved if isinstance(saved, int) else None
@@ -54,7 +57,7 @@ def tail(only: Sequence[str], topics: str, interval: float, actor: str | None, o
         "project": None if slugs[1:] else slugs[0],
         "topics": topics,
         "actor": actor,
-        "host": identity.folder_id(state),
+        "host": os.environ.get("CRUX_HOST") or identity.folder_id(state),
     }
     deadline = time.monotonic() + interval
 

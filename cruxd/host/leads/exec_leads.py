@@ -1,13 +1,15 @@
 """The exec backend: a long-lived lead under the user's own process manager, and our record of it.
 
-`{command}` begins with a launcher, a few lines of sh that become the agent. A manager such as tmux
-hands one client's environment to all later sessions, or drops it, and arguments are public. The
-launcher is how the lead's token reaches the lead alone, and how we learn the agent's pid.
+`{command}` begins with a launcher, a few lines of sh that become the agent, or its warden.
+A manager such as tmux hands one client's environment to all later sessions, or drops it, and
+arguments are public. The launcher is how the lead's token reaches the lead alone, and how we learn
+the agent's pid.
 """
 
 import os
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,9 +22,10 @@ from pydantic import BaseModel, ValidationError
 
 from cruxd.config import Config, Exec, Project, Worker
 from cruxd.contract import lead_brief
-from cruxd.host.leads import briefs, templates
+from cruxd.host.leads import briefs, confined, templates
 from cruxd.host.runs.ending.stopping import GRACE, MARKS
 from cruxd.host.runs.starting import environment
+from cruxd.host.sandbox import confining, runs
 from cruxd.protocol.base import new_id
 from cruxd.protocol.wire import remote_url
 from cruxd.system import children, files, paths
@@ -30,6 +33,7 @@ from cruxd.system.errors import Refusal
 from cruxd.system.json_store import JsonStore
 from cruxd.system.linux.processes import Process, boot_id
 from cruxd.system.linux.shell import SCRIPT_STAT
+from cruxd.system.sandbox import bubblewrap
 from cruxd.system.text import one_line
 
 _PATIENCE = 20  # for a stop or a probe command, and for a manager to run the launcher
@@ -104,6 +108,10 @@ class ExecLead:
         found = shutil.which(program, path=self._path())
         if "{command}" in self._config.swarm.exec.start and not found:
             raise Refusal(f"The agent {agent} was not found. Install it, or set swarm.agent.")
+        if "{command}" in self._config.swarm.exec.start and self._settings().sandbox:
+            confining.require()
+            home = bubblewrap.home_of(os.environ)
+            confining.refuse_if_all_of_home(Path(str(self._repo)).resolve(), home)
         return filled["start"]
 
     def start(self, command: str, token: str) -> None:
@@ -146,6 +154,8 @@ class ExecLead:
             raise Refusal("Its lead was NOT stopped: it is still there. Check swarm.exec.stop.")
 
     def forget(self) -> None:
+        if not ((agent := self._agent()) and agent.alive()):
+            runs.finish(confined.Folder(self._state, self._slug))
         self._save(None)
         for name in ("launch", "pid"):
             (self._folder / name).unlink(missing_ok=True)
@@ -245,13 +255,14 @@ class ExecLead:
             "CRUX_API_URL": remote_url() or "",
             "CRUX_RUN_TOKEN": token,
         }
+        confine = [sys.executable, "-P", "-m", confined.__name__, self._slug, mark]
         lines = [
             "#!/bin/sh",
             "unset CRUX_API_TOKEN CRUX_RUN CRUX_ITEM",
             *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
             f"cd {shlex.quote(str(self._repo))} || exit",
             f"cat {SCRIPT_STAT} > {shlex.quote(str(self._folder / 'pid'))}",
-            'exec "$@"\n',
+            f'exec {shlex.join(confine) if self._settings().sandbox else ""} "$@"\n',
         ]
         for folder in (self._folder.parent, self._folder):
             folder.mkdir(0o700, exist_ok=True)

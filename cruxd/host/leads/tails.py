@@ -11,6 +11,7 @@ import psutil
 
 from cruxd.host.setup import projects
 from cruxd.protocol.wire import remote_url
+from cruxd.system import identity
 from cruxd.system.errors import Refusal
 
 
@@ -40,6 +41,9 @@ def running(state: Path) -> list[LocalTail]:
             if _uses(environ := process.environ(), state):
                 project = _option(given, "--project") or projects.find(state, Path(process.cwd()))
                 actor = _option(given, "--actor")
+                screen = os.readlink(f"/proc/{process.pid}/fd/1") == process.terminal()
+                if screen and not actor:  # A person is watching, and no agent reads it.
+                    continue
                 found.append(LocalTail(process.pid, project, actor, frozenset(environ)))
                 parents[process.pid] = process.info["ppid"]
     # A tail's child looks like a tail between its fork and its exec, so children are left out.
@@ -48,6 +52,8 @@ def running(state: Path) -> list[LocalTail]:
 
 def _uses(environ: dict[str, str], state: Path) -> bool:
     """Whether a tail uses our state folder and server. The server tells us of any others."""
+    if host := environ.get("CRUX_HOST"):  # It is in an exec lead's sandbox, which knows of neither.
+        return host == identity.folder_id(state)
     base = environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.join(environ.get("HOME") or Path.home(), ".local/state")

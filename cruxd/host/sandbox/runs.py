@@ -3,7 +3,7 @@
 These are kept in the run's folder, which the sandbox cannot see.
 
     hosts          the hosts that it reached or was denied
-    sandbox/       the socket to cruxd, /tmp, and stand-ins for the agent's state; removed at the end
+    sandbox/       the socket to cruxd, /tmp, and the agent's stand-in state; removed at the end
     sandbox.json   what is left to do at the end
 """
 
@@ -85,7 +85,7 @@ def confine(
     ]
     # What the warden starts must not take the sandbox's variables for the user's own.
     added = [name for name in footprint.env if name not in command.env]
-    program = [command.argv[0], *project.command[1:]]
+    program = [os.path.expanduser(project.command[0]), *project.command[1:]]
     changeable = [*writable, *map(Path, project.write)]
     for number, state in enumerate(footprint.folders):
         stand_in = scratch / str(number)
