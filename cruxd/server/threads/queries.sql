@@ -54,17 +54,13 @@ WHERE account = :account
     ) -- if died
     AND (SELECT ending FROM runs WHERE item = items.id ORDER BY seq DESC LIMIT 1) = 'died' -- if died
     AND id < :before -- if before
-    AND id > 0 AND id IN ( -- if rare
-        SELECT item + 0 FROM words -- if rare
-        WHERE account = :account AND word >= :rare AND word < :rare || 'g' -- if rare
-    ) -- if rare
     AND id > 0 AND id IN ( -- if first
         SELECT item + 0 FROM words -- if first
         WHERE account = :account AND word >= :first AND word < :first || 'g' -- if first
-        INTERSECT SELECT item + 0 FROM words -- if first
-        WHERE account = :account AND word >= :second AND word < :second || 'g' -- if first
-        INTERSECT SELECT item + 0 FROM words -- if first
-        WHERE account = :account AND word >= :third AND word < :third || 'g' -- if first
+        AND item + 0 IN (SELECT item + 0 FROM words -- if second
+            WHERE account = :account AND word >= :second AND word < :second || 'g') -- if second
+        AND item + 0 IN (SELECT item + 0 FROM words -- if third
+            WHERE account = :account AND word >= :third AND word < :third || 'g') -- if third
     ) -- if first
     AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE ( -- if words
         SELECT 1 FROM words -- if words
@@ -128,10 +124,15 @@ UPDATE unindexed SET indexed_to = :event WHERE account = :account AND item = :it
 DELETE FROM unindexed WHERE account = :account AND item = :item;
 
 -- name: count_words
+-- The rarest come first. Of those that reach `most`, a rarer one gets there at a later thread.
 SELECT key AS word, (SELECT count(*) FROM (
     SELECT 1 FROM words WHERE account = :account AND word >= key AND word < key || 'g' LIMIT :most
 ) AS found) AS threads
-FROM json_each(:words) ORDER BY threads;
+FROM json_each(:words) ORDER BY threads
+    , (SELECT item FROM words WHERE account = :account -- if rank
+        AND word >= key AND word < key || 'g' ORDER BY word, item -- if rank
+        LIMIT 1 OFFSET :most - 1) DESC -- if rank
+    , word;
 
 -- name: add_event
 INSERT INTO events (account, project, item, topic, type, actor, recipient, run, at, text)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import islice
+from itertools import islice, zip_longest
 
 from cruxd.server.store import Tx
 from cruxd.server.store.sql import as_keys
@@ -91,13 +91,18 @@ async def filters(tx: Tx, asked: str | None) -> dict[str, str | None]:
     """The arguments of `LIST_THREADS` that keep the threads with every word that was asked for."""
     # Punctuation alone must match nothing, and g is not hex.
     wanted = (words(asked) or {"g"}) if asked else set()
-    rarest: list[str] = []
-    for most in (_FEW, _MANY)[: len(wanted)]:
-        counts = await tx.all(COUNT_WORDS, words=as_keys(wanted), most=most)
-        if rarest := [row.word for row in counts if row.threads < most][: 1 if most == _FEW else 3]:
-            break
+    rarest = await _worth_listing(tx, wanted) if wanted else []
     others = wanted - set(rarest)
-    starts: dict[str, str | None] = {"rare": rarest[0] if len(rarest) == 1 else None, "first": None}
-    if len(rarest) > 1:
-        starts |= {"first": rarest[0], "second": rarest[1], "third": rarest[-1]}
+    starts = dict(zip_longest(("first", "second", "third"), rarest))
     return {**starts, "words": as_keys(others) if others else None}
+
+
+async def _worth_listing(tx: Tx, wanted: set[str]) -> list[str]:
+    counts = await tx.all(COUNT_WORDS, words=as_keys(wanted), most=_FEW, rank=True)
+    if counts[0].threads < _FEW:
+        return [counts[0].word]
+    if len(counts) == 1:
+        return []
+    likeliest = as_keys(row.word for row in counts[:3])
+    counts = await tx.all(COUNT_WORDS, words=likeliest, most=_MANY, rank=False)
+    return [row.word for row in counts if row.threads < _MANY]
