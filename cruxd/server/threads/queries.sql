@@ -131,7 +131,7 @@ SELECT key AS word, (SELECT count(*) FROM (
 FROM json_each(:words) ORDER BY threads
     , (SELECT item FROM words WHERE account = :account -- if rank
         AND word >= key AND word < key || 'g' ORDER BY word, item -- if rank
-        LIMIT 1 OFFSET :most - 1) DESC -- if rank
+        LIMIT 1 OFFSET :most) DESC -- if rank
     , word;
 
 -- name: add_event
