@@ -55,7 +55,6 @@ class Closed(BaseModel):
 
 
 class Worker(Closed, Settings):
-    sandbox: bool = True
     hosts: list[HostRule] = Field(default_factory=list)
     read: list[Folder] = Field(default_factory=list)
     write: list[Folder] = Field(default_factory=list)

@@ -16,4 +16,5 @@ class Settings(BaseModel):
     permission_mode: Literal[
         "acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"
     ] = "acceptEdits"
+    sandbox: bool = True
     allow: list[str] = Field(default_factory=list)

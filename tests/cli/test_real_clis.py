@@ -11,6 +11,7 @@ from cruxd.agents.usage import Tokens
 from cruxd.host.runs.costs import prices
 from cruxd.system.sandbox import bubblewrap
 from tests.support import real_clis
+from tests.support.leads import private_tmux
 from tests.support.mock_api import Mock
 from tests.support.real_clis import MODELS, shell
 from tests.support.repos import commit, git, make_repo, write
@@ -194,3 +195,22 @@ def test_an_opencode_login_that_cannot_be_renewed_is_named(world, cli, api):
     outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
     assert (outcome["ending"], outcome["cause"]) == ("died", "auth"), outcome
     assert "by hand" in outcome["error"] and "No luck." in outcome["error"]
+
+
+def test_as_an_exec_lead_it_works_in_the_sandbox_and_asks_nothing(world, cli, api):
+    start, stop = "tmux new -d -s {name} -c {repo} '{command}'", "tmux kill-session -t ={name}"
+    world.configure(
+        worker={"lead_cli": cli},
+        projects={"web": {"repo": world.cwd}},
+        swarm={"backend": "exec", "exec": {"start": start, "stop": stop}},
+    )
+    work = shell(cli, "crux tail --project web --actor lead-web --once --interval 1; crux accept 1")
+    # Codex also asks the model for a title, which uses up one step.
+    api.load([work] * (1 + (cli == "codex")) + [{"text": "All over."}])
+    world.crux("push", "Paint the shed.")
+    with private_tmux(world) as tmux:
+        world.crux("swarm", "up")
+        screen = until(lambda: "All over." in (s := tmux("capture-pane", "-p")) and s, 90)
+        assert "trust" not in screen.lower() and "Paint the shed." in heard(api)
+        assert world.json("show", 1)["state"] == "working"
+        world.crux("swarm", "down")

@@ -25,6 +25,7 @@ _SHOWN = ("AGENTS.md", "AGENTS.override.md", "rules", "prompts", "agents", "hook
 _LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 # ChatGPT's apps act as the owner, as in their mail, and no sandbox can see them do it.
 _NO_APPS = "features.apps=false"
+_IN_A_SANDBOX = ('sandbox_mode="danger-full-access"', _NO_APPS)
 _KILLED = 143
 _LOGIN = at_openai(
     "auth.json",
@@ -76,6 +77,8 @@ class Codex(Streaming):
 
         folder = _folder(request.env)
         config = files.plain_servers(_config(folder), "mcp_servers")
+        if request.interactive:  # An answer could not be saved, so it would ask at every start.
+            config["projects"] = {request.workdir: {"trust_level": "trusted"}}
         lent = [f"*/*/*/rollout-*-{request.resume}.jsonl"] if request.resume else []
         profiles = [path.name for path in folder.glob("*.config.toml")]
         state = StateFolder(
@@ -103,14 +106,15 @@ class Codex(Streaming):
         )
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
-        return _options(["allow_login_shell=false", *_READ_ONLY], settings.model)
+        keys = _IN_A_SANDBOX if settings.sandbox else _READ_ONLY
+        return _options(["allow_login_shell=false", *keys], settings.model)
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return [prompt]
 
     def attended(self, request: Request) -> list[str]:
         """In the sandbox Codex could not save an answer on trust, so it is not left to ask."""
-        inside = [_trust(request.workdir, "trusted"), 'sandbox_mode="danger-full-access"', _NO_APPS]
+        inside = [_trust(request.workdir, "trusted"), *_IN_A_SANDBOX]
         keys = ["allow_login_shell=false", *(inside if request.sandboxed else ())]
         return [*_options(keys, request.model), "resume", str(request.resume)]
 

@@ -114,7 +114,7 @@ class Gemini(Streaming):
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
         allowed = (f"--allowed-tools=run_shell_command({command})" for command in access.commands)
-        return [*allowed, *model_option(settings.model)]
+        return [*allowed, *["--skip-trust"] * settings.sandbox, *model_option(settings.model)]
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return ["--prompt-interactive", prompt]
