@@ -6,8 +6,7 @@ A step is an operation and the command that does the same. Either may be None. I
 from cruxd.protocol.accounts import callers
 from cruxd.protocol.accounts import operations as accounts
 from cruxd.protocol.base import new_id
-from cruxd.protocol.branches import diffs, merging
-from cruxd.protocol.branches.garbage import FinishedAmong
+from cruxd.protocol.branches import diffs, garbage, merging
 from cruxd.protocol.changes import operations as crew
 from cruxd.protocol.checks import operations as checks
 from cruxd.protocol.forges import operations as forges
@@ -90,8 +89,8 @@ def _thread():
     yield runs.Ps(), "ps"
     yield digest.Digest(), "digest"
     yield digest.PushDigest(), None
-    yield diffs.OpenAmong(items=[1, item]), None
-    yield FinishedAmong(items=[1, item], runs=["0" * 12]), "gc"
+    yield garbage.OpenAmong(items=[1, item]), None
+    yield garbage.FinishedAmong(items=[1, item], runs=["0" * 12]), "gc"
     yield None, "supervise --new Fix"
 
 

@@ -18,7 +18,7 @@ from cruxd.server.notifications import sending
 from cruxd.server.runs import reconciler
 from cruxd.server.schedules import firing
 from cruxd.server.store import Tx
-from cruxd.server.store.database import Listener
+from cruxd.server.store.wakeups import Listener
 from cruxd.server.threads import search
 from cruxd.system.errors import Unreachable
 

@@ -14,7 +14,7 @@ from cruxd.server.hosts import handlers as hosts
 from cruxd.server.hub import by_operation
 from cruxd.server.leads import handlers as leads
 from cruxd.server.messages import handlers as messages
-from cruxd.server.runs import batches, digest, logs
+from cruxd.server.runs import batches, digest, listing, logs, opening, reconciler
 from cruxd.server.runs import handlers as runs
 from cruxd.server.sandbox import handlers as sandbox
 from cruxd.server.schedules import firing
@@ -32,7 +32,10 @@ HANDLERS = by_operation(
         *tail.HANDLERS,
         *messages.HANDLERS,
         *takeovers.HANDLERS,
+        *opening.HANDLERS,
+        *listing.HANDLERS,
         *runs.HANDLERS,
+        *reconciler.HANDLERS,
         *batches.HANDLERS,
         *sandbox.HANDLERS,
         *digest.HANDLERS,

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.protocol.changes.facts import Change, Claim, Evidence, Gate, Grant, Member, Need, Task
+from cruxd.protocol.changes.facts import Change, Claim, Gate, Grant, Member, Need, Task
+from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.changes.policy import gates, nudges, rules, wording
 from cruxd.server.changes.policy.actions import Message
 from cruxd.server.checks.wording import read_review

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cruxd.protocol.branches.diffs import OpenAmong
+from cruxd.protocol.branches.garbage import OpenAmong
 from cruxd.protocol.runs.digest import Digest, PushDigest
 from cruxd.protocol.runs.operations import CancelRun, Spawn
 from cruxd.protocol.threads.operations import Done, Need

@@ -16,6 +16,7 @@ from cruxd.protocol.runs.operations import Await, CancelRun, Ps, Spawn
 from cruxd.protocol.threads.operations import Activity, Answer, Done, List, Need, NewThread, Show
 from cruxd.server.leads import members
 from cruxd.server.messages import sending
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.store import sqlite_file
 from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
@@ -204,7 +205,7 @@ async def test_a_post_and_a_quiet_answer_start_nothing_but_reach_the_next_run(of
 async def test_messages_from_others_keep_their_sender_and_cannot_run_for_ever(office, host, job):
     async def comment(tx):
         thread = await threads.load(tx, 1)
-        await sending.send(tx, thread, sending.Sender("user", "forge"), "Again.")
+        await sending.send(tx, thread, Sender("user", "forge"), "Again.")
         await threads.save(tx, thread)
 
     runs = [job]

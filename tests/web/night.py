@@ -1,8 +1,8 @@
 """A scripted night's work, with every ending in it, for the page to show."""
 
 from cruxd.contract.outcome import Cancel
-from cruxd.protocol.changes.facts import Evidence
 from cruxd.protocol.changes.operations import AddAgent, AddChange, GiveGrant
+from cruxd.protocol.checks.evidence import Evidence
 from cruxd.protocol.runs.operations import Spawn
 from cruxd.protocol.threads.operations import Activity, Need, NewThread
 from cruxd.server.checks import evidence

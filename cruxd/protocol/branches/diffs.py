@@ -1,4 +1,4 @@
-"""Reading a thread's work, and asking which threads' worktrees `gc` must spare."""
+"""Reading a thread's work."""
 
 from pydantic import Field
 
@@ -38,10 +38,3 @@ class DiffBranch(Details[routes.Review]):
     by_file: bool = False
     path: str | None = None
     expect: str | None = None
-
-
-class OpenAmong(Operation):
-    """Which of these threads are open, or have a run that its host has yet to deliver."""
-
-    route, replayable = routes.OPEN_AMONG, False
-    items: tuple[Number, ...]

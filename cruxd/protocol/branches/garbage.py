@@ -10,3 +10,10 @@ class FinishedAmong(Operation):
     route, replayable = routes.FINISHED_AMONG, False
     items: tuple[Number, ...] = ()
     runs: tuple[Word, ...] = ()
+
+
+class OpenAmong(Operation):
+    """Which of these threads are open, or have a run that its host has yet to deliver."""
+
+    route, replayable = routes.OPEN_AMONG, False
+    items: tuple[Number, ...]

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from cruxd.protocol.changes.names import GateName, GateState, MemberKind, MemberState, Mover, Scope
-from cruxd.protocol.checks.evidence import Evidence as Evidence
+from cruxd.protocol.checks.evidence import Evidence
 
 COORDINATOR = "coordinator"  # the name that the coordinator signs its posts with
 

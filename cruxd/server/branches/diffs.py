@@ -1,13 +1,11 @@
-"""Has a thread's host read its work, and says which threads' worktrees `gc` must spare."""
+"""Has a thread's host read its work."""
 
-from cruxd.protocol.branches.diffs import Diff, DiffBranch, OpenAmong
+from cruxd.protocol.branches.diffs import Diff, DiffBranch
 from cruxd.protocol.branches.routes import Review
 from cruxd.server.checks import records
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.runs.queries import OPEN_AMONG
 from cruxd.server.store import Tx
-from cruxd.server.store.sql import as_keys
 from cruxd.server.threads import threads
 from cruxd.system.errors import Refusal
 
@@ -28,8 +26,4 @@ async def diff(tx: Tx, caller: Caller, op: Diff) -> Review | Pending[Review]:
     return await errands.ask(tx, op.errand, thread.host, details)
 
 
-async def open_among(tx: Tx, caller: Caller, op: OpenAmong) -> list[int]:
-    return await tx.all(OPEN_AMONG, items=as_keys(op.items))
-
-
-HANDLERS: list[Handler] = [diff, open_among]
+HANDLERS: list[Handler] = [diff]

@@ -1,6 +1,6 @@
 """Tells `gc` which threads and runs are finished."""
 
-from cruxd.protocol.branches.garbage import FinishedAmong
+from cruxd.protocol.branches.garbage import FinishedAmong, OpenAmong
 from cruxd.protocol.branches.routes import Finished
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.queries import CLOSED_AMONG, FINISHED_RUNS_AMONG, OPEN_AMONG
@@ -22,4 +22,8 @@ async def finished_among(tx: Tx, caller: Caller, op: FinishedAmong) -> Finished:
     }
 
 
-HANDLERS: list[Handler] = [finished_among]
+async def open_among(tx: Tx, caller: Caller, op: OpenAmong) -> list[int]:
+    return await tx.all(OPEN_AMONG, items=as_keys(op.items))
+
+
+HANDLERS: list[Handler] = [finished_among, open_among]

@@ -2,7 +2,7 @@
 
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.runs import notes
-from cruxd.server.runs import queue
+from cruxd.server.runs import dependants
 from cruxd.server.runs.queries import COMPLETE_OUTCOME
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
@@ -23,5 +23,5 @@ async def add(tx: Tx, run: Run, later: Outcome) -> None:
     if run.item:
         thread, text = await threads.load(tx, run.item), notes.late_facts(outcome)
         await threads.post(tx, thread, "note", "supervisor", text, topic=QUIET, run=run.id)
-        await queue.carry_on(tx, thread)
+        await dependants.release(tx, thread)
         await threads.save(tx, thread)

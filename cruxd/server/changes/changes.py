@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Evidence, Fact, Need
+from cruxd.protocol.changes.facts import COORDINATOR, Change, Claim, Fact, Need
 from cruxd.protocol.changes.names import GateName
+from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.changes.queries import (
     ADVANCE_CHANGE,

@@ -16,7 +16,7 @@ from cruxd.server.hub import Caller, Handler
 from cruxd.server.leads import members
 from cruxd.server.leads.queries import REMOVE_MEMBER
 from cruxd.server.messages import sending
-from cruxd.server.messages.sending import Sender
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads

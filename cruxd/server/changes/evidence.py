@@ -4,8 +4,9 @@ from typing import Never
 
 from cruxd.protocol.base import new_id
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
-from cruxd.protocol.changes.facts import Change, Evidence
+from cruxd.protocol.changes.facts import Change
 from cruxd.protocol.changes.names import HostGate
+from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.changes import changes
 from cruxd.server.changes.changes import Stored
 from cruxd.server.changes.policy import gates, wording

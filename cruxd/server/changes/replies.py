@@ -3,7 +3,8 @@
 from typing import cast
 
 from cruxd.protocol.changes import routes
-from cruxd.protocol.changes.facts import Change, Evidence, Grant, Member, Need, Standing
+from cruxd.protocol.changes.facts import Change, Grant, Member, Need, Standing
+from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.changes import changes
 from cruxd.server.changes.policy import gates, wording
 from cruxd.server.store import Tx

@@ -19,8 +19,9 @@ from cruxd.server.checks.standing import Record
 from cruxd.server.hosts import errands
 from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.messages import sending
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.reactions.reactions import Reactor
-from cruxd.server.runs import endings, queue
+from cruxd.server.runs import dependants, endings
 from cruxd.server.runs.queries import GET_RUN, LATEST_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
@@ -183,7 +184,7 @@ async def send_back(tx: Tx, thread: Thread, record: Record) -> bool:
         return False
     if not (text := wording.complaint(facts, await records.evidence_of(tx, thread.id))):
         return False
-    sender = sending.Sender(records.ACTOR, "cruxd")
+    sender = Sender(records.ACTOR, "cruxd")
     await sending.send(tx, thread, sender, text, topic=QUIET, why="fixing what its checks found")
     await threads.save(tx, thread)
     if thread.run:
@@ -209,7 +210,7 @@ async def settle(tx: Tx, record: Record) -> None:
         record.facts.rounds = 0
     await records.save(tx, record)
     thread = await threads.load(tx, record.item)
-    await queue.carry_on(tx, thread)
+    await dependants.release(tx, thread)
     if thread.closed:
         await endings.strand_dependants(tx, thread)
     for topic in (SURVEY_TOPIC, "merges", *([changes.TOPIC] if thread.change else [])):

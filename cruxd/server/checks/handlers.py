@@ -4,9 +4,9 @@ from cruxd.protocol.checks.operations import AwaitChecked, Check
 from cruxd.protocol.checks.routes import Checked, ChecksInFull
 from cruxd.protocol.runs import notes
 from cruxd.server.checks import flow, records
-from cruxd.server.checks.queries import LATEST_WORK
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.runs import queue
+from cruxd.server.runs.queries import LATEST_WORK
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread

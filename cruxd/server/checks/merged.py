@@ -3,7 +3,7 @@
 from cruxd.protocol.checks.errands import Sight
 from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.checks import evidence, records
-from cruxd.server.runs import queue
+from cruxd.server.runs import dependants
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
@@ -47,6 +47,6 @@ async def record(
         unsaved=known.unsaved if known.merged_as else None,
     )
     await records.save(tx, checks)
-    await queue.carry_on(tx, await threads.load(tx, thread.id))
+    await dependants.release(tx, await threads.load(tx, thread.id))
     for hook in tx.hooks.on_merged if news else ():
         await hook(tx, await threads.load(tx, thread.id), actor)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from cruxd.protocol.checks.evidence import Evidence
 from cruxd.server.checks.standing import Record
-from cruxd.server.runs.rows import Run
 from cruxd.server.store import SqlFile
 
 
@@ -25,7 +24,6 @@ WATCHED_BRANCHES = _SQL.query("watched_branches", int)
 UNMERGED_BRANCHES = _SQL.query("unmerged_branches", int)
 ADD_EVIDENCE = _SQL.statement("add_evidence")
 EVIDENCE_OF = _SQL.query("evidence_of", EvidenceRow)
-LATEST_WORK = _SQL.query("latest_work", Run)
 OWNERS_WORDS = _SQL.query("owners_words", str)
 ANSWERED_CHECKS_NEED = _SQL.query("answered_checks_need", int)
 WITHDRAW_CHECKS_NEEDS = _SQL.query("withdraw_checks_needs", int)

@@ -41,9 +41,6 @@ INSERT INTO evidence (item, record) VALUES (:item, :record);
 -- name: evidence_of
 SELECT item, record FROM evidence WHERE item = :item ORDER BY id;
 
--- name: latest_work
-SELECT * FROM runs WHERE item = :item AND kind <> 'review' ORDER BY seq DESC LIMIT 1;
-
 -- name: owners_words
 SELECT substr(text, 1, 6000) AS text FROM events LEFT JOIN messages ON event = events.id
 WHERE events.item = :item AND (

@@ -18,7 +18,7 @@ from cruxd.server.forges.queries import (
 from cruxd.server.hosts import errands, hosts
 from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.messages import sending
-from cruxd.server.messages.sending import Sender
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.closing import close

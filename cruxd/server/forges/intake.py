@@ -17,7 +17,7 @@ from cruxd.server.forges.queries import (
 from cruxd.server.hosts import errands, hosts
 from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.hub import Caller, Handler, Pending, fingerprint
-from cruxd.server.runs import handlers as runs
+from cruxd.server.runs import opening
 from cruxd.server.store import Tx
 from cruxd.server.threads import thread_limits, threads
 from cruxd.system.errors import Refusal
@@ -49,7 +49,7 @@ async def spawn_issue(tx: Tx, caller: Caller, op: SpawnIssue) -> IssueQueued | P
 async def _start(tx: Tx, caller: Caller, op: Spawn, issue: IssueText, errand: str) -> Reading:
     task = {"new": wording.issue_task(issue, op.brief), "brief": None}
     title = {"title": op.title or issue.title or None}
-    queued = await runs.spawn(tx, caller, op.model_copy(update=task | title))
+    queued = await opening.spawn(tx, caller, op.model_copy(update=task | title))
     item, project, run = queued["item"], queued["project"], queued["run"]
     return await _note(
         tx, Reading(issue.url, issue.number, None, "taken", item, project, run, errand)

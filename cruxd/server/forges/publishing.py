@@ -19,7 +19,7 @@ from cruxd.server.hosts import errands, hosts
 from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import sending
-from cruxd.server.messages.sending import Sender
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.runs.queries import GET_RUN, LAST_WORKER
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads

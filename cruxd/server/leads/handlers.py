@@ -27,19 +27,11 @@ _CATCH_UP = 200  # missed events that are worth replaying
 _LISTED = 25
 
 
-def native_state(lead: MemberRow, fleet: dict[str, hosts.Host]) -> str:
-    if lead.failures >= members.FAILURES_UNTIL_DOWN:
-        return "down"
-    if lead.host in fleet and fleet[lead.host].unreachable:
-        return "unreachable"
-    return "busy" if lead.run else "idle"
-
-
 async def start_lead(tx: Tx, caller: Caller, op: StartLead) -> LeadStarted:
     name, native = name_of(op.project), op.backend == "native"
     before = await members.find(tx, name)
     if before and before.native and (before.host != op.host or not native):
-        if native_state(before, await hosts.everyone(tx)) in ("idle", "busy"):
+        if members.native_state(before, await hosts.everyone(tx)) in ("idle", "busy"):
             raise Refusal(f"{name} is already up. Run `cruxd swarm down` on its host first.")
         await _cancel_turn(tx, before, "the lead was replaced", abandon=True)
     await _disown(tx, name, op.project)

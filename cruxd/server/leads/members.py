@@ -13,6 +13,7 @@ from cruxd.protocol.changes.names import MemberKind
 from cruxd.protocol.runs import notes
 from cruxd.protocol.runs.operations import Options
 from cruxd.protocol.threads.routes import Event
+from cruxd.server.hosts.hosts import Host
 from cruxd.server.leads.queries import (
     ENLIST_MEMBER,
     LAST_MESSAGE,
@@ -45,6 +46,14 @@ class Address(NamedTuple):
 
     project: str
     name: str
+
+
+def native_state(lead: MemberRow, fleet: dict[str, Host]) -> str:
+    if lead.failures >= FAILURES_UNTIL_DOWN:
+        return "down"
+    if lead.host in fleet and fleet[lead.host].unreachable:
+        return "unreachable"
+    return "busy" if lead.run else "idle"
 
 
 async def find(tx: Tx, name: str) -> MemberRow | None:

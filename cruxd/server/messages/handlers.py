@@ -1,26 +1,23 @@
 """`say`, and the files that go with it."""
 
-from cruxd.contract.access import EDITORS
-from cruxd.contract.outcome import INTERRUPTED, Cancel
 from cruxd.protocol.base import new_id
 from cruxd.protocol.messages.operations import Download, Say, Upload
 from cruxd.protocol.messages.routes import Delivery, FileContent, Said
 from cruxd.protocol.threads.routes import AttachedFile
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.messages import sending
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.messages.queries import (
     ADD_ATTACHMENT,
     CREW_MEMBER_ON,
     FORGET_UNATTACHED,
     GET_ATTACHMENT,
-    Sender,
 )
 from cruxd.server.runs import unasked
-from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.takeovers.queries import TAKEOVER_ERRAND
 from cruxd.server.threads import needs, threads
-from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.hearing import hear
 from cruxd.server.threads.queries import NEEDS_OF, NeedRow
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
@@ -35,7 +32,7 @@ async def say(tx: Tx, caller: Caller, op: Say) -> Said:
     if op.need not in (None, asked.id if asked else 0):
         raise Refusal(f"The needs of #{op.item} have changed, so nothing was sent. Look again.")
     if op.now:
-        await interrupt(tx, thread, caller)
+        await sending.interrupt(tx, thread, caller.name)
     delivery: Delivery
     if asked:
         message, _ = await needs.settle(tx, thread, caller, asked, op.text, files=op.attach)
@@ -60,14 +57,6 @@ async def _need_to_answer(tx: Tx, thread: Thread, caller: Caller) -> NeedRow | N
         return None
     asked = await tx.one(NEEDS_OF, item=thread.id, state="open")
     return asked if needs.may_answer(caller, asked) else None
-
-
-async def interrupt(tx: Tx, thread: Thread, caller: Caller) -> None:
-    """Asks the host to stop a worker's turn. The message that follows will then resume it."""
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
-    if run and run.state != "queued" and run.kind in EDITORS:
-        cancel = Cancel(actor=caller.name, note=INTERRUPTED)
-        await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())
 
 
 async def upload(tx: Tx, caller: Caller, op: Upload) -> AttachedFile:

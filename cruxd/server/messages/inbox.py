@@ -10,12 +10,15 @@ once: if that run dies before hearing it, the message waits for whatever run com
 
 import json
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import Literal
 
 from cruxd.contract.access import EDITORS
 from cruxd.contract.letters import Letter
+from cruxd.contract.names import SenderKind
 from cruxd.contract.outcome import Outcome
 from cruxd.protocol.messages.mail import Mail, mail_id
+from cruxd.server.hub import Caller
 from cruxd.server.messages import attachments
 from cruxd.server.messages.queries import (
     ADD_MESSAGE,
@@ -24,7 +27,6 @@ from cruxd.server.messages.queries import (
     MAIL_DUE,
     MARK_HEARD,
     WAITING_LETTERS,
-    Sender,
 )
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.runs.rows import Run
@@ -35,6 +37,16 @@ from cruxd.system.text import one_line
 # "always" is for a message that was sent to a run that was already being stopped. Its sender knew
 # of that cancel, so the cancel does not silence it.
 Wakes = Literal["no", "yes", "always"]
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str
+    kind: SenderKind
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Sender":
+        return cls(caller.name, "human" if caller.kind == "human" else "agent")
 
 
 async def add(

@@ -5,19 +5,8 @@ from dataclasses import dataclass
 from cruxd.contract.letters import Letter
 from cruxd.contract.names import SenderKind
 from cruxd.protocol.messages.routes import FileContent
-from cruxd.server.hub import Caller
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import SqlFile
-
-
-@dataclass(frozen=True)
-class Sender:
-    name: str
-    kind: SenderKind
-
-    @classmethod
-    def of(cls, caller: Caller) -> "Sender":
-        return cls(caller.name, "human" if caller.kind == "human" else "agent")
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cruxd.agents.registry import AGENTS
-from cruxd.contract.outcome import UNNAMED_CLI
+from cruxd.contract.access import EDITORS
+from cruxd.contract.outcome import INTERRUPTED, UNNAMED_CLI, Cancel
 from cruxd.protocol.messages.routes import Delivery
 from cruxd.protocol.runs.operations import Options
 from cruxd.server.messages import attachments, inbox, recap
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.messages.queries import CREW_MEMBER_ON, WAKING_KINDS
-from cruxd.server.messages.queries import Sender as Sender
 from cruxd.server.runs import queue, unasked
-from cruxd.server.runs.queries import GET_RUN
+from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -93,3 +94,11 @@ async def wake_up(
         run = await queue.enqueue(tx, thread, task, Options(), unattended=unattended)
     await threads.post(tx, thread, "spawned", "supervisor", why, run=run.id)
     return run
+
+
+async def interrupt(tx: Tx, thread: Thread, actor: str) -> None:
+    """Asks the host to stop a worker's turn. The message that follows will then resume it."""
+    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    if run and run.state != "queued" and run.kind in EDITORS:
+        cancel = Cancel(actor=actor, note=INTERRUPTED)
+        await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())

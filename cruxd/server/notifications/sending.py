@@ -22,7 +22,7 @@ from cruxd.server.notifications.queries import (
     Notification,
 )
 from cruxd.server.store import Tx
-from cruxd.server.store.database import Listener
+from cruxd.server.store.wakeups import Listener
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.notify import Attempt, notify
 

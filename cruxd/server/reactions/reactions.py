@@ -31,7 +31,7 @@ from cruxd.server.runs import queue
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
-from cruxd.server.store.database import Listener
+from cruxd.server.store.wakeups import Listener
 from cruxd.system.errors import Unreachable
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cruxd.protocol.runs.batches import SpawnMany, Task
 from cruxd.protocol.runs.routes import Batch
 from cruxd.server.hub import Caller, Handler
-from cruxd.server.runs.handlers import spawn
+from cruxd.server.runs.opening import spawn
 from cruxd.server.runs.queries import ADD_TASK_FILE, OPEN_THREAD_OF_TASK
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx

@@ -15,7 +15,7 @@ from cruxd.server.checks import records
 from cruxd.server.forges import pulls
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler
-from cruxd.server.runs.handlers import ps
+from cruxd.server.runs.listing import ps
 from cruxd.server.runs.queries import SPEND_BY_PROJECT, THREADS_WITH_NEWS
 from cruxd.server.runs.rows import ProjectSpend, ThreadNews
 from cruxd.server.siblings import records as siblings

@@ -1,14 +1,13 @@
 """Ends a run on the server: one transaction for its note, its notification and all that follows."""
 
 from cruxd.contract.outcome import Cancel, Outcome
-from cruxd.protocol.hosts.limits import Limits
 from cruxd.protocol.runs import notes
-from cruxd.server.checks import dependants, records
-from cruxd.server.hosts import cli_gate, hosts, start_gate
+from cruxd.server.checks import records
+from cruxd.server.hosts import hosts, incidents
 from cruxd.server.leads import members
 from cruxd.server.messages import inbox, sending
 from cruxd.server.reactions import reactions
-from cruxd.server.runs import expiry, queue, recovery, routing
+from cruxd.server.runs import dependants, expiry, recovery
 from cruxd.server.runs.queries import ASK_TO_STOP, END_RUN, GET_RUN, LET_GO_OF_RUN, STRANDED_RUNS
 from cruxd.server.runs.rows import Placement, Run
 from cruxd.server.store import Tx
@@ -66,9 +65,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
     for topic in (f"ended:{run.item}", f"host:{run.host}", "events"):
         tx.ring(topic)
 
-    in_incident = False
-    if host:
-        in_incident = await _tell_start_gate(tx, host, run, outcome, thread)
+    in_incident = host is not None and await incidents.take_ending(tx, host, run, outcome, thread)
     if run.kind in ("lead", "crew"):
         await members.turn_ended(tx, run, outcome, in_incident=in_incident)
     if not thread:
@@ -87,7 +84,7 @@ async def end(tx: Tx, run: Run, outcome: Outcome, *, abandoned: bool = False) ->
         await recovery.resume(tx, thread, run, outcome, host)
     await sending.wake_up(tx, thread)
     await inbox.show_unheard(tx, thread)
-    await queue.carry_on(tx, thread)
+    await dependants.release(tx, thread)
     await threads.save(tx, thread)
     await strand_dependants(tx, thread)
     await reactions.record_ending(tx, run)
@@ -100,47 +97,6 @@ def costs(outcome: Outcome | None) -> dict[str, object]:
     return outcome.model_dump(include={"cost_usd", "estimated", "assumed_usd"})
 
 
-async def _tell_start_gate(
-    tx: Tx, host: hosts.Host, run: Run, outcome: Outcome, thread: Thread | None
-) -> bool:
-    """Whether the ending is part of an incident, whose one notification stands in for its own."""
-    if not (offer := host.offer):
-        return False
-    if run.item and run.kind != "review" and not run.foreground:
-        held = await _tell_project_gate(tx, host, offer.limits, run.project, outcome, thread)
-        if outcome.project_trouble:
-            return held
-    cli, before = outcome.cli, host.gate.of(outcome.cli)
-    gate = cli_gate.measured(before, outcome.windows, tx.now)
-    if not run.foreground:
-        gate = cli_gate.ended(gate, offer.limits, outcome, tx.now)
-    if gate != before:
-        host.gate = host.gate.with_cli(cli, gate)
-        await hosts.save(tx, host)
-    if gate.incident and not before.incident:
-        other = start_gate.choose(host.gate, routing.candidates(run, offer), offer.limits, tx.now)
-        line = cli_gate.announcement(gate, cli, other if isinstance(other, str) else None, tx.now)
-        await threads.alert(tx, thread or "cruxd", f"On {host.name}: {line}")
-    return bool(gate.incident) and not run.foreground and cli_gate.counts_against(outcome)
-
-
-async def _tell_project_gate(
-    tx: Tx, host: hosts.Host, limits: Limits, project: str, outcome: Outcome, thread: Thread | None
-) -> bool:
-    """Whether the project is held."""
-    before = host.gate
-    host.gate = start_gate.project_ended(before, project, limits, outcome, tx.now)
-    if outcome.project_trouble:  # The run has told nothing about its CLI.
-        host.gate = start_gate.withdrawn(host.gate, outcome.run)
-    if host.gate != before:
-        await hosts.save(tx, host)
-    own, earlier = host.gate.projects.get(project), before.projects.get(project)
-    if own and own.incident and not (earlier and earlier.incident):
-        line = cli_gate.announcement(own, project, None, tx.now)
-        await threads.alert(tx, thread or "cruxd", f"On {host.name}: {line}")
-    return bool(own and own.incident)
-
-
 async def strand_dependants(tx: Tx, thread: Thread) -> None:
     """Ends the runs that are left waiting for a closed thread, and asks the owner about each."""
     for run in await tx.all(STRANDED_RUNS) if thread.dependants else ():
@@ -150,7 +106,7 @@ async def strand_dependants(tx: Tx, thread: Thread) -> None:
         await end_cancelled(tx, run, Cancel(actor="supervisor", note=why))
         assert run.item and run.after_item
         stranded = await threads.load(tx, run.item)
-        await dependants.withdraw(tx, stranded, run.after_item)
+        await dependants.withdraw_question(tx, stranded, run.after_item)
         question = f"This was to start after another thread, but {why}. Answer to start it anyway."
         await threads.raise_need(tx, stranded, "decide", question, "supervisor", run.id)
         await threads.save(tx, stranded)

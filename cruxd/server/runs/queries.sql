@@ -18,6 +18,9 @@ SELECT * FROM runs WHERE item = :item AND account = :account
     AND id = :id -- if id
 ORDER BY seq DESC LIMIT 1;
 
+-- name: latest_work
+SELECT * FROM runs WHERE item = :item AND kind <> 'review' ORDER BY seq DESC LIMIT 1;
+
 -- name: last_conversation
 SELECT * FROM runs
 WHERE item = :item AND project = :project AND kind = 'worker' AND session_id IS NOT NULL
@@ -152,7 +155,7 @@ UPDATE runs SET after_item = :item WHERE id = :id;
 -- name: release_run
 UPDATE runs SET after_item = NULL, options = :options, pinned = coalesce(pinned, :host),
     brief = :brief
-WHERE id = :id;
+WHERE id = :id RETURNING *;
 
 -- name: run_heard
 UPDATE runs SET heard_at = :now, flagged = FALSE WHERE id = :id;

@@ -1,4 +1,4 @@
-"""Puts runs on the queue: new ones, conversations that go on, and runs that waited for another."""
+"""Puts runs on the queue: new ones, and conversations that go on."""
 
 import json
 from collections.abc import Sequence
@@ -8,21 +8,14 @@ from cruxd.contract.brief import extended
 from cruxd.contract.outcome import Kind, Outcome
 from cruxd.protocol.base import new_id
 from cruxd.protocol.runs.operations import Options
-from cruxd.server.checks import dependants
-from cruxd.server.checks.queries import LATEST_WORK
 from cruxd.server.messages import recap
 from cruxd.server.runs.queries import (
     ADD_RUN,
-    GET_RUN,
     LAST_CONVERSATION,
     LAST_WORKER,
-    RELEASE_RUN,
-    RUNS_WAITING_FOR,
-    WAIT_FOR,
 )
-from cruxd.server.runs.rows import Dependant, Run
+from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
-from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 
 # A thread's status line is one of these, unless whoever asked for the run gave another.
@@ -72,7 +65,7 @@ async def enqueue(
     if thread and thread.branch:
         host, in_place, checkout = thread.host, False, None
     resumed = sequel.resumes or sequel.crashes
-    cli, movable = await _cli_for(tx, kind, options, resume)
+    cli, movable = _cli_for(kind, options, resume)
     run = await tx.one(
         ADD_RUN,
         id=foreground or new_id(),
@@ -106,9 +99,7 @@ async def enqueue(
     return run
 
 
-async def _cli_for(
-    tx: Tx, kind: Kind, options: Options, resume: Run | None
-) -> tuple[str | None, bool]:
+def _cli_for(kind: Kind, options: Options, resume: Run | None) -> tuple[str | None, bool]:
     """The CLI that a run is meant for, if not its project's, and whether a fallback may take it.
 
     A conversation waits for its own CLI, unless that CLI's limit or lost login cut it short. A
@@ -116,8 +107,7 @@ async def _cli_for(
     """
     if options.cli or not resume or kind == "lead":
         return options.cli, not options.cli
-    outcome = (await tx.one(GET_RUN, id=resume.id)).outcome
-    interrupted = outcome is not None and outcome.cause in ("quota", "auth")
+    interrupted = resume.outcome is not None and resume.outcome.cause in ("quota", "auth")
     return resume.cli, interrupted and not resume.options.cli
 
 
@@ -170,58 +160,3 @@ async def go_on(
         resume=run if resumable else None,
         sequel=sequel,
     )
-
-
-async def carry_on(tx: Tx, thread: Thread) -> None:
-    """Starts what was waiting for this thread to have no open run. The caller saves it."""
-    if thread.dependants and not (thread.run or thread.open_needs or thread.checking):
-        await _release_dependants(tx, thread)
-
-
-async def result_of(tx: Tx, thread: Thread) -> Run | None:
-    """The run that others can build on, once the thread has reported and needs nothing."""
-    if thread.run or thread.open_needs or thread.state == "dropped":
-        return None
-    last = await tx.first(LATEST_WORK, item=thread.id)
-    return last if last and last.ending == "reported" else None
-
-
-async def _release_dependants(tx: Tx, thread: Thread) -> None:
-    if not await result_of(tx, thread):
-        return
-    for run in await tx.all(RUNS_WAITING_FOR, item=thread.id):
-        results = []
-        for item in run.after_all:
-            before = thread if item == thread.id else await threads.load(tx, item)
-            await tx.run(WAIT_FOR, id=run.id, item=item)
-            last = None if before.checking else await result_of(tx, before)
-            if not last or outcome_of(last).git_pending:
-                break
-            if await dependants.must_wait(tx, run.id, before):
-                break
-            results.append(last)
-        else:
-            await _release(tx, run, results)
-
-
-async def _release(tx: Tx, run: Dependant, results: Sequence[Run]) -> None:
-    """The run starts from the first result in its own project, and is to hold the others too."""
-    work = {
-        commit: last
-        for last in results
-        if last.project == run.project and last.outcome
-        if (commit := last.outcome.snapshot or last.outcome.head or last.outcome.branch)
-    }
-    options, host, brief = run.options, None, run.brief
-    if work:
-        base, *also = work
-        options = options.model_copy(update={"base": base, "also": tuple(also) or None})
-        host = work[base].host
-        for other in (outcome_of(work[commit]) for commit in also):
-            brief = extended(
-                brief,
-                f"This task also builds on thread #{other.item}. Your worktree holds "
-                f"its work unless that conflicted. If not, first run `git merge {other.head}`.",
-            )
-    await tx.run(RELEASE_RUN, id=run.id, options=options.model_dump_json(), host=host, brief=brief)
-    announce(tx, await tx.one(GET_RUN, id=run.id))

@@ -2,10 +2,11 @@
 
 from weakref import WeakKeyDictionary
 
+from cruxd.protocol.runs.operations import Reconcile
 from cruxd.protocol.runs.routes import SilentRun
 from cruxd.server.accounts.queries import FORGET_REPLIES, GET_ACCOUNT
 from cruxd.server.hosts.queries import FORGET_EXPIRED_ERRANDS
-from cruxd.server.hub import Hub
+from cruxd.server.hub import Caller, Handler, Hub
 from cruxd.server.runs import queue
 from cruxd.server.runs.queries import FLAG_RUN, OPEN_RUNS
 from cruxd.server.store import Tx
@@ -74,3 +75,10 @@ async def duty(hub: Hub, tx: Tx) -> float:
     await tx.run(FORGET_REPLIES, before=tx.now - 24 * 3600)
     await tx.run(FORGET_EXPIRED_ERRANDS, before=tx.now - 24 * 3600)
     return INTERVAL
+
+
+async def on_request(tx: Tx, caller: Caller, op: Reconcile) -> list[SilentRun]:
+    return await reconcile(tx, dry_run=op.dry_run)
+
+
+HANDLERS: list[Handler] = [on_request]

@@ -7,12 +7,12 @@ from cruxd.protocol.sandbox.routes import Allowed
 from cruxd.server.hosts import errands
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import sending
-from cruxd.server.messages.handlers import interrupt
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.runs.rows import Run
 from cruxd.server.sandbox.queries import LAST_ENDED_EDITOR, SET_ALLOWANCE, allowance_of
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.hearing import hear
 from cruxd.system.errors import Refusal
 
 
@@ -40,11 +40,13 @@ async def allow(tx: Tx, caller: Caller, op: Allow) -> Allowed | Pending[Allowed]
         await tx.run(SET_ALLOWANCE, item=op.item, allowance=both.model_dump_json())
 
     await hear(tx, thread, caller)
-    await interrupt(tx, thread, caller)  # A sandbox keeps the rules with which it started.
+    await sending.interrupt(
+        tx, thread, caller.name
+    )  # A sandbox keeps the rules with which it started.
     names = ", ".join(f"`{name}`" for name in granted.hosts + granted.tools)
     scope = "this project" if op.always else "this thread"
     text = f"Now allowed for {scope}: {names}. Try again what was blocked, and go on."
-    await sending.send(tx, thread, sending.Sender.of(caller), text)
+    await sending.send(tx, thread, Sender.of(caller), text)
     await threads.save(tx, thread)
     return Allowed(
         item=op.item,

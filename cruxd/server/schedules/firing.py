@@ -18,7 +18,7 @@ from cruxd.server.schedules import cron
 from cruxd.server.schedules.queries import MARK_FIRED, SELECT_SCHEDULES, SET_NEXT_TIME, Schedule
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
-from cruxd.server.store.database import Listener
+from cruxd.server.store.wakeups import Listener
 from cruxd.server.threads import threads
 from cruxd.server.threads.closing import close
 from cruxd.server.threads.threads import Thread

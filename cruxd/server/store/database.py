@@ -14,8 +14,7 @@ import anyio
 
 from cruxd.server.store.numbering import Numbering
 from cruxd.server.store.sql import Columns, Query
-from cruxd.server.store.wakeups import Listener as Listener
-from cruxd.server.store.wakeups import Wakeups
+from cruxd.server.store.wakeups import Listener, Wakeups
 
 if TYPE_CHECKING:
     from cruxd.server.hooks import Hooks

@@ -17,8 +17,9 @@ import anyio
 import asyncpg
 import structlog
 
-from cruxd.server.store.database import Database, Listener, T, Tx
+from cruxd.server.store.database import Database, T, Tx
 from cruxd.server.store.sql import Columns, Query, check_version, migrations
+from cruxd.server.store.wakeups import Listener
 from cruxd.system.bell import Bell
 from cruxd.system.errors import Refusal, Unreachable
 

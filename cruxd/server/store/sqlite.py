@@ -47,8 +47,9 @@ import aiosqlite
 import anyio
 
 from cruxd.server.store import sqlite_file
-from cruxd.server.store.database import Database, Listener, T, Tx
+from cruxd.server.store.database import Database, T, Tx
 from cruxd.server.store.sql import Columns
+from cruxd.server.store.wakeups import Listener
 from cruxd.system.errors import Refusal, Unreachable
 
 _PATIENCE = 10

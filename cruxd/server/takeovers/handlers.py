@@ -21,7 +21,7 @@ from cruxd.server.takeovers.queries import (
     TAKEOVER_ERRAND,
 )
 from cruxd.server.threads import threads
-from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.hearing import hear
 from cruxd.server.threads.threads import Thread
 from cruxd.server.threads.topics import QUIET
 from cruxd.system.errors import Refusal

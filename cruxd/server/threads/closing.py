@@ -3,7 +3,7 @@
 from cruxd.contract.outcome import Cancel
 from cruxd.server.changes import changes, claims
 from cruxd.server.messages import inbox
-from cruxd.server.runs import endings, queue
+from cruxd.server.runs import dependants, endings
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -28,7 +28,7 @@ async def close(
         await endings.stop(tx, await tx.one(GET_RUN, id=thread.run), cancel)
     else:
         thread.open_needs = 0
-        await queue.carry_on(tx, thread)
+        await dependants.release(tx, thread)
         await endings.strand_dependants(tx, thread)
     if thread.change:
         await threads.set_live(tx, thread)

@@ -29,13 +29,14 @@ from cruxd.server.checks.queries import FORGET_CHECKS
 from cruxd.server.forges import pulls
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments, inbox
-from cruxd.server.messages.queries import Sender
-from cruxd.server.runs import endings, reconciler
-from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, MODEL_CLUES, RUN_HEARD
+from cruxd.server.messages.inbox import Sender
+from cruxd.server.runs import endings
+from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, MODEL_CLUES
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads import search, thread_limits, threads
 from cruxd.server.threads.closing import close
+from cruxd.server.threads.hearing import hear
 from cruxd.server.threads.queries import (
     ADD_PROJECT,
     EVENTS_OF_THREAD,
@@ -52,16 +53,6 @@ _RESERVED = {
     *("pushed", "accepted", "spawned", "silent", "need", "answer", "message", "takeover"),
     *("routed", "reopened", "done", "dropped", "merged", "evidence", "claim", "pull_request"),
 }
-
-
-async def hear(tx: Tx, thread: Thread, caller: Caller) -> None:
-    """A human's word resets the bounds on agents, and a worker's word shows that it is alive."""
-    if caller.kind == "human":
-        thread.human_spoke()
-        await thread_limits.human_spoke(tx, thread.project)
-    if caller.run and caller.run == thread.run:
-        await tx.run(RUN_HEARD, id=caller.run)
-        reconciler.heard_from(thread)
 
 
 async def new_thread(tx: Tx, caller: Caller, op: NewThread) -> ThreadSummary:

@@ -11,13 +11,13 @@ from cruxd.protocol.threads.routes import NeedAnswered, NeedRaised, OpenNeed
 from cruxd.server.checks import records
 from cruxd.server.hub import Caller, Handler
 from cruxd.server.messages import sending
+from cruxd.server.messages.inbox import Sender
 from cruxd.server.messages.queries import CREW_MEMBER_ON
-from cruxd.server.messages.sending import Sender
-from cruxd.server.runs import queue, unasked
+from cruxd.server.runs import dependants, unasked
 from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
-from cruxd.server.threads.handlers import hear
+from cruxd.server.threads.hearing import hear
 from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF, OPEN_NEEDS, NeedRow
 from cruxd.server.threads.threads import Thread
 from cruxd.system.errors import Refusal
@@ -103,7 +103,7 @@ async def settle(
         question=asked.question,
         files=files,
     )
-    await queue.carry_on(tx, thread)
+    await dependants.release(tx, thread)
     if resuming and run and run.after_item:
         await _try_to_start(tx, thread, run.after_item)
     return sent.message, resuming
@@ -112,7 +112,7 @@ async def settle(
 async def _try_to_start(tx: Tx, thread: Thread, after: int) -> None:
     """Starts the thread's waiting run, unless another of the threads before it is in the way."""
     await threads.save(tx, thread)
-    await queue.carry_on(tx, await threads.load(tx, after))
+    await dependants.release(tx, await threads.load(tx, after))
     now = await threads.load(tx, thread.id)  # It may have raised a need about that other thread.
     thread.state, thread.status, thread.open_needs = now.state, now.status, now.open_needs
 

@@ -5,7 +5,7 @@ from cruxd.protocol.threads.operations import Projects, Tail
 from cruxd.protocol.threads.routes import Events, LeadHost, Project, Tailer
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Caller, Handler, Pending
-from cruxd.server.leads.handlers import native_state
+from cruxd.server.leads.members import native_state
 from cruxd.server.leads.queries import MEMBERS
 from cruxd.server.store import Tx
 from cruxd.server.threads.queries import (

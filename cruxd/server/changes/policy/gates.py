@@ -6,8 +6,9 @@ voids all that came before it.
 
 from collections.abc import Callable
 
-from cruxd.protocol.changes.facts import Change, Evidence, Gate, Standing
+from cruxd.protocol.changes.facts import Change, Gate, Standing
 from cruxd.protocol.changes.names import GateName, Mover
+from cruxd.protocol.checks.evidence import Evidence
 
 _Judgement = tuple[Mover | None, str]  # whose move it is, or nobody's if the gate has passed
 
