@@ -1,8 +1,8 @@
 """Reads SQL files, and turns the rows of their queries into typed values.
 
 Each feature keeps its queries in a `queries.sql`, each under a `-- name:` line. A line that ends in
-`-- if x` is left out unless the argument `x` is given. That way an optional filter needs no
-`OR x IS NULL`, which would keep the planner off its index.
+`-- if x` is left out unless the argument `x` is given, and `-- if x and y` needs both. That way an
+optional filter needs no `OR x IS NULL`, which would keep the planner off its index.
 """
 
 import json
@@ -21,7 +21,7 @@ T = TypeVar("T")
 Columns = Mapping[str, Any]
 
 _HERE = Path(__file__).parent
-_OPTIONAL = re.compile(r"^.*-- if (\w+)\n", re.MULTILINE)
+_OPTIONAL = re.compile(r"^.*-- if (\w+(?: and \w+)*)\n", re.MULTILINE)
 _SCALARS = (int, float, str, bool, NoneType)
 
 
@@ -36,7 +36,7 @@ class Query(Generic[T]):
         self.name = name
         self.text = text
         self.row = row
-        self.switches: list[str] = _OPTIONAL.findall(text)
+        self.switches = {x for names in _OPTIONAL.findall(text) for x in names.split(" and ")}
 
     def sql(self, arguments: Columns) -> str:
         given = (x for x in self.switches if arguments[x] is not None and arguments[x] is not False)
@@ -77,7 +77,7 @@ def _decoder(hint: Any) -> Callable[[Any], Any] | None:
 
 @cache
 def _variant(text: str, given: frozenset[str]) -> str:
-    return _OPTIONAL.sub(lambda line: line[0] if line[1] in given else "", text)
+    return _OPTIONAL.sub(lambda line: line[0] if given >= {*line[1].split(" and ")} else "", text)
 
 
 class SqlFile:

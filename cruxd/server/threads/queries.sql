@@ -57,10 +57,10 @@ WHERE account = :account
     AND id > 0 AND id IN ( -- if first
         SELECT item + 0 FROM words -- if first
         WHERE account = :account AND word >= :first AND word < :first || 'g' -- if first
-        AND item + 0 IN (SELECT item + 0 FROM words -- if second
-            WHERE account = :account AND word >= :second AND word < :second || 'g') -- if second
-        AND item + 0 IN (SELECT item + 0 FROM words -- if third
-            WHERE account = :account AND word >= :third AND word < :third || 'g') -- if third
+        AND item + 0 IN (SELECT item + 0 FROM words -- if first and second
+            WHERE account = :account AND word >= :second AND word < :second || 'g') -- if first and second
+        AND item + 0 IN (SELECT item + 0 FROM words -- if first and third
+            WHERE account = :account AND word >= :third AND word < :third || 'g') -- if first and third
     ) -- if first
     AND NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE ( -- if words
         SELECT 1 FROM words -- if words
