@@ -25,11 +25,10 @@ class Clocks:
         # The rest of the descriptors are left for runs, the database and the other listener.
         self._most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
 
-    def start(self, client: web.RequestHandler, received: Callable[[], int] = int) -> None:
+    def start(self, client: web.RequestHandler, received: Callable[[], int] = lambda: 0) -> None:
         def moved() -> int:
-            return received() - (
-                client.transport.get_write_buffer_size() if client.transport else 0
-            )
+            unsent = client.transport.get_write_buffer_size() if client.transport else 0
+            return received() - unsent
 
         def look(before: int) -> None:
             if abs(moved() - before) >= _HEADWAY:

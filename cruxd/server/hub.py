@@ -34,8 +34,8 @@ FIRST_ACCOUNT = 1
 R = TypeVar("R")
 
 
-# Only "human" lifts the bounds on unattended work. A new source of requests, such as a schedule,
-# gets a kind of its own here and is then bounded like any agent.
+# Only "human" lifts the bounds on unattended work. So a new source of requests gets a kind of its
+# own here, and is then bounded like any agent.
 Kind = Literal[
     "human", "lead", "crew", "worker", "reviewer", "outside", "schedule", "forge", "unidentified"
 ]

@@ -63,7 +63,7 @@ class Server:
                 await runner.cleanup()
 
     async def _listen(self, address: str) -> None:
-        """On `HOST:PORT`, or on loopback if only a port is given, in place of any listener."""
+        """Replaces any TCP listener with one on `HOST:PORT`. A bare port means loopback."""
         host, _, port = address.rpartition(":")
         if not (port.isdecimal() and int(port) < 65536):
             raise Refusal(f"Cannot listen on {address!r}. Write HOST:PORT, like 127.0.0.1:7420.")
@@ -86,7 +86,7 @@ class Server:
 
     @property
     def address(self) -> str | None:
-        """Of the TCP listener, if there is one."""
+        """The `HOST:PORT` of the TCP listener, if there is one."""
         if not self._public:
             return None
         host, port = self._public.addresses[0][:2]
@@ -187,7 +187,7 @@ async def serving(
             await db.transact(NO_ACCOUNT, ensure_first)
             db.numbering.note(await db.transact(NO_ACCOUNT, lambda tx: tx.one(HIGHEST_THREAD)))
         except Unreachable:
-            # These are served all the same, so that workers are supervised and callers told why.
+            # With a ruined or full database it still serves, to watch workers and tell callers why.
             if not (db.ruined or db.awaits_room):
                 raise
         server = Server(

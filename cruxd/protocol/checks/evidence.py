@@ -1,5 +1,6 @@
 """Evidence: the one record of what has been found about a commit, on a change or a plain thread."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,3 +27,8 @@ class Evidence(BaseModel):
     verdict: Verdict | None = None
     findings: str | None = None
     round: int | None = None
+
+
+def latest_in(evidence: Sequence[Evidence], gate: GateName, head: str | None) -> Evidence | None:
+    """The record that counts for a gate at a commit, from evidence that is given oldest first."""
+    return next((e for e in reversed(evidence) if e.gate == gate and e.head == head), None)

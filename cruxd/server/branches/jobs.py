@@ -5,6 +5,7 @@ errand for each host and project. Their answers are recorded on the threads.
 """
 
 from collections import defaultdict
+from functools import partial
 
 from cruxd.protocol.base import new_id
 from cruxd.protocol.branches.merging import Landed, Landings, MergeBranches, Wanted
@@ -25,7 +26,7 @@ from cruxd.server.threads.closing import close
 from cruxd.system.errors import Refusal
 from cruxd.system.text import some_of
 
-_RECHECK = 60  # seconds until a merge is found whose wake-up another server's crash has lost
+_RECHECK = 60  # seconds between looks, in case another server's crash has lost a wake-up
 
 
 async def load(tx: Tx, id: str) -> Job | None:
@@ -114,7 +115,7 @@ async def advance(tx: Tx, job: Job) -> None:
 
 
 async def _not_ready(tx: Tx, entry: Entry) -> str | None:
-    """Why `--ready` leaves the thread out. Otherwise its checked head is expected."""
+    """Why `--ready` leaves the thread out. If it does not, this pins the checked head."""
     checks = (await records.of_many(tx, [entry.item])).get(entry.item)
     if not checks or checks["standing"] != "ready":
         return checks["summary"] if checks else "It has moved to another project."
@@ -163,23 +164,18 @@ async def _record(tx: Tx, job: Job, entry: Entry, landed: Landed, rules: Rules) 
     if not (landed.head and landed.into and thread.project == entry.project and thread.branch):
         return
     if landed.status in ("merged", "already"):
-        where = {"head": landed.head, "into": landed.into}
-        remarks = landed.detail if landed.status == "merged" else ""
-        await merged.record(
-            tx,
-            thread,
-            **where,
+        record_merged = partial(
+            merged.record,
+            into=landed.into,
             commit=landed.commit,
             actor=job.actor,
             target=landed.target,
-            remarks=remarks,
         )
+        remarks = landed.detail if landed.status == "merged" else ""
+        await record_merged(tx, thread, head=landed.head, remarks=remarks)
         for item, head in landed.carried.items():
             if (other := await threads.load(tx, item)).branch:
-                where["head"] = head
-                await merged.record(
-                    tx, other, **where, commit=landed.commit, actor=job.actor, target=landed.target
-                )
+                await record_merged(tx, other, head=head)
         entry.closed = job.options.close and await _close(tx, entry.item, job.actor)
     elif landed.status != "refused":
         record = await records.load(tx, entry.item)
@@ -211,10 +207,8 @@ async def _record_failure(tx: Tx, record: Record, landed: Landed) -> bool:
         into=landed.into,
         base=landed.target,
     )
-    is_change, before = (
-        (await threads.load(tx, item)).change,
-        await evidence.latest(tx, item, found),
-    )
+    is_change = (await threads.load(tx, item)).change
+    before = await evidence.latest(tx, item, found)
     if is_change and before and (before.passed, before.into) == (False, found.into):
         return False  # its holder is told once for each commit, however often the merge is tried
     if not is_change and sight.into not in (None, landed.into):
@@ -229,7 +223,7 @@ async def _record_failure(tx: Tx, record: Record, landed: Landed) -> bool:
     if not (landed.at_fault and change.claim and change.claim.looping):
         return False
     agent, text = change.claim.agent, wording.next_step(change)
-    await claims.tell(tx, change, agent, COORDINATOR, text)
+    await claims.tell(tx, change.project, item, agent, COORDINATOR, text)
     key = f"step/{item}/{change.progress}"
     await ledger.enter(tx, key, item, "Message", "merge", f"to {agent}: {text}")
     return True

@@ -44,13 +44,13 @@ async def take(tx: Tx, change: Change, member: Member, actor: str) -> None:
         await changes.touch(tx, change.item)  # the host makes the worktree at its next look
     if member.native or actor != member.name:
         text = wording.assignment(change, thread.text, member.name, native=member.native)
-        await tell(tx, change, member.name, actor, text)
+        await tell(tx, change.project, change.item, member.name, actor, text)
 
 
-async def tell(tx: Tx, change: Change, agent: str, sender: str, text: str) -> int:
+async def tell(tx: Tx, project: str, item: int, agent: str, sender: str, text: str) -> None:
     """Sends an agent a message about a change. If it holds the claim, it counts as informed."""
-    await tx.run(MARK_TOLD, item=change.item, agent=agent)
-    return await members.message(tx, members.Address(change.project, agent), sender, text)
+    await tx.run(MARK_TOLD, item=item, agent=agent)
+    await members.message(tx, project, agent, sender, text)
 
 
 async def halt(tx: Tx, name: str, cancel: Cancel, *, sparing: str | None = None) -> None:
@@ -78,5 +78,5 @@ async def release(
     thread = await threads.load(tx, change.item)
     await threads.post(tx, thread, "claim", actor, text, topic=QUIET if quiet else "activities")
     if not agent.native and actor != name:  # only a message can stop an outside agent
-        await members.message(tx, agent, actor, text)
+        await members.message(tx, agent.project, name, actor, text)
     tx.ring(changes.TOPIC)

@@ -58,11 +58,10 @@ async def nudge(tx: Tx, caller: Caller, op: SwarmNudge) -> Nudged:
     row = await members.find(tx, member.name)
     if row and row.run and (item := (await tx.one(GET_RUN, id=row.run)).item):
         # The member is in the middle of a turn, so the inbox of that turn's thread is quicker.
-        thread, by = await threads.load(tx, item), Sender(sender, Sender.of(caller).kind)
+        thread, by = await threads.load(tx, item), Sender.of(caller)
         message, _ = await sending.send(tx, thread, by, op.text, topic="messages", member=row.name)
     else:
-        to = members.Address(member.project, member.name)
-        message = await members.message(tx, to, sender, op.text)
+        message = await members.message(tx, member.project, member.name, sender, op.text)
     return {**replies.member(member), "message": message, "repeated": False}
 
 
@@ -73,12 +72,8 @@ async def stop(tx: Tx, caller: Caller, op: SwarmStop) -> MemberReply:
         await tx.run(STOP_LOOP, item=change.item)
     await claims.halt(tx, member.name, Cancel(actor=sender, note=f"{member.name} was stopped"))
     if not member.native:
-        await members.message(
-            tx,
-            members.Address(member.project, member.name),
-            sender,
-            "Stop work, and wait to hear more.",
-        )
+        text = "Stop work, and wait to hear more."
+        await members.message(tx, member.project, member.name, sender, text)
     return replies.member(member)
 
 

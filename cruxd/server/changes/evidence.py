@@ -42,9 +42,9 @@ async def gather(tx: Tx, change: Stored, tick: float) -> None:
     if gate.name == "tests":
         if not ((record := await records.load(tx, change.item)).stage or record.errand):
             await flow.begin(tx, record, required=True)
-    elif not await errands.exists(
-        tx, errand := fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
-    ):
+        return
+    errand = fingerprint(f"{change.item} {gate.name} {change.head}")[:32]
+    if not await errands.exists(tx, errand):
         await errands.send(tx, errand, change.host, trial(change, "live-test"), flow.JOB_LIFE)
 
 
@@ -57,9 +57,8 @@ async def host_of(tx: Tx, change: Stored) -> str | None:
     """The host that has the change's worktree, or else one that can make it."""
     if change.host or not await _needs_worktree(tx, change):
         return change.host
-    fleet = (await hosts.everyone(tx)).values()
-    able = (h for h in fleet if h.offer and change.project in h.offer.projects)
-    return next((host.id for host in able if not host.unreachable), None)
+    host = await hosts.any_with(tx, change.project)
+    return host.id if host else None
 
 
 async def _look(tx: Tx, change: Stored, *, awaited: bool) -> Look:
@@ -80,7 +79,7 @@ async def _look(tx: Tx, change: Stored, *, awaited: bool) -> Look:
 
 
 async def look_now(tx: Tx, change: Stored, errand: str) -> Seen | Pending[Never] | None:
-    """As `errands.ask`. None if there is nothing to look at."""
+    """Has the host look, and waits for its answer. None if there is nothing to look at."""
     if not (host := await host_of(tx, change)):
         return None
     if await errands.exists(tx, errand):

@@ -245,7 +245,7 @@ async def complete(tx: Tx, caller: Caller, op: Complete) -> ThreadClosed | Pendi
         await close(tx, thread, actor, note=op.note or notice, status=op.status, drop=False)
         # A lead's inbox leaves out its own events, so it would not hear of this closing.
         if caller.kind == "lead":
-            await members.message(tx, members.Address(change.project, actor), COORDINATOR, notice)
+            await members.message(tx, change.project, actor, COORDINATOR, notice)
     return {**thread.summary(), "slug": op.slug, "run": thread.run}
 
 

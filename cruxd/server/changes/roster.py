@@ -70,7 +70,7 @@ async def grants(tx: Tx) -> dict[str, Grant]:
 
 
 def is_lead_not_user(caller: Caller, act: str) -> bool:
-    """For the acts that the host allows a lead or not, and that no other agent may ask for."""
+    """Refuses all but the user and a lead, and says which it is, as the host may refuse a lead."""
     if caller.kind not in ("human", "lead"):
         raise Refusal(
             f"Only the user or the lead may {act}. They are asked when it is due.", "forbidden"

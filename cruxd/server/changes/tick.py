@@ -7,11 +7,10 @@ from cruxd.protocol.changes.names import LeadAct
 from cruxd.server.changes import changes, claims, evidence, ledger, roster, turns
 from cruxd.server.changes.policy import gates, rules
 from cruxd.server.changes.policy.actions import Action, Agent, Decision, Loop, Message, Record
-from cruxd.server.changes.queries import MARK_TOLD, STOP_LOOP
+from cruxd.server.changes.queries import STOP_LOOP
 from cruxd.server.checks import reviews
 from cruxd.server.hosts import hosts
 from cruxd.server.hub import Hub
-from cruxd.server.leads import members
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.topics import QUIET
@@ -37,9 +36,8 @@ async def _coordinate(tx: Tx, policy: rules.Policy) -> None:
     # Nothing is decided about a change until every ending of its runs has been taken into account.
     behind = await turns.behind_on(tx) if live else set()
     live = [change for change in live if change.item not in behind]
-    members, done = (
-        (await roster.members(tx), await ledger.of_live_changes(tx)) if live else ({}, {})
-    )
+    members = await roster.members(tx) if live else {}
+    done = await ledger.of_live_changes(tx) if live else {}
     for project, grant in granted.items():
         view = rules.View(
             now=tx.now,
@@ -79,8 +77,7 @@ async def _perform(tx: Tx, project: str, action: Action) -> tuple[int, str]:
     assert item is not None
     match action:
         case Message(to=to, text=text):
-            await tx.run(MARK_TOLD, item=item, agent=to)
-            await members.message(tx, members.Address(project, to), COORDINATOR, text)
+            await claims.tell(tx, project, item, to, COORDINATOR, text)
             return item, f"to {to}: {text}"
         case Record(why=why):
             change = await changes.load(tx, item)

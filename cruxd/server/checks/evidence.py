@@ -1,7 +1,7 @@
 """Records evidence. It comes only from hosts and reviewers, and no caller can write any."""
 
 from cruxd.protocol.changes.facts import COORDINATOR
-from cruxd.protocol.checks.evidence import Evidence
+from cruxd.protocol.checks.evidence import Evidence, latest_in
 from cruxd.server.changes import changes
 from cruxd.server.checks import records, wording
 from cruxd.server.checks.queries import ADD_EVIDENCE
@@ -12,8 +12,7 @@ from cruxd.server.threads.topics import QUIET
 
 async def latest(tx: Tx, item: int, like: Evidence) -> Evidence | None:
     """The thread's last evidence for the same gate and commit."""
-    earlier = reversed(await records.evidence_of(tx, item))
-    return next((e for e in earlier if (e.gate, e.head) == (like.gate, like.head)), None)
+    return latest_in(await records.evidence_of(tx, item), like.gate, like.head)
 
 
 async def record(tx: Tx, item: int, evidence: Evidence, *, post: bool = True) -> None:

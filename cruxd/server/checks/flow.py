@@ -22,7 +22,7 @@ from cruxd.server.messages import sending
 from cruxd.server.messages.inbox import Sender
 from cruxd.server.reactions.reactions import Reactor
 from cruxd.server.runs import dependants, endings
-from cruxd.server.runs.queries import GET_RUN, LATEST_RUN
+from cruxd.server.runs.queries import LATEST_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -37,7 +37,7 @@ _REVIEW_TRIES = 2  # for one commit, while reviewers give no verdict
 
 async def _ended(tx: Tx, run: Run, outcome: Outcome) -> None:
     assert run.item
-    if not (record := (await records.among(tx, [run.item])).get(run.item)):
+    if not (record := await records.find(tx, run.item)):
         return None  # the thread has since moved to another project, and left its branch behind
     facts = record.facts
     if run.kind == "review":
@@ -49,11 +49,10 @@ async def _ended(tx: Tx, run: Run, outcome: Outcome) -> None:
         facts.chasing = facts.reported and not outcome.cancel and run.kind == "worker"
         facts.wants_review |= bool(run.options.review)
         facts.rounds = facts.rounds if run.unattended else 0
-    await records.save(tx, record)
 
     latest = await tx.one(LATEST_RUN, item=run.item, id=None)
     if latest.id != run.id and latest.state == "ended":
-        return None  # that later ending is still to be acted on
+        return await records.save(tx, record)  # That later ending is still to be acted on.
     untouched = outcome.head == record.base and not (outcome.dirty or facts.sight.has_work)
     if untouched:
         facts.sight = Sight(head=outcome.head, into=facts.sight.into)
@@ -99,7 +98,7 @@ async def _take_check(
         await errands.forget(tx, errand.id)
     if not isinstance(answer, Refusal) and (found := _evidence(tx, asked, answer)):
         await evidence.record(tx, item, found)
-    record = (await records.among(tx, [item])).get(item)
+    record = await records.find(tx, item)
     if not record or record.errand != errand.id:
         return None  # a later run or a later check has overtaken this one
     facts, record.errand = record.facts, None
@@ -150,8 +149,15 @@ async def see(tx: Tx, record: Record, sight: Sight) -> Record:
         text = f"**It could not be checked.** {sight.trouble}"
         await threads.post(tx, thread, "note", records.ACTOR, text, topic=QUIET)
     if sight.merged_as and sight.head and sight.into and sight.merged_as != before.merged_as:
-        where = {"head": sight.head, "into": sight.into, "commit": sight.merged_as}
-        await merged.record(tx, thread, **where, actor=records.ACTOR, target=sight.target)
+        await merged.record(
+            tx,
+            thread,
+            head=sight.head,
+            into=sight.into,
+            commit=sight.merged_as,
+            actor=records.ACTOR,
+            target=sight.target,
+        )
     return await records.load(tx, record.item)
 
 
@@ -159,8 +165,7 @@ async def _proceed(tx: Tx, record: Record) -> None:
     """Sends the work back, or has it reviewed, or else settles its checks."""
     await records.save(tx, record)
     thread, facts = await threads.load(tx, record.item), record.facts
-    if thread.run:  # the end of that run will make the checks due again
-        run = await tx.one(GET_RUN, id=thread.run)
+    if run := await threads.open_run(tx, thread):  # Its end will make the checks due again.
         record.stage = "reviewing" if run.kind == "review" else "fixing" if run.unattended else None
         await records.save(tx, record)
         return tx.ring("merges")
@@ -213,8 +218,10 @@ async def settle(tx: Tx, record: Record) -> None:
     await dependants.release(tx, thread)
     if thread.closed:
         await endings.strand_dependants(tx, thread)
-    for topic in (SURVEY_TOPIC, "merges", *([changes.TOPIC] if thread.change else [])):
-        tx.ring(topic)
+    tx.ring(SURVEY_TOPIC)
+    tx.ring("merges")
+    if thread.change:
+        tx.ring(changes.TOPIC)
     for hook in tx.hooks.on_settled:
         checks = (await records.of_many(tx, [record.item]))[record.item]
         await hook(tx, await threads.load(tx, record.item), checks)

@@ -28,7 +28,7 @@ async def record(
     news, thread.merged = thread.merged != head, head
     await threads.save(tx, thread)
     if news:
-        where = f" as {commit[:12]}" if commit not in (None, head) and commit else ""
+        where = f" as {commit[:12]}" if commit and commit != head else ""
         text = f"{thread.branch} is merged into {into}{where}. {remarks}".rstrip()
         await threads.post(tx, thread, "merged", actor, text)
     found = Evidence(

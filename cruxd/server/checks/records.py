@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cruxd.protocol.checks.errands import Neighbour, Subject
-from cruxd.protocol.checks.evidence import Evidence
+from cruxd.protocol.checks.evidence import Evidence, latest_in
 from cruxd.protocol.checks.routes import Checks, ChecksInFull
 from cruxd.server.checks import standing
 from cruxd.server.checks.queries import (
@@ -35,6 +35,11 @@ async def among(tx: Tx, items: Iterable[int]) -> dict[int, Record]:
     return {row.item: row for row in rows}
 
 
+async def find(tx: Tx, item: int) -> Record | None:
+    """None if the thread has no branch, as after it has moved to another project."""
+    return (await among(tx, [item])).get(item)
+
+
 async def load(tx: Tx, item: int) -> Record:
     return (await among(tx, [item]))[item]
 
@@ -61,7 +66,7 @@ async def save(tx: Tx, record: Record) -> None:
 
 async def hold(tx: Tx, item: int, gate: str | None) -> None:
     """Notes the gate that keeps a change from being merged, so that it is not shown as ready."""
-    record = (await among(tx, [item])).get(item)
+    record = await find(tx, item)
     if record and record.facts.held != gate:
         record.facts.held = gate
         await save(tx, record)
@@ -96,7 +101,7 @@ async def of(tx: Tx, item: int) -> ChecksInFull | None:
         return None
     evidence = await evidence_of(tx, item)
     tested = standing.last_test(evidence, checks["head"])
-    reviewed = standing.last_review(evidence, checks["head"])
+    reviewed = latest_in(evidence, "review", checks["head"])
     return {
         **checks,
         "output": tested.detail if tested else "",

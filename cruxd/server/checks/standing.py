@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cruxd.protocol.changes.names import Verdict
 from cruxd.protocol.checks.errands import Rules, Sight
-from cruxd.protocol.checks.evidence import Evidence
+from cruxd.protocol.checks.evidence import Evidence, latest_in
 from cruxd.protocol.checks.routes import Checks, Tests, WorkStanding
 from cruxd.protocol.threads.routes import State
 from cruxd.server.checks.failures import failures_in
@@ -59,10 +59,8 @@ class Facts(BaseModel):
         return self.tests != "none" and self.tested_on != self.sight.target
 
     def take_in(self, evidence: Sequence[Evidence]) -> None:
-        tested, reviewed = (
-            last_test(evidence, self.sight.head),
-            last_review(evidence, self.sight.head),
-        )
+        tested = last_test(evidence, self.sight.head)
+        reviewed = latest_in(evidence, "review", self.sight.head)
         self.tests, self.tested_on, self.failure = "none", None, ""
         if tested:
             failed: Tests = "base-failing" if tested.cause == "base" else "failed"
@@ -91,14 +89,8 @@ class Record:
 
 def last_test(evidence: Sequence[Evidence], head: str | None) -> Evidence | None:
     """A merge that failed its tests counts as a test. A conflict does not, since nothing ran."""
-    tests = (e for e in evidence if e.gate == "tests" or (e.gate == "merge" and not e.passed))
-    return next(
-        (e for e in reversed(list(tests)) if e.head == head and e.cause != "conflict"), None
-    )
-
-
-def last_review(evidence: Sequence[Evidence], head: str | None) -> Evidence | None:
-    return next((e for e in reversed(evidence) if e.gate == "review" and e.head == head), None)
+    tests = [e for e in evidence if e.gate == "tests" or (e.gate == "merge" and not e.passed)]
+    return next((e for e in reversed(tests) if e.head == head and e.cause != "conflict"), None)
 
 
 def _cause(failure: str) -> str:
@@ -110,7 +102,7 @@ def _cause(failure: str) -> str:
 def _judge(
     record: Record, dropped: Sequence[int] = (), faulted: Sequence[int] = ()
 ) -> tuple[WorkStanding | None, str]:
-    """It carries commits of the `dropped` threads, and of those that a reviewer has `faulted`."""
+    """`dropped` and `faulted` are threads that it builds on. A reviewer refused the latter."""
     facts, sight = record.facts, record.facts.sight
     into, merged = sight.into, sight.merged_as and not sight.unsaved
     if record.state == "dropped" and not merged:

@@ -63,20 +63,20 @@ async def duty(hub: Hub, tx: Tx) -> float:
 
 
 async def refresh(tx: Tx, caller: Caller, op: Refresh) -> Refreshed | Pending[Refreshed]:
-    fresh, waiting, answered = True, False, []
+    fresh, waiting, asked = True, False, []
     for place, group in (await _watched(tx, caller.project or op.project)).items():
         errand = fingerprint(f"{op.errand} {place}")[:32]
         tx.watch(f"errand:{errand}")
         if sent := await tx.first(GET_ERRAND, id=errand):
             waiting |= sent.reply is None
-            answered.append(errand)
+            asked.append(errand)
         elif await _ask(tx, errand, group, awaited=True, retest=op.retest):
             waiting = True
         else:
             fresh = False
     if waiting:
         return Pending({"fresh": False})
-    for errand in answered:
+    for errand in asked:
         await errands.forget(tx, errand)
     return {"fresh": fresh}
 
@@ -90,9 +90,9 @@ async def _take_survey(
         return
     known = {subject.item: subject.known for subject in asked.subjects}
     for item in sorted(known if asked.retest else answer.sights):
-        record = (await records.among(tx, [item])).get(item)
+        record = await records.find(tx, item)
         if not record or record.stage or record.running or record.facts.sight != known[item]:
-            continue  # something has happened since the host was asked, and is better informed
+            continue  # A run or a check since the host was asked knows better than this answer.
         if item in answer.sights:
             record = await flow.see(tx, record, answer.sights[item])
         await _test_again(tx, record, known[item], asked.retest)

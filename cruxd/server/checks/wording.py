@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cruxd.protocol.changes.names import Verdict
 from cruxd.protocol.checks.errands import Sight
-from cruxd.protocol.checks.evidence import Evidence
+from cruxd.protocol.checks.evidence import Evidence, latest_in
 from cruxd.server.checks import standing
 from cruxd.server.checks.standing import Facts
 from cruxd.system.markdown import fenced, quoted
@@ -59,7 +59,7 @@ def complaint(facts: Facts, evidence: Sequence[Evidence]) -> str | None:
         )
     if sight.edited:
         faults.append(f"{sight.unsaved} Only commits are tested and merged: commit it, or undo it.")
-    if facts.review == "changes" and (reviewed := standing.last_review(evidence, sight.head)):
+    if facts.review == "changes" and (reviewed := latest_in(evidence, "review", sight.head)):
         faults.append(f"A reviewer asked for these changes:\n\n{quoted(reviewed.findings or '')}")
     if not faults:
         return None

@@ -29,9 +29,7 @@ async def spawn_issue(tx: Tx, caller: Caller, op: SpawnIssue) -> IssueQueued | P
     if op.item is not None or op.new or op.resume or not op.project:
         raise Refusal("An issue starts its own thread. Give `project`, and no `item`.", "invalid")
     tx.watch("hosts")
-    fleet = (await hosts.everyone(tx)).values()
-    able = (h for h in fleet if h.offer and op.project in h.offer.projects and not h.unreachable)
-    if not (host := next(able, None)):  # A daemon that is just starting has yet to offer it.
+    if not (host := await hosts.any_with(tx, op.project)):  # Its daemon may be just starting.
         return Pending(Refusal(f"No host has the project {op.project}.", "host_unreachable"))
     issue = await errands.ask(tx, op.errand, host.id, ReadIssue(project=op.project, issue=op.issue))
     if isinstance(issue, Pending):

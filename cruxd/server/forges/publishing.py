@@ -20,7 +20,7 @@ from cruxd.server.hosts.queries import SentErrand
 from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import sending
 from cruxd.server.messages.inbox import Sender
-from cruxd.server.runs.queries import GET_RUN, LAST_WORKER
+from cruxd.server.runs.queries import LAST_WORKER
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import ANSWER_NEED, NEEDS_OF
@@ -74,7 +74,7 @@ async def _require_finished_work(tx: Tx, thread: Thread) -> None:
         )
     if not (thread.branch and thread.host):
         raise Refusal(f"#{thread.id} has no branch to push: no run of it has had a worktree.")
-    if thread.run and not (await tx.one(GET_RUN, id=thread.run)).unattended:
+    if (run := await threads.open_run(tx, thread)) and not run.unattended:
         raise Refusal(
             f"#{thread.id} has an open run, which may yet change its branch.\n"
             f"`cruxd wait {thread.id}` follows it, and `cruxd cancel {thread.id}` ends it.",
@@ -251,7 +251,7 @@ async def _note_push(
 async def ask_owner(tx: Tx, thread: Thread, cause: str) -> None:
     """Raises a need for work that was not pushed, in place of any other. Save the thread after."""
     question = wording.not_pushed(thread.id, cause)
-    asked = await tx.all(NEEDS_OF, item=thread.id, state="open")
+    asked = await tx.all(NEEDS_OF, item=thread.id)
     if not (thread.closed or any(need.question == question for need in asked)):
         await _withdraw_needs(tx, thread)
         await threads.raise_need(tx, thread, "decide", question, CRUXD.name)
@@ -259,7 +259,7 @@ async def ask_owner(tx: Tx, thread: Thread, cause: str) -> None:
 
 
 async def _withdraw_needs(tx: Tx, thread: Thread) -> None:
-    for need in await tx.all(NEEDS_OF, item=thread.id, state="open"):
+    for need in await tx.all(NEEDS_OF, item=thread.id):
         if need.actor == CRUXD.name and wording.NOT_PUSHED in need.question:
             await tx.run(ANSWER_NEED, id=need.id, answer=None, actor=CRUXD.name)
             thread.open_needs -= 1

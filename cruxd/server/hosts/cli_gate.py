@@ -139,19 +139,23 @@ def measured(gate: CliGate, readings: tuple[Window, ...], now: float) -> CliGate
     return gate.changed(windows=tuple(w for w in windows.values() if w.resets_at > now))
 
 
+def _is_excused(outcome: Outcome) -> bool:
+    """One kill can hit every run at once, so a crash counts only if it will not be resumed."""
+    return bool(outcome.resumes_in and resuming.crashed(outcome))
+
+
 def counts_against(outcome: Outcome) -> bool:
     if outcome.cause in ("quota", "auth"):
         return True
-    if outcome.resumes_in and resuming.crashed(outcome):
-        return False  # One kill can hit every run at once. The last try of each does count.
+    if _is_excused(outcome):
+        return False
     failed = outcome.cause in ("silent", "error", "empty", "exit", "launch")
     return failed and (outcome.seconds or 0) < QUICK
 
 
 def ended(gate: CliGate, limits: Limits, outcome: Outcome, now: float) -> CliGate:
     on_trial = gate.trial == outcome.run
-    excused = outcome.resumes_in and resuming.crashed(outcome)
-    if outcome.ending == "cancelled" or outcome.cause == "lost" or excused:
+    if outcome.ending == "cancelled" or outcome.cause == "lost" or _is_excused(outcome):
         return withdrawn(gate, outcome.run)
     probe = gate.probe == outcome.run
     if probe and not on_trial:  # the gate has been opened since

@@ -66,6 +66,13 @@ async def everyone(tx: Tx) -> dict[str, Host]:
     return {row.id: Host.of(row, tx.now) for row in await tx.all(ALL_HOSTS)}
 
 
+async def any_with(tx: Tx, project: str) -> Host | None:
+    """A reachable host that has the project."""
+    fleet = (await everyone(tx)).values()
+    able = (host for host in fleet if host.offer and project in host.offer.projects)
+    return next((host for host in able if not host.unreachable), None)
+
+
 async def save(tx: Tx, host: Host) -> None:
     await tx.run(SAVE_HOST, id=host.id, turn=host.turn, gate=host.gate.model_dump_json())
 

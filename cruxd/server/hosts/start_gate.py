@@ -14,6 +14,8 @@ from cruxd.protocol.hosts.limits import Limits
 from cruxd.server.hosts import cli_gate
 from cruxd.server.hosts.cli_gate import CliGate, Hold
 
+SPACING = "limits.start_spacing"  # the reason of a hold that lasts only a moment
+
 
 class StartGate(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -64,9 +66,6 @@ def hold(gate: StartGate, limits: Limits, now: float) -> Hold | None:
     if gate.starts and (wait := gate.starts[-1] + limits.start_spacing - now) > 0:
         return Hold(SPACING, wait, releasable=False)
     return None
-
-
-SPACING = "limits.start_spacing"
 
 
 def choose(gate: StartGate, clis: Sequence[str], limits: Limits, now: float) -> str | Hold:

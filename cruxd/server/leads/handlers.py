@@ -60,7 +60,7 @@ async def _introduce(tx: Tx, lead: MemberRow) -> None:
         more = " There are more; `crux list` has them all." * (len(threads) > _LISTED)
         listing = json.dumps(threads[:_LISTED], ensure_ascii=False)
         text = f"These threads were open before you started, and are yours now.{more} {listing}"
-        await members.message(tx, lead, "supervisor", text)
+        await members.message(tx, lead.project, lead.name, "supervisor", text)
 
 
 async def stop_lead(tx: Tx, caller: Caller, op: StopLead) -> LeadStopped | Pending[LeadStopped]:

@@ -5,7 +5,6 @@ inbox moves on only when a turn has reported, so an event may be seen twice and 
 """
 
 import json
-from typing import NamedTuple
 
 from cruxd.contract.outcome import INTERRUPTED, Outcome
 from cruxd.protocol.changes.facts import COORDINATOR
@@ -39,13 +38,6 @@ _BACKOFF = (5, 30, 300, 1800, 3600)
 _BATCH = 50
 _EXCERPT = 8000
 _REPEATS_WITHIN = 600  # After this many seconds, the same words are a new message.
-
-
-class Address(NamedTuple):
-    """Enough to send a message to, even for a member that only tails and so has no row."""
-
-    project: str
-    name: str
 
 
 def native_state(lead: MemberRow, fleet: dict[str, Host]) -> str:
@@ -99,10 +91,10 @@ async def enlist(
     tx.ring("events")
 
 
-async def message(tx: Tx, member: MemberRow | Address, sender: str, text: str) -> int:
+async def message(tx: Tx, project: str, name: str, sender: str, text: str) -> int:
     """Posts a message, which the member gets as its next turn or on its tail."""
     return await threads.post(
-        tx, member.project, "message", sender, text, topic="messages", recipient=member.name
+        tx, project, "message", sender, text, topic="messages", recipient=name
     )
 
 
@@ -123,11 +115,11 @@ async def repeated(tx: Tx, name: str, sender: str, text: str) -> int | None:
 async def wake(tx: Tx) -> float | None:
     """Queues a turn for each idle member with mail. Returns the seconds until a backoff ends."""
     tx.watch("events")
-    idle = [a for a in await tx.all(MEMBERS, name=None) if a.native and not a.run]
+    idle = [m for m in await tx.all(MEMBERS, name=None) if m.native and not m.run]
     for member in idle:
         if member.retry_at <= tx.now and (events := await _inbox(tx, member)):
             await _queue_turn(tx, member, events)
-    return min((a.retry_at - tx.now for a in idle if a.retry_at > tx.now), default=None)
+    return min((m.retry_at - tx.now for m in idle if m.retry_at > tx.now), default=None)
 
 
 async def _inbox(tx: Tx, member: MemberRow) -> list[Event]:

@@ -55,7 +55,7 @@ async def say(tx: Tx, caller: Caller, op: Say) -> Said:
 async def _need_to_answer(tx: Tx, thread: Thread, caller: Caller) -> NeedRow | None:
     if thread.open_needs != 1:
         return None
-    asked = await tx.one(NEEDS_OF, item=thread.id, state="open")
+    asked = await tx.one(NEEDS_OF, item=thread.id)
     return asked if needs.may_answer(caller, asked) else None
 
 

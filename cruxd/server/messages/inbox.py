@@ -8,7 +8,6 @@ A message may also wake its thread, which means that it starts a run when none i
 once: if that run dies before hearing it, the message waits for whatever run comes next.
 """
 
-import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -28,9 +27,10 @@ from cruxd.server.messages.queries import (
     MARK_HEARD,
     WAITING_LETTERS,
 )
-from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
+from cruxd.server.store.sql import as_keys
+from cruxd.server.threads import threads
 from cruxd.server.threads.threads import Thread
 from cruxd.system.text import one_line
 
@@ -56,8 +56,8 @@ async def add(
         ADD_MESSAGE, event=event, item=thread.id, kind=sender.kind, wakes=wakes, question=question
     )
     thread.unheard = True
-    if thread.run:
-        tx.ring(f"host:{(await tx.one(GET_RUN, id=thread.run)).host}")
+    if run := await threads.open_run(tx, thread):
+        tx.ring(f"host:{run.host}")
 
 
 async def for_brief(tx: Tx, run: Run) -> tuple[Letter, ...]:
@@ -83,7 +83,7 @@ async def mail_for(tx: Tx, host: str, holding: Collection[str]) -> tuple[Mail, .
 
 async def mark_heard(tx: Tx, run: Run, messages: Iterable[int], *, brief: bool = False) -> None:
     """Marks some messages as heard, and with `brief` also all that were in the run's brief."""
-    heard = json.dumps(dict.fromkeys(messages))
+    heard = as_keys(messages)
     if await tx.all(MARK_HEARD, item=run.item, heard=heard, briefed=run.id if brief else None):
         tx.ring("events")
         tx.ring(f"events:{run.project}")

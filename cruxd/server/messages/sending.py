@@ -12,7 +12,7 @@ from cruxd.server.messages import attachments, inbox, recap
 from cruxd.server.messages.inbox import Sender
 from cruxd.server.messages.queries import CREW_MEMBER_ON, WAKING_KINDS
 from cruxd.server.runs import queue, unasked
-from cruxd.server.runs.queries import ASK_TO_STOP, GET_RUN
+from cruxd.server.runs.queries import ASK_TO_STOP
 from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
@@ -47,7 +47,7 @@ async def send(
     that it does start, and `question` is the need that it answers. A crew member that is on the
     thread, or is named as `member`, hears it in its present turn or is given another.
     """
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     wake = wake and not thread.closed
     # A crew member's thread is woken by giving that member a turn, and not by starting a worker.
     if wake and thread.change and not (member or (run and run.kind == "worker")):
@@ -98,7 +98,7 @@ async def wake_up(
 
 async def interrupt(tx: Tx, thread: Thread, actor: str) -> None:
     """Asks the host to stop a worker's turn. The message that follows will then resume it."""
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     if run and run.state != "queued" and run.kind in EDITORS:
         cancel = Cancel(actor=actor, note=INTERRUPTED)
         await tx.run(ASK_TO_STOP, id=run.id, cancel=cancel.model_dump_json())

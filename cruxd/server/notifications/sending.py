@@ -44,9 +44,8 @@ class _Pace:
     def __init__(self) -> None:
         self.busy = False
         self._held_until = 0.0
-        self._failures: dict[
-            int, tuple[int, float]
-        ] = {}  # For each id: how many, and the next try.
+        # For each notification: how often it has failed, and when it is next tried.
+        self._failures: dict[int, tuple[int, float]] = {}
 
     def wait(self, notification: Notification) -> float:
         _, due = self._failures.get(notification.id, (0, 0))

@@ -78,7 +78,7 @@ async def _held_by_failure(tx: Tx, run_id: str, before: Thread) -> bool:
 
     If so, the run's thread asks the owner, once.
     """
-    if not (record := (await records.among(tx, [before.id])).get(before.id)):
+    if not (record := await records.find(tx, before.id)):
         return False
     item, opening = (await tx.one(GET_RUN, id=run_id)).item, _opening(before.id)
     assert item
@@ -106,7 +106,7 @@ async def withdraw_question(tx: Tx, waiting: Thread, before: int) -> None:
     if withdrawn := await tx.all(WITHDRAW_CHECKS_NEEDS, item=waiting.id, **like):
         waiting.open_needs -= len(withdrawn)
         waiting.move("answer")
-        waiting.status = "queued" if waiting.run else waiting.status
+        waiting.status = queue.QUEUED if waiting.run else waiting.status
         await threads.save(tx, waiting)
 
 

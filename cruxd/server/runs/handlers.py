@@ -10,7 +10,6 @@ from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import inbox
 from cruxd.server.runs import endings, expiry, queue
 from cruxd.server.runs.queries import (
-    GET_RUN,
     LATEST_RUN,
     RUN_PROGRESSED,
 )
@@ -52,11 +51,10 @@ async def cancel(tx: Tx, caller: Caller, op: CancelRun) -> Cancelling:
     if op.run not in (None, thread.run):
         newer = " A newer run is open." * bool(thread.run)
         raise Refusal(f"That run of #{op.item} has ended, so nothing was cancelled.{newer}")
-    if not thread.run:
+    if not (run := await threads.open_run(tx, thread)):
         raise Refusal(
             f"#{op.item} has no open run to cancel. `cruxd show {op.item}` shows its last."
         )
-    run = await tx.one(GET_RUN, id=thread.run)
     if op.abandon and (errand := await tx.first(TAKEOVER_ERRAND, item=op.item)):
         await tx.run(END_TAKEOVER, item=op.item, errand=errand)  # Its host will never answer.
     await endings.stop(tx, run, Cancel(actor=caller.name, note=op.note), abandon=op.abandon)

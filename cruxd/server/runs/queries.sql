@@ -1,13 +1,12 @@
 -- name: add_run
 INSERT INTO runs (
     id, account, project, item, kind, actor, state, priority, unattended, foreground, after_item,
-    after_all,
-    resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at, brief,
-    origin, crashes, not_before, cli, movable
+    after_all, resume_run, resumes, inbox_to, in_place, checkout, options, pinned, created_at,
+    brief, origin, crashes, not_before, cli, movable
 ) VALUES (
     :id, :account, :project, :item, :kind, :actor, 'queued', :priority, :unattended, :foreground,
-    :after_item, :after_all, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options, :pinned, :now,
-    :brief, :origin, :crashes, :not_before, :cli, :movable
+    :after_item, :after_all, :resume_run, :resumes, :inbox_to, :in_place, :checkout, :options,
+    :pinned, :now, :brief, :origin, :crashes, :not_before, :cli, :movable
 ) RETURNING *;
 
 -- name: get_run

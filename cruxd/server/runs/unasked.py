@@ -33,7 +33,6 @@ async def queue_run(
     *,
     why: str,
     kind: Kind = "worker",
-    actor: str | None = None,
     options: Options | None = None,
     pause: float = 0,
     resumes: int = 0,
@@ -41,8 +40,8 @@ async def queue_run(
 ) -> Run | None:
     """Queues a run on an open thread that has none. The caller then saves the thread.
 
-    A worker hears `brief` in the thread's last conversation. A run of another kind starts afresh,
-    under `actor`. `why` goes on the thread, in words such as "fixing its failed tests".
+    A worker hears `brief` in the thread's last conversation. A run of another kind starts afresh.
+    `why` goes on the thread, in words such as "fixing its failed tests".
 
     If the counter or the budget is used up, this raises a need instead, and returns None.
     """
@@ -66,7 +65,6 @@ async def queue_run(
             extended(thread.text, brief) if kind == "worker" else brief,
             _with_budget(options or Options(), last),
             kind=kind,
-            actor=actor,
             unattended=True,
             sequel=sequel,
         )
@@ -101,7 +99,7 @@ async def budget_left(tx: Tx, run: Run) -> float | None:
 
 
 async def _ask_owner(tx: Tx, thread: Thread, question: str, last: Run | None) -> None:
-    asked = await tx.all(NEEDS_OF, item=thread.id, state="open")
+    asked = await tx.all(NEEDS_OF, item=thread.id)
     if not any(need.question.startswith(_HELD) for need in asked):
         # The need is the last worker's, so that the answer resumes that worker's conversation.
         asker = last.id if last else None

@@ -18,6 +18,7 @@ from cruxd.server.store.wakeups import Listener, Wakeups
 
 if TYPE_CHECKING:
     from cruxd.server.hooks import Hooks
+    from cruxd.server.threads.queries import ThreadRow
 
 Execute = Callable[[str, dict[str, Any]], Awaitable[list[Columns]]]
 T = TypeVar("T")
@@ -58,13 +59,13 @@ class Tx:
     async def run(self, statement: Query[Any], /, **arguments: Any) -> None:
         await self.all(statement, **arguments)
 
-    async def add_thread(self, insert: Query[T], /, **arguments: Any) -> T:
+    async def add_thread(self, insert: Query["ThreadRow"], /, **arguments: Any) -> "ThreadRow":
         """Runs the query that adds a thread, whose `:number` is null unless numbers were lost."""
         used, number = self._db.numbering.highest, None
         if await self.one(HIGHEST_THREAD) < used:
             number = await self._db.number_after(self, used)
         row = await self.one(insert, number=number, **arguments)
-        self.newest_thread = await self.one(HIGHEST_THREAD)
+        self.newest_thread = row.id
         return row
 
     def watch(self, topic: str) -> None:

@@ -32,7 +32,7 @@ _FOR_EVER = 100 * 365 * 24 * 3600
 async def take_over(tx: Tx, caller: Caller, op: TakeOver) -> TakenOver | Pending[TakenOver]:
     tx.watch(f"ended:{op.item}")
     thread = await threads.load(tx, op.item, caller)
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     started = run if run and run.state != "queued" else None
     last = await tx.first(LAST_CONVERSATION, item=thread.id, project=thread.project)
     if not (there := last or (started if started and started.kind == "worker" else None)):
@@ -94,7 +94,7 @@ async def returned(
     facts = str(answer) if isinstance(answer, Refusal) else await _settle(tx, answer)
     text = f"left the conversation, so runs may start again. {facts}".strip()
     await threads.post(tx, thread, "takeover", actor, text, topic=QUIET)
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     if run and run.state == "queued":
         thread.status = queue.QUEUED
         queue.announce(tx, run)

@@ -4,7 +4,6 @@ from cruxd.contract.outcome import Cancel
 from cruxd.server.changes import changes, claims
 from cruxd.server.messages import inbox
 from cruxd.server.runs import dependants, endings
-from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.queries import CLOSE_NEEDS
@@ -23,9 +22,9 @@ async def close(
     await tx.run(CLOSE_NEEDS, item=thread.id)
     await inbox.hush(tx, thread.id)
     await threads.post(tx, thread, thread.state, actor, note or thread.status, topic="items")
-    if thread.run:
+    if run := await threads.open_run(tx, thread):
         cancel = Cancel(actor=actor, note=note or f"the thread is {thread.state}")
-        await endings.stop(tx, await tx.one(GET_RUN, id=thread.run), cancel)
+        await endings.stop(tx, run, cancel)
     else:
         thread.open_needs = 0
         await dependants.release(tx, thread)

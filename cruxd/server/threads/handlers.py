@@ -31,7 +31,7 @@ from cruxd.server.hub import Caller, Handler, Pending
 from cruxd.server.messages import attachments, inbox
 from cruxd.server.messages.inbox import Sender
 from cruxd.server.runs import endings
-from cruxd.server.runs.queries import GET_RUN, LAST_CONVERSATION, MODEL_CLUES
+from cruxd.server.runs.queries import LAST_CONVERSATION, MODEL_CLUES
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
 from cruxd.server.threads import search, thread_limits, threads
@@ -91,7 +91,7 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] |
 async def show(tx: Tx, caller: Caller, op: Show) -> ThreadPage:
     thread = await threads.load(tx, op.item, caller)
     latest = await tx.all(EVENTS_OF_THREAD, item=op.item, before=op.before, limit=op.limit + 1)
-    needs = await tx.all(NEEDS_OF, item=op.item, state="open")
+    needs = await tx.all(NEEDS_OF, item=op.item)
     clues = await tx.first(MODEL_CLUES, item=op.item)
     return {
         **thread.summary(),
@@ -165,7 +165,7 @@ async def move_thread(tx: Tx, caller: Caller, op: MoveThread) -> ThreadSummary:
         )
     if caller.kind != "human":
         await thread_limits.count(tx, op.project)
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     if run and run.state == "queued":  # The run would start in the wrong repo.
         await endings.stop(tx, run, Cancel(actor=caller.name, note=f"moved to {op.project}"))
         thread = await threads.load(tx, op.item)

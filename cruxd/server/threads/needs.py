@@ -14,7 +14,6 @@ from cruxd.server.messages import sending
 from cruxd.server.messages.inbox import Sender
 from cruxd.server.messages.queries import CREW_MEMBER_ON
 from cruxd.server.runs import dependants, unasked
-from cruxd.server.runs.queries import GET_RUN
 from cruxd.server.store import Tx
 from cruxd.server.threads import threads
 from cruxd.server.threads.hearing import hear
@@ -45,7 +44,7 @@ async def needs(tx: Tx, caller: Caller, op: Needs) -> list[OpenNeed]:
 
 async def answer(tx: Tx, caller: Caller, op: Answer) -> NeedAnswered:
     thread = await threads.load(tx, op.item, caller)
-    open_needs = {need.id: need for need in await tx.all(NEEDS_OF, item=op.item, state="open")}
+    open_needs = {need.id: need for need in await tx.all(NEEDS_OF, item=op.item)}
     questions = [need.as_question() for need in open_needs.values()]
     asked = open_needs[choose_need(op.item, questions, op.need)["need"]]
     if not may_answer(caller, asked):
@@ -86,7 +85,7 @@ async def settle(
     if resuming and not thread.run:
         unasked.count_request(thread, caller)
     # A turn that is being interrupted would otherwise stay stopped, whoever it was that asked.
-    run = await tx.one(GET_RUN, id=thread.run) if thread.run else None
+    run = await threads.open_run(tx, thread)
     interrupted = bool(run and run.cancel and run.cancel.note == INTERRUPTED)
     member = asked.actor if asked.run_kind == "crew" else None
     if asked.actor == COORDINATOR and thread.change:  # The answer is for whoever has stalled.

@@ -73,8 +73,9 @@ INSERT INTO needs (account, item, kind, actor, run, state, at, question)
 VALUES (:account, :item, :kind, :actor, :run, 'open', :now, :question) RETURNING id;
 
 -- name: needs_of
+-- `state <> 'closed'` adds nothing to the meaning, but lets the partial index be used.
 SELECT needs.*, runs.kind AS run_kind FROM needs LEFT JOIN runs ON runs.id = needs.run
-WHERE needs.item = :item AND needs.state <> 'closed' AND needs.state = :state ORDER BY needs.id;
+WHERE needs.item = :item AND needs.state <> 'closed' AND needs.state = 'open' ORDER BY needs.id;
 
 -- name: open_needs
 SELECT item AS id, item, needs.id AS need, project, coalesce(title, line) AS title,

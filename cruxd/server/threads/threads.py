@@ -8,6 +8,8 @@ from cruxd.server.changes.queries import SET_LIVE
 from cruxd.server.checks.queries import WATCH_BRANCH
 from cruxd.server.hub import Caller
 from cruxd.server.notifications.queries import ADD_NOTIFICATION
+from cruxd.server.runs.queries import GET_RUN
+from cruxd.server.runs.rows import Run
 from cruxd.server.store import Tx
 from cruxd.server.threads import search, states, thread_limits
 from cruxd.server.threads.queries import (
@@ -100,6 +102,10 @@ async def load(tx: Tx, item: int, caller: Caller | None = None) -> Thread:
             f"#{item} belongs to {row.project}, and you lead {caller.project}.", "forbidden"
         )
     return Thread(**vars(row))
+
+
+async def open_run(tx: Tx, thread: Thread) -> Run | None:
+    return await tx.one(GET_RUN, id=thread.run) if thread.run else None
 
 
 async def save(tx: Tx, thread: Thread) -> None:

@@ -8,14 +8,13 @@ from collections.abc import Callable
 
 from cruxd.protocol.changes.facts import Change, Gate, Standing
 from cruxd.protocol.changes.names import GateName, Mover
-from cruxd.protocol.checks.evidence import Evidence
+from cruxd.protocol.checks.evidence import Evidence, latest_in
 
 _Judgement = tuple[Mover | None, str]  # whose move it is, or nobody's if the gate has passed
 
 
 def latest(change: Change, gate: GateName) -> Evidence | None:
-    found = (e for e in reversed(change.evidence) if e.gate == gate and e.head == change.head)
-    return next(found, None)
+    return latest_in(change.evidence, gate, change.head)
 
 
 def standings(change: Change) -> list[Standing]:
