@@ -114,11 +114,13 @@ def list_section(
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="cruxd")
 def cruxd() -> None:
-    """Runs headless coding agents. Every run ends in exactly one true outcome on its thread.
+    """Runs headless coding agents. Every run ends in exactly one true outcome.
+
+    Each task is a thread, and ITEM in a command is a thread's number.
 
     \b
-    Exit status: 0 done or Reported, 1 Died, 2 refused, 3 Unreadable,
-    4 Cancelled, 5 the server could not be reached.
+    Exit status: 0 success, 2 refused, 5 the server could not be reached.
+    After a run: 0 Reported, 1 Died, 3 Unreadable, 4 Cancelled.
     """
 
 

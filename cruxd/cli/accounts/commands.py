@@ -40,7 +40,13 @@ def list_accounts(as_json: bool) -> None:
 
 @account.command()
 @click.argument("name")
-@click.option("--push", "urls", multiple=True, metavar="URL", help="An Apprise URL; may repeat.")
+@click.option(
+    "--push",
+    "urls",
+    multiple=True,
+    metavar="URL",
+    help="An Apprise URL for its pushes. It may be repeated.",
+)
 @arguments.as_json
 def add(name: str, urls: tuple[str, ...], as_json: bool) -> None:
     """Add an account, and print its first token."""
@@ -57,7 +63,7 @@ def token(name: str, as_json: bool) -> None:
 
 @account.command()
 @click.argument("name")
-@click.option("--token", help="Only this token, or the one with this id.")
+@click.option("--token", help="Revoke only this token. Its id also works.")
 @arguments.as_json
 def revoke(name: str, token: str | None, as_json: bool) -> None:
     """Revoke an account's tokens."""
@@ -77,9 +83,13 @@ def push(name: str, urls: tuple[str, ...], as_json: bool) -> None:
 
 
 @account.command()
-@click.option("--minutes", type=int, help="Of silence before a worker is flagged: 15 to 10080.")
+@click.option(
+    "--minutes",
+    type=int,
+    help="Flag a worker after this many minutes of silence, from 15 to 10080.",
+)
 @click.option("--reap/--no-reap", default=None, help="Take a silent thread out of `working`.")
-@click.option("--notify/--no-notify", default=None, help="Push about a silent worker.")
+@click.option("--notify/--no-notify", default=None, help="Send a push about a silent worker.")
 @arguments.as_json
 def settings(as_json: bool, **silence: Any) -> None:
     """Show or change your own account's settings, from anywhere."""

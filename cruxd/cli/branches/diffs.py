@@ -15,9 +15,15 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 @click.command()
 @arguments.item
-@click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
-@click.option("--into", metavar="BRANCH", help="By default, the branch that it began from.")
-@click.option("--uncommitted", is_flag=True, help="Include untracked files, which no merge does.")
+@click.option("--stat", is_flag=True, help="List only the files, and how much each changed.")
+@click.option(
+    "--into",
+    metavar="BRANCH",
+    help="The target branch. By default, the one that the thread began from.",
+)
+@click.option(
+    "--uncommitted", is_flag=True, help="Also show untracked files, which are never merged."
+)
 @arguments.as_json
 def diff(item: int, stat: bool, into: str | None, uncommitted: bool, as_json: bool) -> None:
     """Show what merging a thread would add to its target."""

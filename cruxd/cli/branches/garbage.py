@@ -13,7 +13,11 @@ from cruxd.system.text import some_of
 
 @click.command()
 @click.option(
-    "--keep", type=arguments.DURATION, default="7d", show_default=True, help="For run folders."
+    "--keep",
+    type=arguments.DURATION,
+    default="7d",
+    show_default=True,
+    help="Keep run folders, with their logs, for this long.",
 )
 @click.option("--ignored", is_flag=True, help="Also delete ignored files that setup did not make.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")

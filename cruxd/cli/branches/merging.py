@@ -16,9 +16,15 @@ from cruxd.system import git, paths
 
 @click.command()
 @click.argument("items", type=arguments.ITEM, nargs=-1, metavar="[ITEM]...")
-@click.option("--ready", is_flag=True, help="Every thread whose checks have passed.")
-@click.option("--project", metavar="SLUG", help="With --ready. By default, that of this folder.")
-@click.option("--into", metavar="BRANCH", help="By default, the branch that it began from.")
+@click.option("--ready", is_flag=True, help="Merge every thread whose checks have passed.")
+@click.option(
+    "--project", metavar="SLUG", help="The project for --ready. By default, this folder's."
+)
+@click.option(
+    "--into",
+    metavar="BRANCH",
+    help="The branch to merge into. By default, the one that the thread began from.",
+)
 @click.option("--expect", metavar="HEAD", help="Refuse unless the branch is at this commit.")
 @click.option("--overrule", is_flag=True, help="Merge even if a reviewer asked for changes.")
 @click.option("--squash", is_flag=True, help="Make one commit for each thread.")

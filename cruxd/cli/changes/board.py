@@ -52,16 +52,24 @@ def board(only: Sequence[str], as_json: bool) -> None:
 
 @click.command()
 @click.argument("lead", required=False)
-@click.option("--scope", default="nudge", show_default=True, help="nudge, or nudge,spawn.")
-@click.option("--for", "seconds", type=arguments.DURATION, help="By default, until it is revoked.")
+@click.option(
+    "--scope", default="nudge", show_default=True, help="What to grant: nudge, or nudge,spawn."
+)
+@click.option(
+    "--for",
+    "seconds",
+    type=arguments.DURATION,
+    help="How long it lasts, such as 8h. By default, until it is revoked.",
+)
 @click.option("--revoke", is_flag=True, help="End LEAD's grant, or with no LEAD every grant.")
-@click.option("--project", metavar="SLUG", help="By default, the lead's own.")
+@click.option("--project", metavar="SLUG", help="The project. By default, the lead's own.")
 @arguments.actor
 @arguments.as_json
 def grant(scope: str, seconds: float | None, revoke: bool, as_json: bool, **who: Any) -> None:
     """Let a lead and the coordinator direct a project's agents.
 
-    With `spawn`, the coordinator starts loops and reviewers. Without, it asks the lead to.
+    With the scope `nudge`, the coordinator sends agents messages, and asks the lead to start
+    their work and its reviews. With `nudge,spawn`, it starts those itself.
     """
     if revoke:
         ended = api.ask(routes.REVOKE_GRANT, **who)
@@ -93,13 +101,15 @@ def agent() -> None:
 @agent.command("add")
 @click.argument("name")
 @role_option
-@click.option("--model", help="By default, the project's.")
-@click.option("--outside", is_flag=True, help="It runs by itself, and reads `cruxd tail`.")
+@click.option("--model", help="The agent's model. By default, the project's.")
+@click.option(
+    "--outside", is_flag=True, help="You run this agent yourself, and it reads `cruxd tail`."
+)
 @arguments.project
 @arguments.actor
 @arguments.as_json
 def add_agent(project: str | None, as_json: bool, **fields: Any) -> None:
-    """Add an agent, or set its role and model anew."""
+    """Add an agent, or change its role and model."""
     warn_if_unknown(project)
     added = api.ask(routes.ADD_AGENT, project=arguments.project_or_here(project), **fields)
     output.emit(as_json, added, f"{added['name']} is on the roster of {added['project']}.")
@@ -119,6 +129,6 @@ def list_agents(only: Sequence[str], as_json: bool) -> None:
 @arguments.actor
 @arguments.as_json
 def remove_agent(name: str, actor: str | None, as_json: bool) -> None:
-    """Stop an agent, release its claim, and take it off the roster."""
+    """Stop an agent, release its claim, and remove it."""
     removed = api.ask(routes.REMOVE_AGENT, agent=name, actor=actor)
     output.emit(as_json, removed, f"Removed {removed['name']}.")

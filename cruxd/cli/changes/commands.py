@@ -12,7 +12,13 @@ from cruxd.protocol.changes import routes
 _MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
 _slug = click.argument("slug")
 role_option = click.option("--role", help="A change with a role goes only to agents that have it.")
-_tasks = click.option("--task", "tasks", multiple=True, metavar="TEXT", help="May be repeated.")
+_tasks = click.option(
+    "--task",
+    "tasks",
+    multiple=True,
+    metavar="TEXT",
+    help="Add a task to its checklist. It may be repeated.",
+)
 
 
 def _waits_on(change: routes.ChangeReply, board: routes.Board) -> str:
@@ -56,7 +62,7 @@ def change_table(board: routes.Board) -> str:
 
 @click.group()
 def change() -> None:
-    """Threads that close only with evidence for every gate."""
+    """Manage changes: threads that must pass gates, such as a review."""
 
 
 def _line(found: routes.ChangeReply) -> str:
@@ -124,7 +130,7 @@ def show_change(slug: str, as_json: bool) -> None:
 @click.option("--ready/--not-ready", default=None, help="Whether agents may work on it.")
 @role_option
 @_tasks
-@click.option("--reload-gates", is_flag=True, help="Give it the gate file as that is now.")
+@click.option("--reload-gates", is_flag=True, help="Read its gates from gates.toml again.")
 @arguments.actor
 @arguments.as_json
 def edit(slug: str, as_json: bool, **fields: Any) -> None:
@@ -151,7 +157,7 @@ def check(slug: str, undo: bool, as_json: bool, **fields: Any) -> None:
 @arguments.actor
 @arguments.as_json
 def claim(slug: str, actor: str | None, as_json: bool) -> None:
-    """Take a change on as --actor, and print its worktree."""
+    """Claim a change for the agent that --actor names, and print its worktree."""
     found = api.ask(routes.CLAIM_CHANGE, slug=slug, actor=actor)
     if not arguments.in_run():
         found = api.ask(routes.GATHER, slug=slug, **api.errand())
@@ -175,7 +181,7 @@ def release(slug: str, actor: str | None, as_json: bool) -> None:
 @_slug
 @arguments.as_json
 def gather(slug: str, as_json: bool) -> None:
-    """Have the host look at the worktree and the remote now."""
+    """Look for new commits in the worktree and on the remote now."""
     found = api.ask(routes.GATHER, slug=slug, **api.errand())
     output.emit(as_json, found, _line(found))
 
@@ -205,10 +211,10 @@ def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:
 
 @click.command()
 @_slug
-@click.option("--note", metavar="TEXT")
+@click.option("--note", metavar="TEXT", help="A closing note, to post on the thread.")
 @arguments.actor
 @arguments.as_json
 def complete(slug: str, as_json: bool, **fields: Any) -> None:
-    """Close a change, or list the evidence that it lacks."""
+    """Close a change, or list the gates that it has yet to pass."""
     closed = api.ask(routes.COMPLETE, slug=slug, **fields, **api.errand())
     output.emit(as_json, closed, f"{closed['slug']} (#{closed['id']}) is complete.")

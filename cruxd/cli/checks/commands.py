@@ -33,7 +33,8 @@ def describe(checks: ChecksInFull) -> str:
 def check(item: int, review: bool, actor: str | None, as_json: bool) -> int:
     """Test a thread's branch again, and send back what fails.
 
-    Waits until the checks have settled, and exits with 2 unless the work is ready or merged.
+    This waits until the checks and any fix rounds are over, and exits with 2 unless the work is
+    ready or merged.
     """
     api.ask(routes.CHECK, item=item, review=review, actor=actor)
     checks = await_checked(item)["checks"]

@@ -39,23 +39,25 @@ DURATION.name = "duration"
 
 item = click.argument("item", type=ITEM)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-actor = click.option("--actor", metavar="WHO", help="The byline. Inside a run, it is the run's.")
-project = click.option("--project", metavar="SLUG", help="By default, that of the current folder.")
+actor = click.option(
+    "--actor", metavar="WHO", help="The name to act under. A run always uses its own."
+)
+project = click.option("--project", metavar="SLUG", help="The project. By default, this folder's.")
 only_projects = click.option(
     "--project",
     "only",
     metavar="SLUG",
     multiple=True,
-    help="Only this project; it may be repeated.",
+    help="Include only this project. It may be repeated.",
 )
 each_project = click.option(
     "--project",
     metavar="SLUG",
     multiple=True,
-    help="By default, that of the current folder. If it is repeated, each gets a thread.",
+    help="The project. By default, this folder's. Repeat it to start a thread in each.",
 )
-title = click.option("--title", help="Two or three words, for the thread's row.")
-status = click.option("--status", help="The status line: what is happening now.")
+title = click.option("--title", help="The thread's title, in two or three words.")
+status = click.option("--status", help="The thread's status line: what is happening now.")
 reopen = click.option("--reopen", is_flag=True, help="Reopen the thread if it is closed.")
 
 

@@ -16,8 +16,8 @@ from cruxd.system.errors import Refusal
 def pr(item: int, draft: bool, expect: str | None, actor: str | None, as_json: bool) -> int:
     """Push a thread's branch, and open or update its pull request.
 
-    The thread then follows it: CI, reviews and conflicts go to the worker, and a merge closes the
-    thread. Exits with 5 if the push has to wait, and cruxd then makes it when it can.
+    From then on, failed CI, reviews and conflicts go to the worker, and a merge closes the thread.
+    If the push has to wait, this exits with 5, and cruxd pushes when it can.
     """
     asked = {"item": item, "draft": draft, "expect": expect, "actor": actor, **api.errand()}
     label = f"#{item} checking and pushing"

@@ -6,7 +6,7 @@ from cruxd.cli.common import api, arguments, output
 from cruxd.protocol.hosts import routes
 from cruxd.protocol.runs.routes import RECONCILE
 
-_host = click.option("--host", metavar="NAME", help="Only this host.")
+_host = click.option("--host", metavar="NAME", help="Apply it only to this host.")
 
 
 @click.command()
@@ -22,7 +22,7 @@ def pause(host: str | None, as_json: bool) -> None:
 @_host
 @arguments.as_json
 def unpause(host: str | None, as_json: bool) -> None:
-    """Open the start gate, whatever closed it. A drained host stays drained."""
+    """Let queued runs start again, whatever held them. A drained host stays drained."""
     reply = api.ask(routes.PAUSE, paused=False, host=host, wait=3)
     ready = ", ".join(name for name in reply["hosts"] if name not in reply["drained"])
     lines = [f"Runs may start on {ready}."] if ready else []
@@ -34,7 +34,7 @@ def unpause(host: str | None, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 @arguments.as_json
 def reconcile(dry_run: bool, as_json: bool) -> None:
-    """Flag workers that have been silent for too long, now."""
+    """Look now for workers that have been silent too long, and flag them."""
     flagged = api.ask(RECONCILE, dry_run=dry_run)
     rows = [
         (f"#{f['item']}", f["run"], f["silent_minutes"], ", ".join(f["actions"])) for f in flagged

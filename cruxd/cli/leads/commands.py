@@ -23,7 +23,7 @@ _DONE = {"start": "started", "stop": "stopped", "skip": "skipped", "refuse": "re
 
 @click.group(commands=crew.COMMANDS)
 def swarm() -> None:
-    """Give each project a lead, and direct the crew."""
+    """Start and stop each project's lead, and direct its agents."""
 
 
 @swarm.command()

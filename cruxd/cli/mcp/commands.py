@@ -5,7 +5,7 @@ import click
 
 @click.command()
 def mcp() -> None:
-    """Serve cruxd's verbs to an MCP client, on stdio.
+    """Serve cruxd's commands to an MCP client, on stdio.
 
     \b
     To add it to Claude Code:

@@ -26,7 +26,9 @@ _WHAT_HAPPENS: dict[routes.Delivery, str] = {
 @click.command()
 @arguments.item
 @click.argument("text")
-@click.option("--now", is_flag=True, help="Stop a running turn, and resume with the text.")
+@click.option(
+    "--now", is_flag=True, help="Interrupt a running worker, and resume it with the text."
+)
 @attaching.option
 @arguments.reopen
 @arguments.actor
@@ -34,9 +36,9 @@ _WHAT_HAPPENS: dict[routes.Delivery, str] = {
 def say(item: int, text: str, as_json: bool, **fields: Any) -> None:
     """Tell a thread's worker something, whatever it is doing.
 
-    The text answers the thread's one open need. Failing that, a running worker hears it at its
-    next tool call, a queued run gets it in its brief, and a thread at rest resumes with it. TEXT
-    may be -, for stdin.
+    If the thread has one open question, the text answers it. Otherwise a running worker gets it as
+    soon as its CLI allows, a queued one gets it when it starts, and a finished one is resumed with
+    it. TEXT may be -, for stdin.
     """
     said = send(item, arguments.text_or_stdin(text), **fields)
     output.emit(as_json, said, f"#{item}: {_WHAT_HAPPENS[said['delivery']]}")

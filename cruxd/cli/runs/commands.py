@@ -40,9 +40,13 @@ def wait(item: int, checked: bool, as_json: bool) -> int:
 
 @click.command()
 @arguments.item
-@click.option("--note", metavar="WHY", help="The reason, for the thread.")
+@click.option("--note", metavar="WHY", help="The reason, to post on the thread.")
 @arguments.actor
-@click.option("--abandon", is_flag=True, help="End it on the server alone: its host is gone.")
+@click.option(
+    "--abandon",
+    is_flag=True,
+    help="End the run without stopping its worker, if its host is gone for good.",
+)
 @arguments.as_json
 def cancel(item: int, note: str | None, actor: str | None, abandon: bool, as_json: bool) -> None:
     """Stop a thread's run, so that it reads as Cancelled, not Died.

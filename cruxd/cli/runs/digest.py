@@ -24,8 +24,14 @@ _STANDING_COLOURS: dict[object, str] = {"ready": "green", "failing": "red", "con
 
 
 @click.command()
-@click.option("--since", type=arguments.DURATION, default="12h", show_default=True)
-@click.option("--push", is_flag=True, help="Also send its first line as a push.")
+@click.option(
+    "--since",
+    type=arguments.DURATION,
+    default="12h",
+    show_default=True,
+    help="How far back to look.",
+)
+@click.option("--push", is_flag=True, help="Also send the first line to your phone.")
 @arguments.as_json
 def digest(since: float, push: bool, as_json: bool) -> None:
     """Show what needs you, what died, what reported, and the spend."""

@@ -17,7 +17,7 @@ _JSON_LINES = 10_000
 @click.command()
 @arguments.item
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
-@click.option("--run", metavar="ID", help="An earlier run; `cruxd show` gives the ids.")
+@click.option("--run", metavar="ID", help="Show an earlier run. `cruxd show` gives the ids.")
 @click.option("--full", is_flag=True, help="Also show the output of each tool call.")
 @arguments.as_json
 def logs(item: int, follow: bool, run: str | None, full: bool, as_json: bool) -> None:

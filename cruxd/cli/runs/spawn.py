@@ -35,15 +35,23 @@ def _moment(text: str) -> float:
     multiple=True,
     help="Wait until this thread has reported, and build on it. It may be repeated.",
 )
-@click.option("--at", type=_moment, metavar="TIME", help="Hold it until then, such as 23:00.")
-@click.option("--from", "folder", metavar="DIR", help="A new thread for each .md or .txt file.")
-@click.option("--issue", metavar="NUMBER", help="A new thread for this issue; or its address.")
-@click.option("--again", is_flag=True, help="With --from, also queue the files that are under way.")
+@click.option(
+    "--at", type=_moment, metavar="TIME", help="Start no sooner than this time, such as 23:00."
+)
+@click.option(
+    "--from", "folder", metavar="DIR", help="Start a thread for each .md or .txt file in DIR."
+)
+@click.option(
+    "--issue", metavar="NUMBER", help="Start a thread for this issue. Its URL also works."
+)
+@click.option(
+    "--again", is_flag=True, help="With --from, also queue files that already have an open thread."
+)
 @click.option(
     "--try",
     "attempts",
     metavar="CLI[:MODEL],…",
-    help="Give the task to each of these, as sibling threads. Merging one drops the others.",
+    help="Give the task to each of these, in a thread of its own. Merging one drops the others.",
 )
 @click.option("--review", is_flag=True, help="Have a separate reviewer read the work.")
 @click.option("--in-place", is_flag=True, help="Work in the project's checkout, not a worktree.")
@@ -55,9 +63,10 @@ def spawn(
     in_place: bool,
     **given: Any,
 ) -> None:
-    """Queue a worker for the daemon, and return.
+    """Queue a task for an agent, and return at once.
 
-    In a git repo it works in the thread's own worktree, on the branch crux/ITEM.
+    Give a new task with --new, or the number of an existing thread as ITEM. In a git repo, the
+    agent works in the thread's own worktree, on the branch crux/ITEM.
     """
     if issue is not None:
         others = (given["new"], given["project"][1:], folder, again, attempts)

@@ -29,7 +29,11 @@ def _thread(value: str) -> int:
 _OPTIONS = (
     click.argument("item", type=_thread, required=False),
     click.option("--new", metavar="TASK", help="Start a new thread for this task; - reads stdin."),
-    click.option("--brief", metavar="FILE", help="The task; - reads stdin. Default: the thread's."),
+    click.option(
+        "--brief",
+        metavar="FILE",
+        help="Read the task from FILE, or - for stdin. By default, it is the thread's text.",
+    ),
     arguments.title,
     arguments.status,
     arguments.actor,
@@ -37,10 +41,19 @@ _OPTIONS = (
     click.option("--resume", is_flag=True, help="Continue the thread's last conversation."),
     click.option("--base", metavar="REF", help="Where the worktree starts, such as origin/main."),
     click.option("--fresh", is_flag=True, help="Start again from the base; the old work is kept."),
-    click.option("--timeout", type=arguments.DURATION, help="The deadline, such as 90m or 1h30m."),
+    click.option(
+        "--timeout",
+        type=arguments.DURATION,
+        help="Stop the run after this long, such as 90m or 1h30m.",
+    ),
     click.option("--cli", metavar="NAME", help="The agent CLI, such as claude or codex."),
-    click.option("--model", help="Passed to the agent CLI."),
-    click.option("--budget", type=float, metavar="USD", help="The most that this run may spend."),
+    click.option("--model", help="The model, as the agent CLI names it."),
+    click.option(
+        "--budget",
+        type=float,
+        metavar="USD",
+        help="The most that this run may spend, with its resumes, fix rounds and reviews.",
+    ),
     attaching.option,
     arguments.as_json,
 )

@@ -8,9 +8,11 @@ from cruxd.protocol.sandbox import routes
 
 @click.command()
 @arguments.item
-@click.option("--host", "hosts", multiple=True, help="Only this host, as in worker.hosts.")
-@click.option("--tool", "tools", multiple=True, help="Only this tool, or mcp__NAME for a server.")
-@click.option("--always", is_flag=True, help="For the whole project, in config.toml.")
+@click.option("--host", "hosts", multiple=True, help="Grant only this host, such as example.org.")
+@click.option(
+    "--tool", "tools", multiple=True, help="Grant only this tool. mcp__NAME grants an MCP server."
+)
+@click.option("--always", is_flag=True, help="Grant them to the whole project, in config.toml.")
 @arguments.actor
 @arguments.as_json
 def allow(item: int, always: bool, as_json: bool, **given: object) -> None:

@@ -20,7 +20,7 @@ _name = click.argument("name")
 
 @click.group()
 def schedule() -> None:
-    """Start a task again and again, by the clock."""
+    """Repeat a task at set times."""
 
 
 def _next(found: routes.ListedSchedule) -> str:
@@ -49,11 +49,13 @@ def _local_timezone() -> str:
 @click.argument("cron")
 @click.argument("task")
 @arguments.project
-@click.option("--timezone", "--tz", help="Such as Europe/Zurich. By default, this machine's.")
+@click.option(
+    "--timezone", "--tz", help="The time zone, such as Europe/Zurich. By default, this machine's."
+)
 def add(name: str, cron: str, task: str, timezone: str | None, **given: Any) -> None:
     """Queue TASK on a new thread at each time that CRON names, such as "0 2 * * *".
 
-    TASK may be -, for stdin. Each thread starts from its base branch as that branch is then.
+    TASK may be -, for stdin. Each thread starts from the latest commit of its base branch.
     """
     given = dict.fromkeys(_NOT_SCHEDULED) | given | {"new": task, "reopen": False, "resume": False}
     attempts = []

@@ -10,14 +10,15 @@ from cruxd.system.errors import Refusal
 
 @click.command()
 @click.option("--stop", is_flag=True, help="Stop the running daemon. Workers go on.")
-@click.option("--restart", is_flag=True, help="Replace it, in the background. Workers go on.")
+@click.option("--restart", is_flag=True, help="Restart it in the background. Workers go on.")
 @click.option(
     "--idle-exit", type=arguments.DURATION, help="Exit after this long with nothing to do."
 )
 def daemon(stop: bool, restart: bool, idle_exit: float | None) -> None:
     """Run the daemon in the foreground. Other commands start it for you.
 
-    It is a host and, unless CRUX_API_URL is set, the server too.
+    It runs this machine's workers. Unless CRUX_API_URL is set, it is also the server, which keeps
+    the threads and the queue.
     """
     if not (stop or restart):
         from cruxd.daemon import run_daemon
@@ -47,7 +48,7 @@ def daemon(stop: bool, restart: bool, idle_exit: float | None) -> None:
 @click.option("--listen", metavar="HOST:PORT", help="Also serve TCP, where a token is needed.")
 @click.option("--database", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
 def server(listen: str | None, database: str | None) -> None:
-    """Run the server alone, as a witness that outlives its hosts."""
+    """Run only the server, for workers on other machines."""
     from cruxd.daemon import run_server
 
     run_server(listen, database)

@@ -16,7 +16,9 @@ def database() -> None:
 
 @database.command()
 @click.argument("url")
-@click.option("--from", "source", metavar="PATH", help="By default, this machine's SQLite file.")
+@click.option(
+    "--from", "source", metavar="PATH", help="The SQLite file to copy. By default, this machine's."
+)
 @arguments.as_json
 def copy(url: str, source: str | None, as_json: bool) -> None:
     """Copy a SQLite database, whole, into the empty PostgreSQL database at URL.
@@ -79,7 +81,7 @@ def restore(backup: str | None, empty: bool) -> None:
 @database.command()
 @arguments.as_json
 def reclaim(as_json: bool) -> None:
-    """Give a new thread to each outcome on this machine whose run the database has lost."""
+    """After a restore, make a thread for each outcome that the database does not know."""
     from cruxd.cli.runs import undelivered
 
     moved = undelivered.reclaim(paths.state_dir())

@@ -24,12 +24,22 @@ _QUESTIONS = {
 
 
 @click.command()
-@click.option("--project", metavar="SLUG", help="Its name. By default, the folder's.")
-@click.option("--setup", metavar="COMMAND", help="Run once in each new worktree, or none.")
-@click.option("--test", metavar="COMMAND", help="Must pass before a merge, or none.")
-@click.option("--forge", type=_FORGE, help="The kind of forge that its remote is on.")
-@click.option("--push", metavar="URL", help="An Apprise URL, or ntfy for a new, secret topic.")
-@click.option("--test-push/--no-test-push", default=True, help="Try the target first (default).")
+@click.option("--project", metavar="SLUG", help="The project's name. By default, the folder's.")
+@click.option(
+    "--setup", metavar="COMMAND", help="The command that prepares a new worktree, or `none`."
+)
+@click.option("--test", metavar="COMMAND", help="The command that runs the tests, or `none`.")
+@click.option("--forge", type=_FORGE, help="Where its pull requests go.")
+@click.option(
+    "--push",
+    metavar="URL",
+    help="Where pushes go: an Apprise URL, or `ntfy` for a new, secret topic.",
+)
+@click.option(
+    "--test-push/--no-test-push",
+    default=True,
+    help="Save --push only if a test push gets through (default).",
+)
 @click.option("--yes", "-y", is_flag=True, help="Take the proposed commands, and ask nothing.")
 @click.option("--trial/--no-trial", default=True, help="Try the commands in the sandbox (default).")
 @arguments.as_json

@@ -19,7 +19,9 @@ _OF_THE_SESSION = (
     *("XDG_RUNTIME_DIR", "XDG_SESSION_", "XDG_SEAT", "XDG_VTNR"),
 )
 
-_server = click.option("--server", is_flag=True, help="The server alone, not the daemon.")
+_server = click.option(
+    "--server", is_flag=True, help="Act on the server's service, not the daemon's."
+)
 
 
 @click.group()
@@ -29,7 +31,7 @@ def service() -> None:
 
 @service.command()
 @_server
-@click.option("--listen", metavar="HOST:PORT", help="With --server: where it serves TCP.")
+@click.option("--listen", metavar="HOST:PORT", help="With --server, the TCP address to serve on.")
 def install(server: bool, listen: str | None) -> None:
     """Write the unit, enable it and start it. Workers go on.
 

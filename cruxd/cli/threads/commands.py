@@ -45,7 +45,7 @@ def warn_if_unknown(project: str | None) -> None:
 @arguments.actor
 @arguments.as_json
 def push(text: str, project: Sequence[str], as_json: bool, **fields: Any) -> None:
-    """Start a new thread. TEXT may be -, for stdin."""
+    """Start a new thread, with no worker. TEXT may be -, for stdin."""
     text, threads = arguments.text_or_stdin(text), []
     for slug in arguments.each_or_all(project):
         warn_if_unknown(slug)
@@ -67,12 +67,30 @@ def of_projects(only: Sequence[str], ask: Callable[[str | None], list[T]]) -> li
 
 @click.command("list")
 @arguments.only_projects
-@click.option("--state", type=click.Choice(_STATES), default="open", show_default=True)
-@click.option("--search", metavar="WORDS", help="A number, or words of its title, status or posts.")
 @click.option(
-    "--before", type=arguments.ITEM, help="Only threads older than this one: the next page."
+    "--state",
+    type=click.Choice(_STATES),
+    default="open",
+    show_default=True,
+    help="List only threads in this state.",
 )
-@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@click.option(
+    "--search",
+    metavar="WORDS",
+    help="Find threads by number, or by words in their title, status or posts.",
+)
+@click.option(
+    "--before",
+    type=arguments.ITEM,
+    help="List only threads older than this one, for the next page.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 1000),
+    default=50,
+    show_default=True,
+    help="List at most this many.",
+)
 @arguments.as_json
 def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
@@ -109,7 +127,7 @@ def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
 @arguments.item
 @arguments.as_json
 def show(item: int, as_json: bool) -> None:
-    """Print a thread, with all of its activities."""
+    """Print a thread, with its reports and other posts."""
     thread = page = api.ask(routes.SHOW, item=item)
     if standings.may_have_moved([thread["checks"]]) and not arguments.in_run():
         standings.refresh(thread["project"])
@@ -153,16 +171,21 @@ def show(item: int, as_json: bool) -> None:
 @arguments.reopen
 @arguments.as_json
 def accept(item: int, as_json: bool, **fields: Any) -> None:
-    """Take a thread on. It becomes `working`."""
+    """Mark a thread as being worked on, without starting a worker."""
     _moved(as_json, api.ask(routes.ACCEPT, item=item, **fields))
 
 
 @click.command()
 @click.argument("text")
-@click.option("--item", type=arguments.ITEM, envvar="CRUX_ITEM", help="Inside a run, the run's.")
+@click.option(
+    "--item",
+    type=arguments.ITEM,
+    envvar="CRUX_ITEM",
+    help="The thread. Inside a run, the default is the run's own.",
+)
 @arguments.project
 @arguments.actor
-@click.option("--type", default="note", show_default=True)
+@click.option("--type", default="note", show_default=True, help="A label for the kind of post.")
 @arguments.status
 @arguments.as_json
 def activity(
@@ -182,14 +205,25 @@ def activity(
 
 @click.command()
 @click.argument("question")
-@click.option("--item", type=arguments.ITEM, envvar="CRUX_ITEM", required=True)
-@click.option("--kind", type=click.Choice(_KINDS), required=True)
+@click.option(
+    "--item",
+    type=arguments.ITEM,
+    envvar="CRUX_ITEM",
+    required=True,
+    help="The thread. Inside a run, the default is the run's own.",
+)
+@click.option(
+    "--kind",
+    type=click.Choice(_KINDS),
+    required=True,
+    help="What is needed: a choice, a fact, a secret, a job at a computer, or one offline.",
+)
 @arguments.actor
 @arguments.status
 @arguments.reopen
 @arguments.as_json
 def need(question: str, item: int, as_json: bool, **fields: Any) -> None:
-    """Ask the owner for something, with a push."""
+    """Ask the user a question, and send it to their phone."""
     raised = api.ask(routes.NEED, item=item, question=arguments.text_or_stdin(question), **fields)
     _moved(as_json, raised, " until the owner answers")
 
@@ -212,12 +246,14 @@ def needs(only: Sequence[str], as_json: bool) -> None:
 @click.command()
 @arguments.item
 @click.argument("text", required=False)
-@click.option("--need", type=int, help="Which need, if the thread has several.")
-@click.option("--no-resume", is_flag=True, help="Do not continue the worker that asked.")
+@click.option("--need", type=int, help="The need's number, if the thread has several.")
+@click.option(
+    "--no-resume", is_flag=True, help="Keep the answer for the next run, and start none now."
+)
 @arguments.actor
 @arguments.as_json
 def answer(item: int, text: str | None, no_resume: bool, as_json: bool, **fields: Any) -> None:
-    """Answer a thread's need. The worker that asked goes on with it.
+    """Answer a thread's question. The worker that asked goes on with the answer.
 
     For a secret, put it where it was asked for, and leave out TEXT.
     """
@@ -244,8 +280,8 @@ def send_answer(
 
 @click.command()
 @arguments.item
-@click.option("--project", required=True, metavar="SLUG", help="Where it belongs.")
-@click.option("--note", required=True, metavar="WHY")
+@click.option("--project", required=True, metavar="SLUG", help="The project to move it to.")
+@click.option("--note", required=True, metavar="WHY", help="The reason, to post on the thread.")
 @arguments.actor
 @arguments.as_json
 def route(item: int, as_json: bool, **fields: Any) -> None:
@@ -256,9 +292,9 @@ def route(item: int, as_json: bool, **fields: Any) -> None:
 
 @click.command()
 @arguments.item
-@click.option("--note", metavar="WHY")
+@click.option("--note", metavar="WHY", help="A closing note, to post on the thread.")
 @arguments.status
-@click.option("--drop", is_flag=True, help="Close it as dropped, not done.")
+@click.option("--drop", is_flag=True, help="Close it as dropped: its work is not wanted.")
 @arguments.actor
 @arguments.as_json
 def done(item: int, as_json: bool, **fields: Any) -> None:
@@ -275,7 +311,7 @@ def done(item: int, as_json: bool, **fields: Any) -> None:
 @click.command()
 @arguments.as_json
 def projects(as_json: bool) -> None:
-    """List the projects, with their lead's presence."""
+    """List the projects, and whether each has a lead."""
     found = api.ask(routes.PROJECTS)
     rows = [(p["slug"], p["open"], p["lead"], ", ".join(p["hosts"]) or None) for p in found]
     output.emit(

@@ -26,16 +26,25 @@ _LONGEST_POLL = 60  # A tail that is killed still counts as present until its po
     "only",
     metavar="SLUG",
     multiple=True,
-    help="By default, that of the current folder; it may be repeated.",
+    help="The project. By default, this folder's. It may be repeated.",
 )
-@click.option("--topics", default="items,activities,decisions", show_default=True)
+@click.option(
+    "--topics",
+    default="items,activities,decisions",
+    show_default=True,
+    help="What to print: changes to threads (items), posts (activities), answers (decisions).",
+)
 @click.option(
     "--interval",
     type=click.FloatRange(0.1, 3600),
     default=60,
-    help="Seconds that --once waits, and in one long poll (at most 60).",
+    help="How many seconds --once waits. It also sets each long poll, up to 60.",
 )
-@click.option("--actor", metavar="WHO", help="Show as present, and hide your own events.")
+@click.option(
+    "--actor",
+    metavar="WHO",
+    help="Follow as this agent: print its messages, and hide its own events.",
+)
 @click.option("--once", is_flag=True, help="Exit after the first events, or after one interval.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 def tail(only: Sequence[str], topics: str, interval: float, actor: str | None, once: bool) -> None:

@@ -13,14 +13,16 @@ from cruxd.system.errors import Refusal
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), help="On loopback; 7420 by default.")
-@click.option("--off", is_flag=True, help="Turn the listener off.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="The port to serve on. By default, 7420."
+)
+@click.option("--off", is_flag=True, help="Stop serving the page.")
 @click.option("--sign-out", is_flag=True, help="Sign every browser out.")
 @arguments.as_json
 def web(port: int | None, off: bool, sign_out: bool, as_json: bool) -> None:
     """Serve the page, and print a one-time sign-in link with its QR code.
 
-    The listener is on loopback, and stays on across restarts until --off.
+    The page is served on loopback. That goes on across restarts, until you pass --off.
     """
     if arguments.in_run():
         raise Refusal("A run cannot sign in to the page, or change it. Only its owner can.")
