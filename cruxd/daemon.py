@@ -16,6 +16,7 @@ import structlog
 from cruxd import __version__, heartbeat, logs
 from cruxd.config import LiveConfig
 from cruxd.host import link
+from cruxd.host.holdings import Holdings
 from cruxd.host.runs import room
 from cruxd.host.runs.folder import open_runs
 from cruxd.host.runs.supervisor import supervising
@@ -73,7 +74,7 @@ async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> N
             tasks.start_soon(host.take_work)
             if idle_exit:
                 tasks.start_soon(
-                    _exit_when_idle, host, server, config, idle_exit, tasks.cancel_scope
+                    _exit_when_idle, host.holdings, server, config, idle_exit, tasks.cancel_scope
                 )
             await _until_stopped("daemon", config, server)
             tasks.cancel_scope.cancel()  # the workers go on; the next daemon adopts them
@@ -113,12 +114,16 @@ async def _until_stopped(role: str, config: LiveConfig, server: Server | None) -
 
 
 async def _exit_when_idle(
-    host: Host, server: Server | None, config: LiveConfig, seconds: float, scope: anyio.CancelScope
+    holdings: Holdings,
+    server: Server | None,
+    config: LiveConfig,
+    seconds: float,
+    scope: anyio.CancelScope,
 ) -> None:
-    while (left := host.busy_at + seconds - time.monotonic()) > 0:
+    while (left := holdings.busy_at + seconds - time.monotonic()) > 0:
         await anyio.sleep(min(left, seconds / 10))
         # A daemon that merely went idle must not set off the dead man's switch.
-        if host.holding or config().push.heartbeat or (server and await server.is_needed()):
-            host.busy_at = time.monotonic()
+        if holdings.ids or config().push.heartbeat or (server and await server.is_needed()):
+            holdings.busy_at = time.monotonic()
     log.info("daemon_idle")
     scope.cancel()

@@ -86,6 +86,13 @@ def run(command: Command, *, timeout: float, stdin: Stream | None = None) -> Fin
     return Finished(status, *map(bytes, output.values()))
 
 
+def output_of(command: Command, *, timeout: float) -> str:
+    """What a program prints, whatever its status. Nothing if it cannot be run, or is overdue."""
+    with suppress(OSError):
+        return os.fsdecode(run(command, timeout=timeout).stdout)
+    return ""
+
+
 def wait(child: Child, timeout: float) -> int:
     """The exit status of a child that writes to files. Raises Overdue after `timeout` seconds."""
     return _wait(child, timeout, {})

@@ -4,10 +4,9 @@ Only the worker is played: the test says what it commits and reports.
 """
 
 from cruxd.config import Config
-from cruxd.host import answering
+from cruxd.host import answering, places
 from cruxd.host.branches.making import worktrees
 from cruxd.host.forges import connecting
-from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import Automation
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.runs.operations import Spawn
@@ -54,7 +53,7 @@ class Desk:
             idle = 0 if work.errands else idle + 1
 
     def worktree(self, item=1):
-        return launch.worktree_path(self.state, "web", item)
+        return places.worktree_path(self.state, "web", item)
 
     async def work(self, files, report="Done.", before=None):
         """Plays the next worker, and returns what it was told. `before` is git's arguments."""

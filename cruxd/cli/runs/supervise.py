@@ -35,9 +35,9 @@ def supervise(worktree: bool, **given: Any) -> int:
 
     from cruxd import logs
     from cruxd.config import load_config
+    from cruxd.host.offering import host_name
     from cruxd.host.runs import foreground
     from cruxd.host.sandbox import confining
-    from cruxd.host.work import host_name
     from cruxd.protocol.hosts.polling import Supervise, Supervised
     from cruxd.protocol.runs import notes
     from cruxd.system.sandbox import bubblewrap

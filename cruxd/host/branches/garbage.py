@@ -14,7 +14,7 @@ from cruxd.config import Config
 from cruxd.host.branches import removal
 from cruxd.host.branches.making import spares
 from cruxd.host.branches.repository import Repository, delete
-from cruxd.host.runs.folder import RunFolder, open_runs
+from cruxd.host.runs.folder import RunFolder, open_runs_of
 from cruxd.host.setup import projects
 from cruxd.protocol.branches.routes import Finished
 from cruxd.system import identity
@@ -79,7 +79,7 @@ def collect(
 def _why_needed(state: Path, home: Repository, item: int, finished: Finished) -> str | None:
     if item in finished["open"]:
         return f"#{item} is open"
-    if any((spec := folder.spec()) and spec.item == item for folder in open_runs(state)):
+    if open_runs_of(state, item):
         return f"#{item} has a run on this machine"
     origin, host = home.origin(home.branch_of(item)), identity.folder_id(state)
     for thread in finished["closed"]:

@@ -6,10 +6,10 @@ from pathlib import Path
 import anyio.from_thread
 
 from cruxd.config import Config, Project
+from cruxd.host import places
 from cruxd.host.branches import changes, project_commands, remotes
 from cruxd.host.branches.making import worktrees
 from cruxd.host.branches.repository import Repository
-from cruxd.host.runs.starting import launch
 from cruxd.protocol.changes.evidence import Look, Seen, Tried, TryGate
 from cruxd.system import git, paths
 from cruxd.system.blocking import in_own_thread
@@ -23,9 +23,9 @@ async def look_at_change(state: Path, config: Config, details: Look) -> Seen:
 
 
 def _look(state: Path, config: Config, asked: Look) -> Seen:
-    repo = launch.repo_of(state, config, asked.project)
+    repo = places.repo_of(state, config, asked.project)
     branch = (home := Repository(repo)).branch_of(asked.item)
-    path = launch.worktree_path(state, asked.project, asked.item)
+    path = places.worktree_path(state, asked.project, asked.item)
     base = (
         worktrees.ensure(
             repo, path, branch, config.project(asked.project).base, ours=asked.has_branch
@@ -58,7 +58,7 @@ def _look(state: Path, config: Config, asked: Look) -> Seen:
 
 
 async def try_gate(state: Path, config: Config, details: TryGate) -> Tried:
-    project, repo = config.project(details.project), launch.repo_of(state, config, details.project)
+    project, repo = config.project(details.project), places.repo_of(state, config, details.project)
     if details.by_lead and details.gate in ("push", "deploy"):
         config.require_lead_may(details.project, details.gate)
     if details.gate == "push":

@@ -6,12 +6,12 @@ from itertools import combinations
 from pathlib import Path
 
 from cruxd.config import Config
+from cruxd.host import places
 from cruxd.host.branches import changes
 from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.merges import combining, provenance
 from cruxd.host.branches.repository import Repository
 from cruxd.host.checks import paths
-from cruxd.host.runs.starting import launch
 from cruxd.protocol.checks.errands import Neighbour, Sight, Subject
 from cruxd.system import git
 from cruxd.system.errors import Refusal
@@ -35,7 +35,7 @@ class Branches:
 
     def __init__(self, state: Path, config: Config, slug: str) -> None:
         self.state, self.slug, self.project = state, slug, config.project(slug)
-        self.repo = launch.repo_of(state, config, slug)
+        self.repo = places.repo_of(state, config, slug)
         self.home = Repository(self.repo)
 
     def target_of(self, subject: Subject) -> str | None:
@@ -45,7 +45,7 @@ class Branches:
         return subject.known.into if subject.known.merged_as else began or git.branch(self.home.top)
 
     def loose(self, subject: Subject, head: str) -> Loose:
-        path = launch.worktree_path(self.state, self.slug, subject.item)
+        path = places.worktree_path(self.state, self.slug, subject.item)
         if not self.home.owns(path):
             return Loose()
         found, branch = changes.of(path), self.home.branch_of(subject.item)
@@ -58,7 +58,7 @@ class Branches:
         return Loose(path, untracked=found.untracked)
 
     def look(self, subject: Subject, neighbours: Sequence[Neighbour]) -> Sight:
-        if self.home.owns(path := launch.worktree_path(self.state, self.slug, subject.item)):
+        if self.home.owns(path := places.worktree_path(self.state, self.slug, subject.item)):
             Checkout(path).wait_until_saved()
         into = self.target_of(subject)
         head = self.home.tip(self.home.branch_of(subject.item))

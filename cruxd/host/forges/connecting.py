@@ -11,12 +11,12 @@ from pathlib import Path
 from yarl import URL
 
 from cruxd.config import Config, Project
+from cruxd.host import places
 from cruxd.host.forges import client
 from cruxd.host.forges.gitea import Gitea
 from cruxd.host.forges.github import GitHub
 from cruxd.host.forges.interface import Address, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs.starting import launch
 from cruxd.host.setup.proposals import remote_host, remote_url
 from cruxd.system import children
 from cruxd.system.blocking import in_own_thread
@@ -93,7 +93,7 @@ def _locate(
         raise Refusal(
             f"{slug} has no forge.\nRun `cruxd init` in it, or set projects.{slug}.forge."
         )
-    repo = launch.repo_of(state, config, slug)
+    repo = places.repo_of(state, config, slug)
     if not (url := remote_url(repo, project.remote)):
         raise Refusal(f"{repo} has no remote {project.remote!r}.\nAdd it with `git remote add`.")
     if not (address := address_of(url, project.forge_url)):

@@ -11,13 +11,13 @@ from weakref import WeakValueDictionary
 import anyio
 
 from cruxd.config import Config
+from cruxd.host import places
 from cruxd.host.branches.merges.combining import fork_of, merge_trees, tree_of
 from cruxd.host.forges import markup, pushing
 from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import connect
 from cruxd.host.forges.interface import Described, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import PublishBranch, Published, Pull, Pushes
 from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
@@ -86,7 +86,7 @@ async def _publish(state: Path, config: Config, asked: PublishBranch, done: _Pro
                 raise _Stale(f"The pull request is {found.pull.state}.")
             found = None
         default = (await forge.repo()).default_branch
-        worktree = launch.worktree_path(state, asked.project, asked.item)
+        worktree = places.worktree_path(state, asked.project, asked.item)
         onto = found.pull.base if found else None
         assert done.head
         base = await in_own_thread(partial(_choose_base, remote, asked, done.head, onto, default))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from cruxd.config import Config
+from cruxd.host import places
 from cruxd.host.branches import changes
 from cruxd.host.branches.merges.combining import merge_trees
 from cruxd.host.branches.repository import NO_HOOKS, refs_of
@@ -18,7 +19,6 @@ from cruxd.host.forges.client import ForgeDown, Rejected
 from cruxd.host.forges.connecting import Connection, connect
 from cruxd.host.forges.interface import CiJob, Forge
 from cruxd.host.forges.pushing import Remote
-from cruxd.host.runs.starting import launch
 from cruxd.protocol.forges.errands import (
     Feedback,
     Followed,
@@ -54,7 +54,7 @@ async def look_at_forge(state: Path, config: Config, details: LookAtForge) -> Fo
             listed = await forge.open_pulls() if details.pulls else []
             look = _Look(connection, {each.pull.number: each.pull for each in listed})
             for followed in details.pulls:
-                worktree = launch.worktree_path(state, details.project, followed.item)
+                worktree = places.worktree_path(state, details.project, followed.item)
                 try:
                     seen += filter(None, [await look.at(followed, worktree)])
                 except ForgeDown:

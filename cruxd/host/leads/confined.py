@@ -28,17 +28,14 @@ _PASSED_ON = ("PATH", "CRUX_RUN_TOKEN", "TERM", "COLORTERM", "TERM_PROGRAM")
 _ANY_SESSION = "????????-????-????-????-????????????"  # as a glob
 
 
-class Folder(RunFolder):
+def folder_of(state: Path, slug: str) -> RunFolder:
     """The launcher's folder, which holds what a run's folder would hold for its sandbox."""
-
-    def __init__(self, state: Path, slug: str) -> None:
-        super().__init__(state, name_of(slug))
-        self.path = self.final_path = state / "launchers" / slug
+    return RunFolder(state, name_of(slug), at=state / "launchers" / slug)
 
 
 def command(state: Path, config: Config, slug: str, mark: str, argv: list[str]) -> children.Command:
-    project = config.with_cli(slug, config.project(slug).lead_cli).model_copy(update={"write": []})
-    agent, folder, repo = config.agent(project.cli), Folder(state, slug), Path.cwd()
+    project = config.of_lead(slug).model_copy(update={"write": []})
+    agent, folder, repo = config.agent(project.cli), folder_of(state, slug), Path.cwd()
     inherited = environment.without_forge_tokens(os.environ, config, project)
     env = environment.of_daemon(inherited, project) | MARKS.variable(mark)
     env |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -93,7 +90,9 @@ def main(slug: str, mark: str, *argv: str) -> None:
     try:
         confined = command(state, load_config(), slug, mark, list(argv))
     except (Refusal, OSError) as error:
-        with (Folder(state, slug).path / "log").open("a") as log:  # Its terminal is about to close.
+        with (folder_of(state, slug).path / "log").open(
+            "a"
+        ) as log:  # Its terminal is about to close.
             print(error, file=log)
         sys.exit(str(error))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

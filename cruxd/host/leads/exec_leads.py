@@ -62,7 +62,7 @@ class ExecLead:
 
     def __init__(self, state: Path, config: Config, slug: str, repo: Path | None) -> None:
         self._state, self._config, self._slug, self._repo = state, config, slug, repo
-        self._folder = state / "launchers" / slug
+        self._folder = confined.folder_of(state, slug).path
         entry = records(state).read().get(slug)
         try:
             self.record = Record.model_validate(entry) if entry else None
@@ -104,15 +104,19 @@ class ExecLead:
             raise Refusal(f"The exec backend needs swarm.exec.start in {paths.config_file()}.")
         filled = {key: self._fill(key, text) for key, text in self._config.swarm.exec if text}
         agent = self._agent_words()[0]
+        if "{command}" in self._config.swarm.exec.start:
+            self._require(agent)
+        return filled["start"]
+
+    def _require(self, agent: str) -> None:
+        """Refuses an agent that the launcher could not start."""
         program = os.path.join(str(self._repo), agent) if "/" in agent else agent
-        found = shutil.which(program, path=self._path())
-        if "{command}" in self._config.swarm.exec.start and not found:
+        if not shutil.which(program, path=self._path()):
             raise Refusal(f"The agent {agent} was not found. Install it, or set swarm.agent.")
-        if "{command}" in self._config.swarm.exec.start and self._settings().sandbox:
+        if self._settings().sandbox:
             confining.require()
             home = bubblewrap.home_of(os.environ)
             confining.refuse_if_all_of_home(Path(str(self._repo)).resolve(), home)
-        return filled["start"]
 
     def start(self, command: str, token: str) -> None:
         record = Record(
@@ -155,7 +159,7 @@ class ExecLead:
 
     def forget(self) -> None:
         if not ((agent := self._agent()) and agent.alive()):
-            runs.finish(confined.Folder(self._state, self._slug))
+            runs.finish(confined.folder_of(self._state, self._slug))
         self._save(None)
         for name in ("launch", "pid"):
             (self._folder / name).unlink(missing_ok=True)
@@ -190,9 +194,8 @@ class ExecLead:
         """The configured template, unless `start` has changed since the lead was launched."""
         now = self._config.swarm.exec
         if not self.record:
-            return (
-                getattr(now, key) if self._config.swarm.backend == "exec" and self._repo else None
-            )
+            applies = self._config.swarm.backend == "exec" and self._repo
+            return getattr(now, key) if applies else None
         then = self.record.templates
         template: str | None = getattr(now, key) if now.start == then.start else None
         return template or getattr(then, key)
@@ -226,7 +229,7 @@ class ExecLead:
         return templates.fill(f"swarm.exec.{key}", template, values)
 
     def _settings(self) -> Project:
-        return self._config.with_cli(self._slug, self._config.project(self._slug).lead_cli)
+        return self._config.of_lead(self._slug)
 
     def _agent_words(self) -> list[str]:
         try:
@@ -236,10 +239,8 @@ class ExecLead:
         if not words:
             project = self._settings()
             access = briefs.lead_access(self._state, self._slug, ["crux tail"])
-            words = [
-                *project.command,
-                *self._config.agent(project.cli).interactive(project, access),
-            ]
+            agent = self._config.agent(project.cli)
+            words = [*project.command, *agent.interactive(project, access)]
         return [os.path.expanduser(words[0]), *words[1:]]
 
     def _path(self) -> str:

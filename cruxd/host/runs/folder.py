@@ -78,6 +78,10 @@ class Spec(BaseModel):
     def agent(self) -> Agent:
         return registry.named(self.cli, self.protocol)
 
+    def is_late(self) -> bool:
+        """Whether the run has passed its deadline. Ask only during the boot in which it began."""
+        return 0 < self.timeout < time.monotonic() - self.awake_at
+
     @classmethod
     def now(cls, run: str, item: int | None, **fields: object) -> "Spec":
         clocks = {"boot": boot_id(), "at": time.time(), "awake_at": time.monotonic()}
@@ -95,11 +99,12 @@ class Pids(NamedTuple):
 
 
 class RunFolder:
-    def __init__(self, state: Path, run: str) -> None:
+    def __init__(self, state: Path, run: str, *, at: Path | None = None) -> None:
+        """A session that is no run keeps its files `at` a place where no supervisor looks."""
         self.state = state
         self.run = run
-        self.path = state / "runs" / "open" / run
-        self.final_path = state / "runs" / "delivered" / run
+        self.path = at or state / "runs" / "open" / run
+        self.final_path = at or state / "runs" / "delivered" / run
         self._lock: int | None = None
 
     def __enter__(self) -> "RunFolder":
@@ -256,3 +261,12 @@ def open_runs(state: Path) -> list[RunFolder]:
     for folder in folders:
         folder.spec()
     return folders
+
+
+def open_runs_of(state: Path, item: int | None) -> list[RunFolder]:
+    return [folder for folder in open_runs(state) if (spec := folder.spec()) and spec.item == item]
+
+
+def spec_of(state: Path, run: str | None) -> Spec | None:
+    """None if no run is named, or if this host has no record of it."""
+    return RunFolder(state, run).spec() if run else None

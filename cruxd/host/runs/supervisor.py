@@ -4,34 +4,31 @@ Everything is decided from the folder, so a supervisor that has just adopted a r
 the same steps as the one that launched it.
 """
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from signal import SIGCONT
-from threading import Event
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
-import anyio
 import structlog
 from anyio.to_thread import run_sync
 
 from cruxd.config import Config
 from cruxd.contract.outcome import Outcome
 from cruxd.host.runs import room
-from cruxd.host.runs.costs import spending
 from cruxd.host.runs.ending import judging, stopping, tombstones
 from cruxd.host.runs.folder import Pids, RunFolder, Spec, Stopped, prepare
+from cruxd.host.runs.following.bells import Bells
 from cruxd.host.runs.following.output import Output
+from cruxd.host.runs.following.vigil import Vigil
 from cruxd.host.runs.starting import environment, keeper, launch, launch_clock
+from cruxd.host.runs.starting.calling_off import UNDO_PATIENCE, unless_stopped
+from cruxd.host.runs.starting.placing import NoPlace
 from cruxd.host.sandbox import runs as sandbox
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths
 from cruxd.system.bell import Bell
-from cruxd.system.blocking import in_own_thread
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import disk, watch
 from cruxd.system.linux.processes import boot_id
@@ -39,14 +36,11 @@ from cruxd.system.text import one_line
 
 log = structlog.get_logger()
 
-T = TypeVar("T")
 OnStart = Callable[[Spec, Pids], None]
 
 _KEEPER_PATIENCE = 120  # seconds for a keeper to start, which systemd-run can hold up
-_UNDO_PATIENCE = 5  # seconds for a launch that was called off to clean up after itself
-_BUDGET_PAUSES = (0.2, 0.05)
 _STILL_MAKING = "Its worktree was still being made."
-_EXIT_PATIENCE = 3  # seconds for a keeper to write the exit status
+_NO_KEEPER = "Its keeper did not start."
 
 
 def _output_of(folder: RunFolder, spec: Spec) -> Output:
@@ -59,20 +53,13 @@ def _lay_out(folder: RunFolder, spec: Spec, plan: keeper.Launch) -> None:
     folder.begin(spec)
 
 
-async def _let_keeper_finish(pids: Pids) -> None:
-    for _ in range(_EXIT_PATIENCE):
-        with anyio.move_on_after(1):
-            return await watch.exited(pids.keeper)
-        pids.keeper.send(SIGCONT)  # Someone may have suspended it.
-
-
 class Supervisor:
     def __init__(self, state: Path, watcher: watch.Watcher) -> None:
         self.state = state
         self.watcher = watcher
         self.tombstones = tombstones.Tombstones(state)
         self.on_config_change: Callable[[], None] = lambda: None
-        self._bells: set[Bell] = set()
+        self._bells = Bells(watcher)
         self._outputs: WeakValueDictionary[str, Output] = WeakValueDictionary()
 
     def settled(self, run: str) -> bool:
@@ -82,28 +69,9 @@ class Supervisor:
 
     def config_dir_changed(self, name: str) -> None:
         if name in ("", tombstones.FILE):
-            for bell in self._bells:
-                bell.ring()
+            self._bells.ring_all()
         if name in ("", "config.toml"):
             self.on_config_change()
-
-    @contextmanager
-    def _tombstone_bell(self) -> Iterator[Bell]:
-        """Rings when a tombstone may have come."""
-        self._bells.add(bell := Bell())
-        try:
-            yield bell
-        finally:
-            self._bells.remove(bell)
-
-    @contextmanager
-    def _bell(self, folder: RunFolder) -> Iterator[Bell]:
-        """Rings when the run writes anything, and when a tombstone may have come."""
-        with (
-            self._tombstone_bell() as bell,
-            self.watcher.on(folder.path, watch.WRITES, lambda _name: bell.ring()),
-        ):
-            yield bell
 
     async def launch(
         self,
@@ -113,18 +81,17 @@ class Supervisor:
         on_start: OnStart,
         here: Path | None = None,
     ) -> Outcome:
-        timeout = assignment.options.timeout
-        timeout = config.project(assignment.project).timeout if timeout is None else timeout
+        timeout = launch.timeout_of(config, assignment)
         bare = Spec.now(
             assignment.run, assignment.item, kind=assignment.kind, project=assignment.project
         )
+        work = partial(launch.plan, self.state, config, assignment, here)
         try:
-            planned = await self._unless_stopped(
-                folder, bare, timeout, partial(launch.plan, self.state, config, assignment, here)
-            )
+            with self._bells.for_tombstones() as bell:
+                planned = await unless_stopped(folder, bare, timeout, self.tombstones, bell, work)
         except Refusal as refusal:
             room.require(self.state)  # git may have failed for want of room, which will pass.
-            spec = bare.model_copy(update={"project_trouble": isinstance(refusal, launch.NoPlace)})
+            spec = bare.model_copy(update={"project_trouble": isinstance(refusal, NoPlace)})
             return await self.never_launched(folder, spec, str(refusal))
         except Exception as fault:  # It would only happen again, so a retry would never end.
             if isinstance(fault, OSError) and disk.is_full(fault):
@@ -138,8 +105,12 @@ class Supervisor:
         if outcome := folder.outcome():
             return outcome
         await run_sync(_lay_out, folder, spec, plan)
+        return await self._start(folder, spec, plan, on_start)
 
-        with self._bell(folder) as bell:
+    async def _start(
+        self, folder: RunFolder, spec: Spec, plan: keeper.Launch, on_start: OnStart
+    ) -> Outcome:
+        with self._bells.for_run(folder) as bell:
             while not (self.tombstones.find(spec.item, spec.run) or folder.outcome()):
                 try:
                     child = keeper.start(folder, plan)
@@ -156,40 +127,7 @@ class Supervisor:
                 # A keeper that someone else killed before the launch is simply started again.
                 if overdue or await run_sync(children.wait, child, 10) > 0:
                     break
-        return await self.never_launched(folder, spec, "Its keeper did not start.")
-
-    async def _unless_stopped(
-        self, folder: RunFolder, spec: Spec, timeout: float, work: Callable[[], T]
-    ) -> T | None:
-        """Does slow work for a launch. A cancel or the deadline ends it, and the result is None."""
-        called_off, deadline = Event(), launch_clock.deadline(folder, timeout)
-
-        def carry_out() -> T:
-            children.CALLED_OFF.set(called_off)
-            # If this process is killed, the next supervisor's sweep ends a git that hangs.
-            children.MARK.set(stopping.MARKS.variable(spec.run))
-            return work()
-
-        with self._tombstone_bell() as bell:
-            job = asyncio.ensure_future(in_own_thread(carry_out))
-            job.add_done_callback(lambda _: bell.ring())
-            try:
-                while not (job.done() or self.tombstones.find(spec.item, spec.run)):
-                    left = deadline - time.monotonic() if timeout else None
-                    if left is not None and left <= 0:
-                        await run_sync(folder.begin, spec)
-                        await run_sync(folder.record_stop, Stopped(why="deadline"))
-                        break
-                    await bell.wait(left)
-                if job.done():
-                    return job.result()
-                called_off.set()
-                await asyncio.wait([job], timeout=_UNDO_PATIENCE)
-                return None
-            finally:
-                called_off.set()  # also if a full disk kept the deadline from being recorded
-                if not job.cancel() and not job.cancelled():
-                    job.exception()  # Work that was called off fails, which is no news.
+        return await self.never_launched(folder, spec, _NO_KEEPER)
 
     async def adopt(self, folder: RunFolder, on_start: OnStart) -> Outcome | None:
         """Sees another supervisor's run to its outcome. None if nothing was ever launched."""
@@ -199,10 +137,10 @@ class Supervisor:
             return await run_sync(self.tombstones.settle, spec.item, spec.run, lambda _: outcome)
         if spec.boot != boot_id():  # `pids` is not fsynced, so its absence would prove nothing
             return await self._see_out(folder, spec, None, Bell())
-        with self._bell(folder) as bell:
+        with self._bells.for_run(folder) as bell:
             if not (pids := await self._launched(folder, spec, bell)):
                 if keeper.may_yet_launch(folder):
-                    return await self.never_launched(folder, spec, "Its keeper did not start.")
+                    return await self.never_launched(folder, spec, _NO_KEEPER)
                 return None
             log.info("run_adopted", item=spec.item, run=spec.run, pid=pids.worker.pid)
             on_start(spec, pids)
@@ -246,9 +184,8 @@ class Supervisor:
         while not (pids := folder.pids(spec)):
             if not keeper.may_yet_launch(folder) or time.monotonic() > give_up:
                 return folder.pids(spec)
-            late = 0 < spec.timeout < time.monotonic() - spec.awake_at
-            if not due and (due := bool(late or self.tombstones.find(spec.item, spec.run))):
-                give_up = time.monotonic() + _UNDO_PATIENCE
+            if not due and (spec.is_late() or self.tombstones.find(spec.item, spec.run)):
+                give_up, due = time.monotonic() + UNDO_PATIENCE, True
             await bell.wait(0.05)
         return pids
 
@@ -265,75 +202,13 @@ class Supervisor:
                 return await self._conclude(folder, spec, output)
             self._outputs[spec.run] = output
             witnessed = child is not None or pids.worker.alive()
-            metering = spec.agent.metering
-            if spec.budget_usd and metering and not metering.stops_at_budget:
-                async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._hold_to_budget, folder, spec, pids, output)
-                    await self._until_worker_ends(folder, spec, pids, bell, output)
-                    tasks.cancel_scope.cancel()
-            else:
-                await self._until_worker_ends(folder, spec, pids, bell, output)
-            await _let_keeper_finish(pids)
+            await Vigil(folder, spec, pids, output, self.tombstones, self._bells).until_exit(bell)
             seconds = time.monotonic() - spec.awake_at if witnessed else None
             status = child.poll() if child else None  # reaps the keeper, which has exited
             await stopping.sweep(folder)
             if not folder.read("pids"):
                 await run_sync(folder.restore, spec, status)
             return await self._conclude(folder, spec, output, seconds=seconds)
-
-    async def _until_worker_ends(
-        self, folder: RunFolder, spec: Spec, pids: Pids, bell: Bell, output: Output
-    ) -> None:
-        roomy = keeper.STDOUT_RESERVE // 8
-        with watch.on_exit(pids.worker, bell.ring) as ended:
-            while not ended():
-                await output.catch_up()
-                if output.size > roomy:
-                    roomy = await run_sync(room.stay_ahead_of, folder, output.size)
-                wait, why = self._next_stop(folder, spec, output)
-                if not why or wait > 0:
-                    await bell.wait(0 if output.behind else wait if why else None)
-                    continue
-                try:
-                    if not folder.spec():
-                        await run_sync(folder.restore, spec, None)
-                    # A worker that outlives this cannot be killed, and must not hold up its run.
-                    return await stopping.stop(folder, pids, why)
-                except OSError as error:  # the stop could not be recorded, so no signal was sent
-                    log.warning("stop_delayed", item=spec.item, run=spec.run, error=str(error))
-                    await anyio.sleep(1)
-
-    async def _hold_to_budget(
-        self, folder: RunFolder, spec: Spec, pids: Pids, output: Output
-    ) -> None:
-        """Stops a run whose CLI has no budget of its own, once its tokens have cost that much."""
-        tab = spending.Tab(folder, spec)
-        with self._bell(folder) as bell:
-            while True:
-                # A request is recorded at about the time of its output, so it is looked for twice.
-                for pause in _BUDGET_PAUSES:
-                    spent = await run_sync(tab.read_on, abandon_on_cancel=True)
-                    if spent.charged >= spec.budget_usd and not output.reader.settled:
-                        with suppress(OSError):  # It is tried again at the next look.
-                            return await stopping.stop(folder, pids, Stopped(why="budget"))
-                    await anyio.sleep(pause)
-                await bell.wait()
-
-    def _next_stop(
-        self, folder: RunFolder, spec: Spec, output: Output
-    ) -> tuple[float, Stopped | None]:
-        """The reason for which the run will be stopped first, and the seconds until then."""
-        if begun := folder.stopped():
-            return 0, begun
-        now = time.monotonic()
-        timers: list[tuple[float, Stopped]] = []
-        if cancel := self.tombstones.find(spec.item, spec.run):
-            timers.append((0, Stopped(why="tombstone", cancel=cancel)))
-        if spec.timeout:
-            timers.append((spec.awake_at + spec.timeout - now, Stopped(why="deadline")))
-        if spec.linger and output.reader.settled and not output.behind:
-            timers.append((output.grew_at + spec.linger - now, Stopped(why="linger")))
-        return min(timers, key=lambda timer: timer[0], default=(0, None))
 
     async def _conclude(
         self,
@@ -363,7 +238,8 @@ class Supervisor:
 
         outcome = await run_sync(conclude)
         launch_clock.forget(folder)
-        (log.warning if outcome.ending in ("died", "unreadable") else log.info)(
+        tell = log.warning if outcome.ending in ("died", "unreadable") else log.info
+        tell(
             "run_ended",
             item=spec.item,
             run=spec.run,

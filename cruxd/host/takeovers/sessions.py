@@ -13,12 +13,13 @@ from anyio.to_thread import run_sync
 from cruxd.agents.interface import Request
 from cruxd.config import Config, command_key
 from cruxd.contract import access
+from cruxd.host import places
 from cruxd.host.branches.checkout import Checkout
 from cruxd.host.branches.repository import delete
 from cruxd.host.branches.survey import of_worktree
 from cruxd.host.runs.costs import spending
-from cruxd.host.runs.folder import RunFolder, Spec
-from cruxd.host.runs.starting import environment, launch
+from cruxd.host.runs.folder import RunFolder, Spec, spec_of
+from cruxd.host.runs.starting import environment
 from cruxd.host.sandbox import allowances, launching, runs
 from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
 from cruxd.protocol.takeovers.routes import Conversation
@@ -28,12 +29,8 @@ from cruxd.system.linux import watch
 from cruxd.system.linux.processes import Process
 
 
-class _Folder(RunFolder):
-    """This is laid out as a run's folder is, but kept where no supervisor looks."""
-
-    def __init__(self, state: Path, id: str) -> None:
-        super().__init__(state, id)
-        self.path = self.final_path = state / "takeovers" / id
+def _folder(state: Path, id: str) -> RunFolder:
+    return RunFolder(state, id, at=state / "takeovers" / id)
 
 
 def command(
@@ -42,15 +39,15 @@ def command(
     """The command that the caller is to become."""
     agent, project = config.agent(talk["cli"]), config.with_cli(talk["project"], talk["cli"])
     project = allowances.for_thread(state, project, item)
-    workdir, program = Path(talk["workdir"]), os.path.expanduser(project.command[0])
+    workdir, program = Path(talk["workdir"]), project.argv[0]
     env = environment.of_caller(os.environ, project)
     if not workdir.is_dir():
         raise Refusal(f"{workdir} is gone. `cruxd say {item} TEXT` makes it again, and resumes.")
     if not shutil.which(program, path=env.get("PATH")):
         raise Refusal(f"{program} cannot be run. Set {command_key(talk['cli'])}.")
-    folder = _Folder(state, id)
+    folder = _folder(state, id)
     (folder.path / "agent").mkdir(0o700, parents=True)
-    last = RunFolder(state, talk["run"]).spec()
+    last = spec_of(state, talk["run"])
     request = Request(
         settings=project,
         access=access.of_editor("worker", project.test),
@@ -61,7 +58,7 @@ def command(
         model=(last and last.model) or project.model,
         budget_usd=0,
         sandboxed=project.sandbox,
-        repo=str(launch.repo_of(state, config, talk["project"])) if talk["worktree"] else None,
+        repo=str(places.repo_of(state, config, talk["project"])) if talk["worktree"] else None,
     )
     invocation = agent.headless(request)  # Its variables and files hold for a person's session too.
     for name, text in invocation.files.items():
@@ -77,7 +74,7 @@ def command(
             base=talk["base"] if talk["worktree"] else None,
         )
     )
-    argv = [program, *project.command[1:], *agent.attended(request)]
+    argv = [*project.argv, *agent.attended(request)]
     plain = children.Command(
         argv,
         workdir,
@@ -90,7 +87,7 @@ def command(
 
 async def await_return(state: Path, config: Config, details: AwaitReturn) -> Returned:
     await watch.exited(Process(*details.process))
-    return await run_sync(_clear_up, _Folder(state, details.id))
+    return await run_sync(_clear_up, _folder(state, details.id))
 
 
 def _clear_up(folder: RunFolder) -> Returned:

@@ -5,15 +5,14 @@ from pathlib import Path
 from cruxd.contract.outcome import Cancel
 from cruxd.host.runs.ending import stopping
 from cruxd.host.runs.ending.tombstones import Tombstones
-from cruxd.host.runs.folder import Pids, RunFolder, Stopped, open_runs
+from cruxd.host.runs.folder import Pids, RunFolder, Stopped, open_runs_of
 from cruxd.system.errors import Refusal
 
 
 async def cancel_here(state: Path, item: int, cancel: Cancel) -> str | None:
     """Stops the thread's run if it is on this host and has not ended, and returns its id."""
-    for folder in open_runs(state):
-        spec = folder.spec()
-        if spec and spec.item == item and Tombstones(state).place(item, folder.run, cancel):
+    for folder in open_runs_of(state, item):
+        if (spec := folder.spec()) and Tombstones(state).place(item, folder.run, cancel):
             if pids := folder.pids(spec):
                 await _stop(folder, pids, cancel)
             # With no record, it was given back before its launch, and another host may take it.

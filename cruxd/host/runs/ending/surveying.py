@@ -13,8 +13,8 @@ import structlog
 
 from cruxd.contract.outcome import Outcome
 from cruxd.host.branches import survey
-from cruxd.host.runs.folder import NAME, RunFolder, Spec, open_runs
-from cruxd.host.runs.starting.launch import worktree_path
+from cruxd.host.places import worktree_path
+from cruxd.host.runs.folder import NAME, RunFolder, Spec, open_runs_of
 from cruxd.system import files, git
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
@@ -83,7 +83,7 @@ def completed(folder: RunFolder) -> Outcome | None:
         return None
     if answer := _under_way.get(folder.run):
         facts = answer.result()
-    elif any((other := run.spec()) and other.item == spec.item for run in open_runs(folder.state)):
+    elif open_runs_of(folder.state, spec.item):
         facts = {"git_trouble": "The next run has begun, and its ending will cover this work too."}
     else:
         facts = _facts(folder.state, spec)

@@ -4,7 +4,6 @@ The daemon then supervises the run beside it. That is safe, because any number o
 a run at once, and only the first outcome that is saved or delivered counts.
 """
 
-import time
 from collections.abc import Callable
 
 import anyio
@@ -18,9 +17,8 @@ _PATIENCE = 2  # seconds between two looks, in which a supervisor that is awake 
 def _is_due(folder: RunFolder, tombstones: Tombstones) -> bool:
     if not ((spec := folder.spec()) and (pids := folder.pids(spec))):
         return False
-    late = 0 < spec.timeout < time.monotonic() - spec.awake_at
     cancelled = folder.stopped() or tombstones.find(spec.item, spec.run)
-    return bool(late or cancelled or not pids.worker.alive())
+    return bool(spec.is_late() or cancelled or not pids.worker.alive())
 
 
 async def neglected(folder: RunFolder, tombstones: Tombstones, asked: Callable[[], bool]) -> None:

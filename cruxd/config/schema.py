@@ -1,9 +1,9 @@
-"""`config.toml` as closed models: a wrong key or value is refused with its place."""
+"""The keys of `config.toml` as closed models, and how its tables overlay one another."""
 
-import difflib
+import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,7 +11,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
@@ -19,14 +18,12 @@ from cruxd.agents import registry
 from cruxd.agents.interface import Agent
 from cruxd.agents.settings import Settings
 from cruxd.protocol.base import Slug, Word
-from cruxd.protocol.changes.facts import Gate
 from cruxd.protocol.changes.names import LeadAct
-from cruxd.protocol.hosts.limits import TYPED, Limits
+from cruxd.protocol.hosts.limits import Limits
 from cruxd.system import paths
 from cruxd.system.durations import parse_duration
 from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import destinations
-from cruxd.system.toml import read_toml
 
 
 def _folder(value: str) -> str:
@@ -72,6 +69,11 @@ class Worker(Closed, Settings):
     review: bool = False
     take_turns: bool = True
     memory_max: Annotated[str, Field(pattern=r"^\d+[KMGT%]$")] | None = None
+
+    @property
+    def argv(self) -> list[str]:
+        """`command`, with a `~` in its program expanded."""
+        return [os.path.expanduser(self.command[0]), *self.command[1:]]
 
     def clis_by_kind(self) -> dict[str, str]:
         """The CLI of each kind of run that has one of its own, and under "" that of the rest."""
@@ -221,6 +223,10 @@ class Config(Closed):
             }
         )
 
+    def of_lead(self, slug: str) -> Project:
+        """A project's settings as the CLI of its lead gets them."""
+        return self.with_cli(slug, self.project(slug).lead_cli)
+
     def repos(self) -> dict[str, str]:
         return {slug: project.repo for slug, project in self.projects.items() if project.repo}
 
@@ -240,124 +246,6 @@ class Config(Closed):
             )
 
 
-class GateTable(Closed):
-    required: bool = True
-    stall_age: Annotated[Duration, Field(gt=0)] = 1800
-
-
-class ReviewTable(GateTable):
-    rounds: Annotated[int, Field(ge=1)] = 3
-    cli: Slug | None = None
-    model: Word | None = None
-
-
-class GateFile(Closed):
-    """A change's gates, in order. The last two apply only if the file has a table for them."""
-
-    worktree: GateTable = Field(default_factory=GateTable)
-    implement: GateTable = Field(default_factory=GateTable)
-    tests: GateTable = Field(default_factory=GateTable)
-    review: ReviewTable = Field(default_factory=ReviewTable)
-    merge: GateTable = Field(default_factory=GateTable)
-    push: GateTable = Field(default_factory=GateTable)
-    deploy: GateTable = Field(default_factory=lambda: GateTable(required=False))
-    live_test: GateTable = Field(
-        default_factory=lambda: GateTable(required=False), alias="live-test"
-    )
-
-
-Model = TypeVar("Model", bound=BaseModel)
-
-
 def command_key(cli: str) -> str:
     """The key with which a user says where an agent CLI's program is."""
     return "worker.command" if cli == registry.DEFAULT.name else f"clis.{cli}.command"
-
-
-def load_config() -> Config:
-    return load_file(paths.config_file(), Config)
-
-
-def read_gates(path: Path) -> tuple[Gate, ...]:
-    tables = load_file(path, GateFile).model_dump(by_alias=True)
-    kept = {name: table for name, table in tables.items() if table["required"]}
-    gates = {name: Gate.model_validate(table | {"name": name}) for name, table in kept.items()}
-    if not gates:
-        raise Refusal(f"{path}: every gate is left out. Keep one, or use plain threads.")
-    for name in ("push", "deploy", "live-test"):
-        if name in gates and "merge" not in gates:
-            raise Refusal(f"{path}: {name}: it needs the merge gate. Keep that, or leave both out.")
-    return tuple(gates.values())
-
-
-def load_gates(project: str) -> tuple[Gate, ...]:
-    """The gates in the project's own gate file, or else those in the common one."""
-    own = paths.config_dir() / "gates" / f"{project}.toml"
-    return read_gates(own if own.exists() else paths.config_dir() / "gates.toml")
-
-
-def check_gate_files() -> None:
-    for pattern in ("gates.toml", "gates/*.toml"):
-        for path in sorted(paths.config_dir().glob(pattern)):
-            read_gates(path)
-
-
-class LiveConfig:
-    """The configuration as it is on disk now or, while that is broken, as it last was whole."""
-
-    def __init__(self) -> None:
-        self._path = paths.config_file()
-        self._stamp = self._stat()
-        self._config = load_config()
-        check_gate_files()
-        self.trouble: str | None = None
-
-    def __call__(self) -> Config:
-        if (stamp := self._stat()) != self._stamp:
-            self._stamp = stamp
-            try:
-                self._config, self.trouble = load_config(), None
-            except Refusal as refusal:
-                self.trouble = str(refusal)
-        return self._config
-
-    def _stat(self) -> tuple[int, int, int] | None:
-        try:
-            stat = self._path.stat()
-        except OSError:
-            return None
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
-
-
-def load_file(path: Path, model: type[Model]) -> Model:
-    try:
-        return model.model_validate(read_toml(path), context=TYPED)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-    place = ".".join(str(part) for part in error["loc"] if part != "[key]")[:200]
-    if error["type"] == "model_type":
-        raise Refusal(f"{path}: {place}: Input should be a table, as in [{place}].")
-    if error["type"] != "extra_forbidden":
-        parts = (str(path), place, error["msg"].removeprefix("Value error, "))
-        raise Refusal(": ".join(filter(None, parts)) + ".")
-    *table, key = (str(part) for part in error["loc"])
-    known = _keys(model, table)
-    nearest = max(known, key=lambda name: _likeness(key, name.rpartition(".")[2]))
-    raise Refusal(f"{path}: unknown key {place}. The nearest valid one is {nearest}.")
-
-
-def _likeness(a: str, b: str) -> float:
-    return difflib.SequenceMatcher(None, a.lower()[:100], b).ratio()
-
-
-def _keys(shape: Any, table: list[str], prefix: str = "") -> list[str]:
-    """Every valid dotted key, those of the given table first."""
-    name = table[0] if table else "NAME"
-    if not (isinstance(shape, type) and issubclass(shape, BaseModel)):
-        if getattr(shape, "__origin__", None) in (dict, list):
-            return _keys(get_args(shape)[-1], table[1:], f"{prefix}{name}.")
-        return []
-    named = ((field.alias or key, field) for key, field in shape.model_fields.items())
-    fields = sorted(named, key=lambda field: field[0] != name)
-    inner = [_keys(field.annotation, table[1:], f"{prefix}{key}.") for key, field in fields]
-    return [prefix + key for key, _ in fields] + [key for keys in inner for key in keys]
