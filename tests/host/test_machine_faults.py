@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from cruxd.system.sandbox import bubblewrap
 from tests.support.crashes import (
     all_gone,
     ended,
@@ -19,7 +20,7 @@ from tests.support.crashes import (
     queue,
     tampered,
 )
-from tests.support.world import until
+from tests.support.world import AGENT, until
 
 HOURS = 8 * 3600
 
@@ -98,6 +99,18 @@ def test_a_worker_that_fills_the_disk_ends_at_its_deadline(small):
     flood = "import subprocess; subprocess.run('while :; do yes >&2; sleep 0.1; done', shell=True)"
     run = queue(small, flood, options={"timeout": 2})
     assert ended(small, run) == ("died", "timeout", 143)
+    assert ended(small, queue(small, "report()")) == ("reported", None, 0)
+
+
+@pytest.mark.skipif(bool(bubblewrap.trouble()), reason="bubblewrap cannot be used here")
+def test_a_worker_that_fills_the_disk_through_its_tmp_is_heard(small):
+    small.configure(worker={"sandbox": True, "read": [str(Path(AGENT[-1]).parent)]})
+    small.crux("ps")
+    flood = "until [ -e go ]; do sleep 0.05; done; yes >/tmp/big"
+    small.running(item := small.spawn(f"os.system({flood!r}); report('full')"))
+    (small.state / "reserve").unlink()
+    (small.cwd / "go").touch()
+    assert small.wait(item)["report"] == "full"
     assert ended(small, queue(small, "report()")) == ("reported", None, 0)
 
 

@@ -13,11 +13,10 @@ import psutil
 from anyio.to_thread import run_sync
 
 from cruxd.config import Project
-from cruxd.host.branches.repository import delete
 from cruxd.host.runs.ending import stopping
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.runs.starting import environment, scopes
-from cruxd.host.sandbox import checkouts, confining
+from cruxd.host.sandbox import checkouts, confining, trash
 from cruxd.protocol.base import new_id
 from cruxd.system import children, files
 from cruxd.system.linux import systemd, watch
@@ -67,14 +66,14 @@ async def failure_of(
             os.close(held)
             with anyio.CancelScope(shield=True):
                 await stopping.sweep(RunFolder(state, mark))
-                await run_sync(_clear_away, scratch)
+                await run_sync(_clear_away, state, scratch)
 
 
-def _clear_away(scratch: Path) -> None:
+def _clear_away(state: Path, scratch: Path) -> None:
     """Deletes a command's temporary files, and any that a process left when it was killed."""
     for folder in scratch.parent.glob("[0-9]*-*"):
         if folder == scratch or not psutil.pid_exists(int(folder.name.partition("-")[0])):
-            delete(folder)
+            trash.discard(state, [folder])
 
 
 def _steps(

@@ -19,7 +19,7 @@ from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
 from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
-from cruxd.host.sandbox import checkouts, confining, logins
+from cruxd.host.sandbox import checkouts, confining, logins, trash
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
@@ -158,6 +158,8 @@ def finish(folder: RunFolder) -> tuple[str, ...]:
 
     Returns the new names of the guarded files that the run created.
     """
+    # This comes first, because the run may have filled the disk, and the rest needs some room.
+    trash.discard(folder.state, (path for path in scratch_of(folder).glob("*") if path.is_dir()))
     aside: list[str] = []
     with suppress(ValidationError):  # There is no record if there was no sandbox.
         unfinished = _Unfinished.model_validate_json(folder.read("sandbox.json"))
