@@ -282,6 +282,27 @@ def test_a_tracked_file_that_setup_deleted_is_work_only_once_written_again(world
     assert git(repo, "show", "crux/1:b") == "mine" and not second["dirty"]
 
 
+def test_a_mode_that_setup_changed_is_work_only_once_the_file_is_touched(world, repo):
+    commit(repo, {"bin/my [é] tool": "echo ran\n"})
+    world.configure(projects={"web": {"setup": "chmod +x b bin/*; echo churn >>b"}})
+    own = "echo 2 >a; chmod +x a; git add -A; git commit -qam 2"
+    first = work(world, f"git status -s; echo 3 >a; git stash -q; {own}; bin/my*")
+    assert first["report"] == "ran" and not first["dirty"]
+    assert git(repo, "diff", "--summary", "main", "crux/1").split()[-2:] == ["100755", "a"]
+    assert git(repo, "diff", "--name-only", "main", "crux/1") == "a"
+    commit(repo, {"later": "on main\n"})
+    second = work(world, "git rebase -q main; echo mine >b; git commit -qam mine; bin/my*", 1)
+    assert git(repo, "diff", "--name-only", "main", "crux/1").split() == ["a", "b"]
+    assert git(repo, "show", "crux/1:b") == "mine" and not second["dirty"]
+
+
+def test_a_worker_can_commit_though_its_owner_has_no_git_identity(world, repo):
+    (world.home / ".gitconfig").write_text("")
+    subprocess.run(["git", "-C", repo, "config", "--remove-section", "user"], capture_output=True)
+    work(world, "echo 2 >a; git commit -qam two")
+    assert git(repo, "log", "-1", "--format=%an", "crux/1") == "cruxd"
+
+
 def test_a_branch_below_the_threads_name_moves_the_thread_aside(world, repo):
     git(repo, "branch", "crux/1/old")
     assert work(world, "echo 2 >a; git commit -qam two")["branch"] == "crux-1"

@@ -33,6 +33,24 @@ _TAKE_AS_PRESENT = """
 [ -e "$(git rev-parse --git-path info/sparse-checkout)" ] || git config core.sparseCheckout true
 [ "$(git config --bool core.sparseCheckout)" != true ] || git update-index --skip-worktree --stdin
 """
+# Git always compares a file's mode, unless a file system monitor says that the file is untouched.
+# This monitor names every tracked file, except those in `untouched` that still have the same ctime.
+_MONITOR = r"""
+export LC_ALL=C
+exec 2>/dev/null
+list=$(git rev-parse --git-path untouched)
+same=$(cut -d' ' -f2- "$list" | xargs -d'\n' stat -c '%.9Z %n' -- | grep -Fxf "$list")
+printf 'cruxd\0'
+git -c core.fsmonitor= ls-files -z | grep -zvFx -e "$(printf %s "$same" | cut -d' ' -f2-)"
+# Git appends its arguments to this last line."""
+_TAKE_AS_UNTOUCHED = r"""
+export LC_ALL=C
+list=$(git rev-parse --git-path untouched)
+xargs -d'\n' stat -c '%.9Z %n' -- >"$list"
+git config core.fsmonitor "$monitor"
+git update-index --fsmonitor
+cut -d' ' -f2- "$list" | tr '\n' '\0' | git update-index --fsmonitor-valid -z --stdin
+"""
 
 
 def copy_local_files(home: Repository, checkout: Checkout) -> None:
@@ -80,6 +98,17 @@ def after_setup(checkout: Checkout) -> None:
     checkout.note("before-setup", {})
     _take_as_unchanged(checkout, made)
     _take_as_present(checkout, made)
+    _take_as_untouched(checkout, made)
+
+
+def _take_as_untouched(checkout: Checkout, made: dict[str, str]) -> None:
+    """Keeps a confined worker's `git commit -a` from taking the modes that `setup` changed."""
+    if not (exchange := Exchange(checkout, checkout.main)).standing:
+        return
+    listing = checkout.main.git("diff-files", "--raw", "-z")
+    changed = re.findall(r":(?:100644 100755|100755 100644) [^\0]+\0([^\0]+)", listing)
+    if names := [name for name in changed if name in made and name.isprintable()]:
+        exchange.run(_TAKE_AS_UNTOUCHED, {"monitor": _MONITOR}, names)
 
 
 def _take_as_present(checkout: Checkout, made: dict[str, str]) -> None:

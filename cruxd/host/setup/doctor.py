@@ -165,12 +165,8 @@ def _git_identity(project: Project, env: Mapping[str, str], folder: Path) -> Che
     if passed:
         return _signing(project, env, folder, f"commits as {said.rpartition('>')[0]}>")
     fix = "Install git, and set user.name and user.email with `git config --global`."
-    return Check(
-        "git",
-        "warn",
-        "git has no identity, so a worker can commit only in a repo that sets its own",
-        fix,
-    )
+    so = "commits as cruxd" if project.sandbox else "cannot commit"
+    return Check("git", "warn", f"git has no identity here, so a worker {so}", fix)
 
 
 def _signing(project: Project, env: Mapping[str, str], folder: Path, who: str) -> Check:

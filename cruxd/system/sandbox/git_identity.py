@@ -26,7 +26,9 @@ def configuration(checkout: Path, env: Mapping[str, str]) -> str:
     said = b""
     with suppress(OSError):  # A machine with no git has no identity either.
         said = children.run(ask, timeout=10).stdout
-    lines = ["[include]", "path = /etc/gitconfig"]
+    # Any identity of the user's overrides this one. With none at all, a worker could not commit.
+    lines = ["[user]", "name = cruxd", "email = cruxd@localhost"]
+    lines += ["[include]", "path = /etc/gitconfig"]
     for entry in os.fsdecode(said).split("\0")[:-1]:
         key, _, value = entry.partition("\n")
         section, *middle, name = key.split(".")
