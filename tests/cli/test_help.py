@@ -89,7 +89,8 @@ def test_the_demo_plays_its_night_without_bubblewrap_and_whatever_git_is_set_to(
     (world.home / "bin/bwrap").write_text("#!/bin/sh\nexit 1")
     (world.home / "bin/bwrap").chmod(0o755)
     (world.home / ".gitconfig").write_text("[commit]\ngpgSign = true\n")
-    shown = world.crux("demo")
+    shown = world.crux("demo", env={"ANTHROPIC_API_KEY": "x", "CLAUDE_CODE_USE_BEDROCK": "1"})
+    assert "was not given" not in shown.stdout
     assert "no sandbox" in shown.stderr and shown.stdout.count("into main as") == 2
 
 

@@ -66,11 +66,13 @@ def _isolate(home: Path) -> None:
     from cruxd.agents import registry
     from cruxd.system.sandbox import bubblewrap
 
-    for name in [name for name in os.environ if name.startswith(("CRUX_", "GIT_"))]:
+    known = registry.DEFAULT.variables
+    unwanted = ("CRUX_", "GIT_", *known.credentials, *known.providers, *known.with_credentials)
+    for name in [name for name in os.environ if name.startswith(unwanted)]:
         del os.environ[name]
     os.environ.update(XDG_CONFIG_HOME=str(home), XDG_STATE_HOME=str(home))
     os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
-    os.environ.update(dict.fromkeys(registry.DEFAULT.variables.of_settings, str(home / "agent")))
+    os.environ.update(dict.fromkeys(known.of_settings, str(home / "agent")))
     if trouble := bubblewrap.trouble():
         output.say(f"The demo runs with no sandbox, and `spawn` would be refused.\n{trouble}\n")
 
