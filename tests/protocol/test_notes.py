@@ -61,6 +61,7 @@ def test_the_resume_command_survives_any_folder_name():
 def test_a_lost_login_names_the_cli_and_its_login_command():
     note = notes.note(outcome("died", cause="auth"))
     assert "claude is not logged in.** Run `claude auth login` on its host, then run" in note
+    assert "`cruxd unpause` ends that wait" in note
 
 
 def test_a_run_of_an_unknown_cli_gets_a_note_without_another_clis_commands():

@@ -48,7 +48,7 @@ async def test_each_thread_is_in_one_list_with_its_facts_and_next_command(office
     }
     page = await office.do(Digest())
     assert page["needs"][0]["line"] == "(decide) Red or blue?"
-    assert "API Error: 500" in page["died"][0]["line"]
+    assert "on an error. API Error: 500" in page["died"][0]["line"]
     assert page["died"][0]["command"] == f"cruxd spawn {dead} --resume"
     assert f"after #{dead}" in page["open"][0]["line"]
     row = page["reported"][0]

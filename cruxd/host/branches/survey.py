@@ -36,7 +36,10 @@ def of_worktree(top: Path, base: str | None, ref: str) -> Survey:
         raise Refusal(f"{ref!r} is not a name for a snapshot.", "invalid")
     # Git would fall back on a repository further up, such as a dotfiles HOME.
     if not ((top / ".git").is_file() and (git_dir(top) / "commondir").exists()):
-        raise Refusal(f"{top} is no longer a worktree: its .git was removed or replaced.")
+        why = "it was deleted"
+        if top.exists():
+            why = "its repository was moved, or its .git was removed or replaced"
+        raise Refusal(f"{top} is no longer a worktree: {why}.")
     with (checkout := Checkout(top)).locked():
         trouble = None
         try:

@@ -28,7 +28,11 @@ _DEATHS: dict[Cause, tuple[str, str]] = {
     ),
     "launch": ("it could not be started", "`cruxd doctor` checks the set-up. Then {afresh}."),
     "lost": ("its machine restarted, or its keeper or its output was lost", "To go on, {again}."),
-    "auth": ("{cli} is not logged in", "{log_in} on its host, then {again}."),
+    "auth": (
+        "{cli} is not logged in",
+        "{log_in} on its host, then {again}. The queue is held for up to an hour after a lost "
+        "login, and `cruxd unpause` ends that wait.",
+    ),
     "quota": ("the usage limit was reached", "Once the limit resets, {again}."),
     "limit": ("it used up its budget or its turns", "Raise `--budget`, and {again}."),
     "oom": ("it ran out of memory", "Raise `worker.memory_max`, and {again}."),

@@ -127,7 +127,7 @@ def _place(
     if last.ending == "died":
         said = last.error or (last.stderr or "")[-200:]
         again = f"cruxd spawn {item}{' --resume' * notes.is_resumable(last)}{' --reopen' * closed}"
-        return "died", one_line(f"{said.strip()} {notes.headline(last)}.", 300), again
+        return "died", one_line(f"{notes.headline(last)}. {said.strip()}", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
     command = review if unmerged else f"cruxd show {item}"
     return "reported", one_line(partial + plain(thread.report or ""), 200), command
