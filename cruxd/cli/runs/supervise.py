@@ -28,8 +28,9 @@ _NARROW = "this run has no sandbox. It may run only crux, git add, git commit an
 def supervise(worktree: bool, **given: Any) -> int:
     """Run a worker here and now, and print its outcome.
 
-    If the thread has an open run, this follows that one. Ctrl-C cancels a run that it started.
-    If this command is killed, the daemon adopts the run.
+    The worker edits the current checkout, unless you pass --worktree. Ctrl-C cancels the run, and
+    if this command is killed, the daemon takes the run over. If the thread already has an open run,
+    this only waits for that one.
     """
     import anyio
 

@@ -29,7 +29,9 @@ class WaitReasons:
         if run.taken_by:
             return f"{run.taken_by} has taken the thread over"
         if run.after_item:
-            return f"after #{run.after_item}, which must report with no open need"
+            return (
+                f"after #{run.after_item}, which must report, pass its checks and have no open need"
+            )
         if run.not_before and run.not_before > self._now:
             wait = span(run.not_before - self._now)
             if run.unattended:
