@@ -90,3 +90,8 @@ async def test_an_outside_agent_cannot_open_new_threads_for_ever(office, ann):
         assert (await refusal(office, op)).code == "needs_human"
     await office.do(Activity(item=1, text="Go on."))
     assert (await office.do(again))["state"] == "idle"
+
+
+@pytest.mark.parametrize("name", ["supervisor", "checks", "Forge", "schedule-nightly"])
+async def test_no_crew_member_takes_a_name_that_cruxd_signs_with(office, name):
+    assert "kept for cruxd" in str(await refusal(office, AddAgent(name=name, project="web")))

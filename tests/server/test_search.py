@@ -169,3 +169,9 @@ def test_the_posts_of_a_released_store_are_found_once_it_is_migrated(world):
         assert [row["id"] for row in world.json("list", "--state=all", "--search", words)] == [60]
     assert "Only closed threads match" in world.crux("list", "--search", "post7x7x").stderr
     assert world.crux("list", "--search", "nowhere").stderr == ""
+
+
+async def test_a_later_page_of_a_search_for_a_number_is_full(office):
+    for _ in range(5):
+        await office.do(NewThread(project="web", text="See #3."))
+    assert [row["id"] for row in await office.do(List(search="3", before=4, limit=2))] == [2, 1]

@@ -8,11 +8,13 @@ from cruxd.server.store import Tx
 from cruxd.server.threads.queries import PRESENCE
 from cruxd.system.errors import Refusal
 
+_KEPT_NAMES = (COORDINATOR, "user", "supervisor", "reconciler", "checks", "forge")
+_KEPT_PREFIXES = ("lead-", "worker-", "review-", "schedule-")
+
 
 def is_crew_name(name: str) -> bool:
     """Whether a crew member may have this name. It must not pass for a lead, a run or cruxd."""
-    taken = name.lower() in (COORDINATOR, "user", "supervisor", "reconciler")
-    return not (taken or name.lower().startswith(("lead-", "worker-", "review-")))
+    return not (name.lower() in _KEPT_NAMES or name.lower().startswith(_KEPT_PREFIXES))
 
 
 async def members(tx: Tx) -> dict[str, Member]:

@@ -71,7 +71,7 @@ async def list_threads(tx: Tx, caller: Caller, op: List) -> list[ListedThread] |
             **await search.filters(tx, words),
             number=number,
             before=op.before,
-            limit=op.limit,
+            limit=op.limit + 1,  # One of them may be the thread that the search names.
         )
         checks = await records.of_many(tx, (row["id"] for row in rows if row["branch"]))
         return [{**row, "checks": checks.get(row["id"])} for row in rows]
