@@ -50,6 +50,8 @@ Number = Annotated[int, Field(ge=0, lt=2**63)]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12,32}$")]
 # A word cannot start with a dash, so no program can take it for an option.
 Word = Annotated[str, Field(pattern=r"^\w[\w./:@\[\]-]*$", max_length=200)]
+# A list in a query string has commas between its entries.
+COMMAS = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for something to say.")]
 
 

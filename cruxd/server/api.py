@@ -1,11 +1,11 @@
 """The HTTP API: one route for each operation, with JSON in and out."""
 
 import json
-from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 import structlog
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from cruxd import __version__
 from cruxd.protocol.base import Op, Operation, Value, parse
@@ -98,9 +98,7 @@ async def _fields(request: web.Request, operation: type[Operation]) -> dict[str,
     return fields | dict(request.match_info)
 
 
-def _endpoint(
-    hub: Hub, operation: type[Operation], private: bool
-) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _endpoint(hub: Hub, operation: type[Operation], private: bool) -> Handler:
     async def serve(request: web.Request) -> web.Response:
         caller = await caller_of(request, hub, private=private)
         fields = await _fields(request, operation)
@@ -134,9 +132,7 @@ async def _body(request: web.Request) -> dict[str, Any]:
 
 
 @web.middleware
-async def _errors_as_json(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Refusal as refusal:

@@ -24,6 +24,7 @@ from cruxd.server.takeovers import handlers as takeovers
 from cruxd.server.threads import handlers as threads
 from cruxd.server.threads import needs, tail
 from cruxd.server.web import handlers as web
+from cruxd.server.web import inbox
 
 HANDLERS = by_operation(
     [
@@ -69,6 +70,7 @@ HANDLERS = by_operation(
         *accounts.HANDLERS,
         *callers.HANDLERS,
         *web.HANDLERS,
+        *inbox.HANDLERS,
     ]
 )
 

@@ -32,7 +32,7 @@ def diff(item: int, stat: bool, into: str | None, uncommitted: bool, as_json: bo
     if reply["cut"]:
         output.say(f"Only the start is shown. `git diff` in {reply['workdir']} has the rest.")
     if as_json:
-        return output.emit(True, reply, "")
+        return output.out_json(reply)
     if not reply["diff"]:
         output.say(f"#{item} has changed nothing{' that can be shown' * bool(reply['left_out'])}.")
     elif sys.stdout.isatty():

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from cruxd.cli.changes.commands import board_of, change_table, role_option
+from cruxd.cli.changes.commands import role_option
+from cruxd.cli.changes.listing import board_of, change_table
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.cli.threads.named_projects import warn_if_unknown
 from cruxd.protocol.changes import routes
 from cruxd.system import paths
 from cruxd.system.text import span

@@ -1,15 +1,16 @@
 """`change` and `complete`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from cruxd.cli.changes.listing import MARKS, board_of, change_table
 from cruxd.cli.common import api, arguments, output, waiting
-from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.cli.threads.named_projects import warn_if_unknown
 from cruxd.protocol.changes import routes
+from cruxd.protocol.changes.names import HostGate
 
-_MARKS = {"passed": "✓", "failed": "✗", "pending": "·"}
 _slug = click.argument("slug")
 role_option = click.option("--role", help="A change with a role goes only to agents that have it.")
 _tasks = click.option(
@@ -19,45 +20,6 @@ _tasks = click.option(
     metavar="TEXT",
     help="Add a task to its checklist. It may be repeated.",
 )
-
-
-def _waits_on(change: routes.ChangeReply, board: routes.Board) -> str:
-    if change["blocked"] or change["run"] or not change["ready"]:
-        return "its run" if change["run"] and not change["blocked"] else "you"
-    if change["waits_on"] == "author" and not change["agent"]:
-        return "a claim"
-    mover = change["waits_on"] or "lead"
-    granted = any(grant["project"] == change["project"] for grant in board["grants"])
-    return "you" if mover in ("lead", "reviewer") and not granted else mover
-
-
-def board_of(only: Sequence[str]) -> routes.Board:
-    """The boards of the named projects as one, or the board of all projects."""
-    for slug in only:
-        warn_if_unknown(slug)
-    boards = [api.ask(routes.SWARM_STATUS, project=slug) for slug in arguments.each_or_all(only)]
-    for board in boards[1:]:
-        boards[0]["changes"] += board["changes"]
-        boards[0]["claims"] += board["claims"]
-        boards[0]["roster"] += board["roster"]
-        boards[0]["decisions"] += board["decisions"]
-        boards[0]["grants"] += board["grants"]
-    return boards[0]
-
-
-def change_table(board: routes.Board) -> str:
-    cells = [
-        (
-            *(c["slug"], f"#{c['item']}", c["agent"] or (None if c["ready"] else "(not ready)")),
-            "".join(_MARKS[gate["state"]] for gate in c["gates"]),
-            c["gate"],
-            _waits_on(c, board),
-            c["next"],
-        )
-        for c in board["changes"]
-    ]
-    header = ("CHANGE", "THREAD", "AGENT", "GATES", "AT", "WAITS ON", "STATE")
-    return output.table(header, cells, "No open changes. `cruxd change add` starts one.")
 
 
 @click.group()
@@ -106,9 +68,7 @@ def show_change(slug: str, as_json: bool) -> None:
     """Print a change's tasks, gates and history."""
     found = api.ask(routes.SHOW_CHANGE, slug=slug)
     facts = (found["slug"], f"#{found['item']}", found["agent"], "" if found["open"] else "closed")
-    gates = [
-        (g["name"], f"{_MARKS[g['state']]} {g['state']}", g["summary"]) for g in found["gates"]
-    ]
+    gates = [(g["name"], f"{MARKS[g['state']]} {g['state']}", g["summary"]) for g in found["gates"]]
     failed = [g["evidence"] for g in found["gates"] if g["state"] == "failed"]
     done = [(output.ago(e["at"]), e["rule"], e["outcome"]) for e in found["ledger"]]
     parts = (
@@ -198,7 +158,7 @@ def review(slug: str, actor: str | None, as_json: bool) -> None:
 
 @change.command()
 @_slug
-@click.argument("gate", type=click.Choice(("tests", "push", "deploy", "live-test")))
+@click.argument("gate", type=click.Choice(get_args(HostGate)))
 @arguments.actor
 @arguments.as_json
 def run(slug: str, gate: str, actor: str | None, as_json: bool) -> int:

@@ -56,6 +56,7 @@ each_project = click.option(
     multiple=True,
     help="The project. By default, this folder's. Repeat it to start a thread in each.",
 )
+dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 title = click.option("--title", help="The thread's title, in two or three words.")
 status = click.option("--status", help="The thread's status line: what is happening now.")
 reopen = click.option("--reopen", is_flag=True, help="Reopen the thread if it is closed.")

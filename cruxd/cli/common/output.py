@@ -54,6 +54,10 @@ def _if_anyone_reads(stream: TextIO) -> Iterator[None]:
             os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def out_json(value: object) -> None:
+    out(json.dumps(value))
+
+
 def emit(as_json: bool, value: object, text: str) -> None:
     out(json.dumps(value) if as_json else text)
 
@@ -93,7 +97,7 @@ def outcome(as_json: bool, value: Awaited) -> int:
     assert ending
     with _if_anyone_reads(sys.stdout):
         if as_json:
-            out(json.dumps(value))
+            out_json(value)
         else:
             markdown(f"#{value['item']} {ending.capitalize()}", value["note"], COLOURS[ending])
     return EXIT_STATUS[ending]

@@ -10,11 +10,8 @@ def refuse(command: click.Command, args: list[str], parent: click.Context) -> No
     context = click.Context(command, parent, info_name=command.name, resilient_parsing=True)
     _, rest, order = command.make_parser(context).parse_args(list(args))
     for option, times in Counter(order).items():
-        if (
-            times > 1
-            and isinstance(option, click.Option)
-            and not (option.multiple or option.is_flag)
-        ):
+        holds_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if times > 1 and holds_one:
             message = f"{option.opts[-1]} is given {times} times, and takes one value here."
             raise click.UsageError(message, context)
     if (

@@ -31,7 +31,7 @@ def unpause(host: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+@arguments.dry_run
 @arguments.as_json
 def reconcile(dry_run: bool, as_json: bool) -> None:
     """Look now for workers that have been silent too long, and flag them."""

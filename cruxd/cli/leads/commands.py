@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from cruxd.host.leads.planner import Step
     from cruxd.host.leads.swarm import Swarm
 
-_dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 _DONE = {"start": "started", "stop": "stopped", "skip": "skipped", "refuse": "refused"}
 
 
@@ -28,7 +27,7 @@ def swarm() -> None:
 
 @swarm.command()
 @arguments.only_projects
-@_dry_run
+@arguments.dry_run
 @arguments.as_json
 def up(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     """Start a lead for each project that has none."""
@@ -37,7 +36,7 @@ def up(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
 
 @swarm.command()
 @arguments.only_projects
-@_dry_run
+@arguments.dry_run
 @arguments.as_json
 def down(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     """Stop the leads that this host started. Workers go on."""
@@ -73,16 +72,11 @@ def _only_the_owner() -> None:
 
 def _up(only: Sequence[str], dry_run: bool, as_json: bool) -> int:
     _only_the_owner()
-    if (
-        remote_url()
-        and not dry_run
-        and ensure_daemon()
-        and not units.DAEMON.serves(paths.state_dir())
-    ):
+    started_daemon = remote_url() and not dry_run and ensure_daemon()
+    if started_daemon and not units.DAEMON.serves(paths.state_dir()):
         output.say("Warning: this host's daemon exits when idle. `cruxd service install` keeps it.")
-    return _report(
-        _each(only, lambda swarm, slug: swarm.up(slug, dry_run=dry_run)), dry_run, as_json
-    )
+    steps = _each(only, lambda swarm, slug: swarm.up(slug, dry_run=dry_run))
+    return _report(steps, dry_run, as_json)
 
 
 def _each(only: Sequence[str], step: "Callable[[Swarm, str], Step]") -> "list[Step]":

@@ -39,7 +39,7 @@ def digest(since: float, push: bool, as_json: bool) -> None:
     standings.refresh(None, retest=True)
     page = api.ask(routes.PUSH_DIGEST if push else routes.DIGEST, since=since)
     if as_json:
-        return output.emit(True, page, "")
+        return output.out_json(page)
     from rich.console import Console
 
     console = Console(file=sys.stdout, soft_wrap=True, markup=False, highlight=False, emoji=False)

@@ -1,6 +1,5 @@
 """`logs`: what a worker is doing."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -38,7 +37,7 @@ def logs(item: int, follow: bool, run: str | None, full: bool, as_json: bool) ->
     if as_json:
         value = {"item": item, "run": page["run"], "ended": page["ended"]}
         value |= {"lines": [line for _, line in kept], "times": [at for at, _ in kept]}
-        output.out(json.dumps(value | {"omitted": total - len(kept)}))
+        output.out_json(value | {"omitted": total - len(kept)})
     elif not total and page["ended"]:
         output.say(f"The worker left no log. `cruxd show {item}` says how it ended.")
     elif not total:

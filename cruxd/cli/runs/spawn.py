@@ -1,23 +1,15 @@
 """`spawn`: queue one run, or a folder of them."""
 
 import time
-import zlib
-from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from cruxd import __version__
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.runs import siblings, starting
-from cruxd.cli.sandbox import availability
-from cruxd.host.setup import projects
+from cruxd.cli.runs import preflight, starting
 from cruxd.protocol.forges.routes import SPAWN_ISSUE
 from cruxd.protocol.runs import routes
-from cruxd.protocol.wire import remote_url
-from cruxd.system import files, paths
-from cruxd.system.errors import Refusal
-from cruxd.system.toml import read_toml
+from cruxd.system import paths
 
 
 def _moment(text: str) -> float:
@@ -77,6 +69,8 @@ def spawn(
         # The server fills in the task, once a host has read the issue.
         tasks = _one_for_each_project(given | {"new": "the issue"}, in_place)
     elif attempts is not None:
+        from cruxd.cli.runs import siblings
+
         tasks = siblings.tasks(attempts, given, alone=bool(folder or again or in_place))
     elif folder:
         if given["item"] is not None or given["new"] or given["brief"]:
@@ -91,17 +85,17 @@ def spawn(
     else:
         tasks = _one_for_each_project(given, in_place)
     if not arguments.in_run():
-        check_setup(dict.fromkeys(task["spawn"]["project"] for task in tasks))
+        preflight.check(dict.fromkeys(task["spawn"]["project"] for task in tasks))
     if issue is not None:
         fields = tasks[0]["spawn"] | {"new": None, "issue": issue} | api.errand(120)
         queued = api.ask(SPAWN_ISSUE, **fields)
-        return output.emit(given["as_json"], queued, _queued(queued))
+        return output.emit(given["as_json"], queued, queued_line(queued))
     if not (folder or tasks[1:]):
         run = api.ask(routes.SPAWN, **tasks[0]["spawn"])
-        output.emit(given["as_json"], run, _queued(run))
+        output.emit(given["as_json"], run, queued_line(run))
         return output.tip("`cruxd ps` shows it at work, and `cruxd digest` what came of it.")
     batch = api.ask(routes.SPAWN_MANY, tasks=tasks, again=again, actor=given["actor"])
-    lines = [f"{_queued(run)} ({run['name']})" for run in batch["queued"]]
+    lines = [f"{queued_line(run)} ({run['name']})" for run in batch["queued"]]
     skips = [
         f"Skipped {t['name']}: it is unchanged, and #{t['item']} is open." for t in batch["skipped"]
     ]
@@ -111,7 +105,7 @@ def spawn(
     return output.emit(given["as_json"], batch["queued"], "\n".join([*lines, *skips]))
 
 
-def _queued(run: routes.Queued) -> str:
+def queued_line(run: routes.Queued) -> str:
     return f"#{run['item']} queued as run {run['run']}."
 
 
@@ -121,42 +115,3 @@ def _one_for_each_project(given: dict[str, Any], in_place: bool) -> list[dict[st
         given = given | {"new": arguments.read_file("-")}
     requests = [starting.request(given | {"project": slug}, in_place=in_place) for slug in slugs]
     return [{"name": r["project"], "spawn": r | {"after": given["after"]}} for r in requests]
-
-
-def _checked_config() -> dict[str, Any]:
-    """Validating it doubles the command's time, so that is done once for each edit."""
-    config, passed = read_toml(paths.config_file()), paths.writable_state_dir() / "config.passed"
-    mark = b"%d" % zlib.crc32(f"{__version__} {config!a}".encode())
-    if not (passed.exists() and passed.read_bytes() == mark):
-        from cruxd.config import load_config
-
-        load_config()
-        files.write(passed, mark)
-    return config
-
-
-def check_setup(slugs: Iterable[str]) -> None:
-    """Refuses a broken configuration, and warns of what would spoil a night's work."""
-    config = _checked_config()
-    for project in slugs:
-        _check_project(project, config)
-    if not (config.get("push", {}).get("urls") or remote_url()):
-        output.say_once(
-            "Warning: nobody will be pushed if a run dies or needs you. "
-            "`cruxd init --push ntfy` sets that up."
-        )
-
-
-def _check_project(project: str, config: dict[str, Any]) -> None:
-    if repo := projects.known(paths.state_dir()).get(project):
-        if not (repo.is_dir() or remote_url()):
-            raise Refusal(
-                f"The folder of {project}, {repo}, is gone.\n"
-                f"Restore it, or run `cruxd init --project {project}` in its new home."
-            )
-        if not remote_url():
-            availability.require(config, project)
-        if not config.get("projects", {}).get(project, {}).get("test"):
-            output.say_once(f"Warning: {project} has no test command. `cruxd init` sets one.")
-    elif not remote_url():
-        output.say(f"Warning: the run waits until {project} has a folder. Run `cruxd init` in it.")

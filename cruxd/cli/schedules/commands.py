@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from cruxd.cli.common import api, arguments, output
-from cruxd.cli.runs import siblings, spawn, starting
+from cruxd.cli.runs import preflight, siblings, spawn, starting
 from cruxd.protocol.schedules import routes
 
 # These options of `spawn` are about one thread or one moment. A schedule takes all the others.
@@ -67,7 +67,7 @@ def add(name: str, cron: str, task: str, timezone: str | None, **given: Any) -> 
         request = tasks[0]["spawn"]
         attempts = [{k: each["spawn"]["options"][k] for k in ("cli", "model")} for each in tasks]
     request["options"]["base"] = given["base"]  # `spawn` would pin today's commit.
-    spawn.check_setup([request["project"]])
+    preflight.check([request["project"]])
     added = api.ask(
         routes.ADD_SCHEDULE,
         name=name,
@@ -103,7 +103,7 @@ def list_schedules(as_json: bool) -> None:
 def run(name: str, as_json: bool) -> None:
     """Fire a schedule now."""
     queued = api.ask(routes.RUN_SCHEDULE, name=name)
-    output.emit(as_json, queued, f"#{queued['item']} queued as run {queued['run']}.")
+    output.emit(as_json, queued, spawn.queued_line(queued))
 
 
 @schedule.command()

@@ -115,21 +115,22 @@ def _daemon(state: Path, config: Config) -> Iterator[Check]:
     except Refusal as refusal:
         yield _failed("daemon", refusal)
     group = cgroups.of_process(daemon.pid)
-    managed = group.endswith(f"/{units.DAEMON.file.name}")
-    if not managed:
+    if managed := group.endswith(f"/{units.DAEMON.file.name}"):
+        yield Check("daemon", "ok", f"pid {daemon.pid}, under systemd")
+        yield _journal()
+        yield _lingering()
+    else:
         detail = f"pid {daemon.pid}, not a service: only your next command would restart it"
         yield Check("daemon", "warn", detail, "Run `cruxd service install`.")
-    else:
-        yield Check("daemon", "ok", f"pid {daemon.pid}, under systemd")
-    if managed:
-        yield _journal()
-    if managed and units.lingers():
-        yield Check("lingering", "ok", "it starts at boot, and outlasts your logout")
-    elif managed:
-        fix = f"Run `loginctl enable-linger {units.user()}`."
-        yield Check("lingering", "warn", "it and its workers stop when you log out", fix)
     if any(worker.memory_max for worker in (config.worker, *config.projects.values())):
         yield _memory_max(cgroups.folder(group) if managed else None)
+
+
+def _lingering() -> Check:
+    if units.lingers():
+        return Check("lingering", "ok", "it starts at boot, and outlasts your logout")
+    fix = f"Run `loginctl enable-linger {units.user()}`."
+    return Check("lingering", "warn", "it and its workers stop when you log out", fix)
 
 
 def _journal() -> Check:

@@ -1,20 +1,17 @@
 """The thread verbs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_args
+from collections.abc import Sequence
+from typing import Any, get_args
 
 import click
 
 from cruxd.cli.checks import standings
 from cruxd.cli.common import api, arguments, output
+from cruxd.cli.threads.named_projects import of_projects, warn_if_unknown
 from cruxd.protocol.runs import routes as run_routes
 from cruxd.protocol.threads import routes
 from cruxd.protocol.threads.needs import choose_need
-from cruxd.system import paths
 from cruxd.system.errors import Refusal
-from cruxd.system.text import one_line
-
-T = TypeVar("T")
 
 _STATES = ("open", "all", "died", *get_args(routes.State))
 _KINDS = get_args(routes.NeedKind)
@@ -22,20 +19,6 @@ _KINDS = get_args(routes.NeedKind)
 
 def _moved(as_json: bool, thread: routes.ThreadSummary, more: str = "") -> None:
     output.emit(as_json, thread, f"#{thread['id']} is {thread['state']}{more}.")
-
-
-def warn_if_unknown(project: str | None) -> None:
-    """A mistyped name would otherwise pass for a quiet project, or start a new one unnoticed."""
-    if project is None or arguments.in_run():
-        return
-    from cruxd.host.setup import projects
-
-    if project in projects.known(paths.state_dir()):
-        return
-    slugs = [row["slug"] for row in api.ask(routes.PROJECTS)]
-    if project not in slugs:
-        others = f" There are: {one_line(', '.join(slugs), 300)}." * bool(slugs)
-        output.say(f"Warning: {project} is not yet a project.{others}")
 
 
 @click.command()
@@ -53,16 +36,6 @@ def push(text: str, project: Sequence[str], as_json: bool, **fields: Any) -> Non
         threads.append(api.ask(routes.NEW_THREAD, text=text, project=slug, **fields))
     lines = (f"#{thread['id']} pushed to {thread['project']}." for thread in threads)
     output.emit(as_json, threads if threads[1:] else threads[0], "\n".join(lines))
-
-
-def of_projects(only: Sequence[str], ask: Callable[[str | None], list[T]]) -> list[T]:
-    """The rows of each project that a repeated --project names, or those of all projects."""
-    rows: list[T] = []
-    for slug in arguments.each_or_all(only):
-        if not (found := ask(slug)):
-            warn_if_unknown(slug)
-        rows += (row for row in found if not (arguments.in_run() and row in rows))
-    return rows
 
 
 @click.command("list")
@@ -94,16 +67,23 @@ def of_projects(only: Sequence[str], ask: Callable[[str | None], list[T]]) -> li
 @arguments.as_json
 def list_threads(only: Sequence[str], as_json: bool, **query: Any) -> None:
     """List threads, newest first."""
-    threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
+
+    def listed(**changed: object) -> list[routes.ListedThread]:
+        return of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query | changed))
+
+    threads = listed()
     if standings.may_have_moved(thread["checks"] for thread in threads):
         standings.refresh(only[0] if len(only) == 1 else None)
-        threads = of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **query))
+        threads = listed()
     if only[1:]:
         threads = sorted(threads, key=lambda thread: -thread["id"])[: query["limit"]]
-    if not threads and query["search"] and query["state"] == "open":
-        wider = query | {"state": "all", "limit": 1}
-        if of_projects(only, lambda slug: api.ask(routes.LIST, project=slug, **wider)):
-            output.say("Only closed threads match. Add --state all to list them.")
+    if (
+        not threads
+        and query["search"]
+        and query["state"] == "open"
+        and listed(state="all", limit=1)
+    ):
+        output.say("Only closed threads match. Add --state all to list them.")
     rows = [
         (
             f"#{t['id']}",
@@ -136,9 +116,7 @@ def show(item: int, as_json: bool) -> None:
         page = api.ask(routes.SHOW, item=item, before=thread["activities"][0]["id"])
         thread["activities"][:0] = page["activities"]
     if as_json:
-        return output.emit(
-            True, {key: value for key, value in thread.items() if key != "older"}, ""
-        )
+        return output.out_json({key: value for key, value in thread.items() if key != "older"})
     change = thread["change"] and f"{'held ' * thread['held']}change {thread['change']}"
     facts = (
         f"#{item}",
@@ -299,13 +277,11 @@ def route(item: int, as_json: bool, **fields: Any) -> None:
 @arguments.as_json
 def done(item: int, as_json: bool, **fields: Any) -> None:
     """Close a thread, and stop its worker."""
-    thread = api.ask(routes.DONE, item=item, **fields)
+    thread, more = api.ask(routes.DONE, item=item, **fields), ""
     if run := thread["run"]:
         ended = api.ask(run_routes.AWAIT, item=item, run=run, wait=15)["ending"]
-        return _moved(
-            as_json, thread, f", and its worker {'has stopped' if ended else 'will stop'}"
-        )
-    return _moved(as_json, thread)
+        more = f", and its worker {'has stopped' if ended else 'will stop'}"
+    _moved(as_json, thread, more)
 
 
 @click.command()

@@ -1,17 +1,17 @@
 """`tail`: events as JSON lines, from a cursor that survives restarts."""
 
-import json
 import os
 import select
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from cruxd.cli.common import arguments, output, waiting
-from cruxd.cli.threads.commands import warn_if_unknown
+from cruxd.cli.threads.named_projects import warn_if_unknown
 from cruxd.protocol.threads import routes
 from cruxd.protocol.wire import remote_url
 from cruxd.system import identity, paths
@@ -30,7 +30,7 @@ _LONGEST_POLL = 60  # A tail that is killed still counts as present until its po
 )
 @click.option(
     "--topics",
-    default="items,activities,decisions",
+    default=",".join(get_args(routes.Topic)),
     show_default=True,
     help="What to print: changes to threads (items), posts (activities), answers (decisions).",
 )
@@ -80,7 +80,7 @@ def tail(only: Sequence[str], topics: str, interval: float, actor: str | None, o
     for reply in waiting.replies(routes.TAIL, request, give_up=should_stop):
         events = [event for event in reply["events"] if not slugs[1:] or event["project"] in slugs]
         for event in events:
-            output.out(json.dumps(event))
+            output.out_json(event)
         if reply["cursor"] != cursor:  # Saving only after the flush means no event is dropped.
             with cursors.edit() as entries:
                 entries[key] = reply["cursor"]

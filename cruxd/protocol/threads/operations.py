@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cruxd.protocol.base import (
+    COMMAS,
     EVERYONE,
     LEADS,
     POSTERS,
@@ -139,9 +140,7 @@ class Tail(Operation):
 
     route, roles = routes.TAIL, LEADS
     project: Slug | None = None
-    topics: Annotated[
-        tuple[Topic, ...], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
-    ] = ("items", "activities", "decisions")
+    topics: Annotated[tuple[Topic, ...], COMMAS] = ("items", "activities", "decisions")
     after: Number | Literal["now"] | None = None
     actor: Line | None = Field(
         default=None, description="Marks it present, and hides its own events."

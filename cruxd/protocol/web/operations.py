@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from cruxd.protocol.base import EVERYONE, OPERATOR, Number, Operation
+from cruxd.protocol.base import COMMAS, EVERYONE, OPERATOR, Number, Operation
 from cruxd.protocol.web import routes
 
 Moment = Annotated[float, Field(ge=0, lt=2**33)]  # seconds since the epoch
@@ -42,9 +42,9 @@ class Inbox(Operation):
     """Sum up the 200 open threads that changed last, or the given ones, latest first."""
 
     route = routes.INBOX
-    items: Annotated[
-        tuple[Number, ...], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
-    ] = Field(default=(), description="Threads' numbers, with commas between them.")
+    items: Annotated[tuple[Number, ...], COMMAS] = Field(
+        default=(), description="Threads' numbers, with commas between them."
+    )
 
 
 class Timeline(Operation):

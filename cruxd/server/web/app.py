@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 import structlog
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from cruxd import __version__
 from cruxd.protocol.hosts.operations import Hosts
@@ -21,7 +22,6 @@ from cruxd.system.errors import Refusal, Unreachable
 
 log = structlog.get_logger()
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 View = Callable[[Visit], Awaitable[Page | web.StreamResponse]]
 
 _STATIC = Path(__file__).with_name("static")

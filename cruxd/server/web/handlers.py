@@ -18,7 +18,6 @@ from cruxd.server.runs.queries import OPEN_RUNS
 from cruxd.server.store import Tx
 from cruxd.server.threads.queries import ALL_PROJECTS
 from cruxd.server.web import sessions
-from cruxd.server.web.inbox import inbox
 from cruxd.server.web.queries import BACKLOG, COUNT_ENDINGS, COUNT_OPEN_RUNS, ENDED_RUNS
 from cruxd.system.errors import Refusal
 
@@ -98,4 +97,4 @@ async def gauges(tx: Tx, caller: Caller, op: Gauges) -> GaugeReadings:
     }
 
 
-HANDLERS: list[Handler] = [sign_in_link, sign_out_everywhere, inbox, timeline, gauges]
+HANDLERS: list[Handler] = [sign_in_link, sign_out_everywhere, timeline, gauges]

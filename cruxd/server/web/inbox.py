@@ -9,7 +9,7 @@ from cruxd.protocol.runs import notes
 from cruxd.protocol.web.operations import Inbox
 from cruxd.protocol.web.routes import InboxPage, InboxRow
 from cruxd.server.checks import records
-from cruxd.server.hub import Caller
+from cruxd.server.hub import Caller, Handler
 from cruxd.server.runs.queries import OPEN_AMONG
 from cruxd.server.siblings import records as siblings
 from cruxd.server.store import Tx
@@ -47,15 +47,14 @@ def _line(thread: ThreadSum) -> str:
         return ""
     if last.ending == "died":
         return cause_of(last)
-    return (
-        notes.headline(last)
-        if last.ending == "cancelled"
-        else one_line(plain(thread.report or ""), 200)
-    )
+    if last.ending == "cancelled":
+        return notes.headline(last)
+    return one_line(plain(thread.report or ""), 200)
 
 
 def _row(thread: ThreadSum, checks: Checks | None, rivals: list[int]) -> InboxRow:
     last = thread.outcome
+    denied, blocked = (last.denied, last.blocked_hosts) if last else ((), ())
     return {
         "item": thread.item,
         "project": thread.project,
@@ -73,10 +72,11 @@ def _row(thread: ThreadSum, checks: Checks | None, rivals: list[int]) -> InboxRo
         "cost_usd": thread.cost_usd,
         "estimated": thread.estimated > 0,
         "unpriced": thread.unpriced,
-        "denied": list(allowances.tools_for(last.denied[: notes.LISTED])) if last else [],
-        "blocked_hosts": list(allowances.hosts_for(last.blocked_hosts[: notes.LISTED]))
-        if last
-        else [],
+        "denied": list(allowances.tools_for(denied[: notes.LISTED])),
+        "blocked_hosts": list(allowances.hosts_for(blocked[: notes.LISTED])),
         "checks": checks,
         "siblings": rivals,
     }
+
+
+HANDLERS: list[Handler] = [inbox]

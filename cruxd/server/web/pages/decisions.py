@@ -5,7 +5,7 @@ from cruxd.protocol.checks.operations import Check
 from cruxd.protocol.forges.operations import OpenPull
 from cruxd.protocol.messages.operations import Say
 from cruxd.protocol.threads.operations import Done
-from cruxd.server.web.pages import review, shown
+from cruxd.server.web.pages import comments, review, shown
 from cruxd.server.web.pages.forms import Form, Sequel
 from cruxd.system.errors import Refusal
 
@@ -61,7 +61,7 @@ async def check(form: Form) -> Sequel:
 
 
 async def request_changes(form: Form) -> Sequel:
-    text = review.message(form["head"], form.text, form.fields.get("comments", ""))
+    text = comments.message(form["head"], form.text, form.fields.get("comments", ""))
     form = await _as_reviewed(form)
     await form.perform(Say, item=form.item, text=text, need=form["need"])
     return {"location": f"/threads/{form.item}"}

@@ -24,11 +24,15 @@ class Sequel(TypedDict, total=False):
     location: str
 
 
+def unreadable(what: str) -> Refusal:
+    return Refusal(f"The {what} could not be read. Reload the page.", "invalid")
+
+
 async def read(request: web.Request) -> dict[str, str]:
     try:
         return dict(parse_qsl((await request.read()).decode(), max_num_fields=200))
     except ValueError:
-        raise Refusal("The form could not be read. Reload the page.", "invalid") from None
+        raise unreadable("form") from None
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,10 @@ class Form:
     def attachments(self) -> list[str]:
         """The ids of the files that the browser has uploaded for this form."""
         try:
-            return [
-                str(file.get("id"))
-                for file in _FILES.validate_json(self.fields.get("attach") or "[]")
-            ]
+            files = _FILES.validate_json(self.fields.get("attach") or "[]")
         except ValidationError:
-            raise Refusal(
-                "The attachments could not be read. Reload the page.", "invalid"
-            ) from None
+            raise unreadable("attachments") from None
+        return [str(file.get("id")) for file in files]
 
     @property
     def key(self) -> str:

@@ -50,8 +50,13 @@ class Post:
     @classmethod
     def of(cls, activity: ShownPost, outcome: Outcome | None) -> "Post":
         post = cls(
-            *(activity["id"], activity["type"], activity["actor"], activity["at"]),
-            *(activity["text"], activity["message"], activity["attachments"]),
+            id=activity["id"],
+            type=activity["type"],
+            actor=activity["actor"],
+            at=activity["at"],
+            text=activity["text"],
+            message=activity["message"],
+            attachments=activity["attachments"],
         )
         if not outcome:
             return post._with_log_apart() if post.actor in _TESTERS else post
@@ -87,20 +92,15 @@ class Post:
     @property
     def is_remark(self) -> bool:
         is_short = len(self.text) <= 140 and "\n" not in self.text
-        return (
-            self.type in _REMARKS
-            and is_short
-            and not (self.attachments or self.message or self.log)
-        )
+        has_more = self.attachments or self.message or self.log
+        return self.type in _REMARKS and is_short and not has_more
 
     @property
     def markdown(self) -> tuple[str, ...]:
         return () if self.is_remark else (self.text, self.sequel, self.footer)
 
     def excerpt(self) -> "Post":
-        return (
-            self if len(self.text) <= EXCERPT else replace(self, text=self.text[:EXCERPT], cut=True)
-        )
+        return replace(self, text=self.text[:EXCERPT], cut=len(self.text) > EXCERPT)
 
     def asks(self, need: Question) -> bool:
         """Whether this is the post that raised the need."""

@@ -1,8 +1,5 @@
 """The review screen: a thread's diff at one commit, its checks, and what may be done about it."""
 
-from pydantic import Field, TypeAdapter, ValidationError
-
-from cruxd.protocol.base import Value
 from cruxd.protocol.branches.diffs import Diff
 from cruxd.protocol.branches.routes import ChangedFile, Review
 from cruxd.protocol.threads.operations import Show
@@ -28,7 +25,7 @@ async def diff_of(visit: Visit, **fields: object) -> Review:
 
 
 async def screen(visit: Visit) -> Page:
-    """An update names the commit that is `shown`, and lacks the diff, which must not change."""
+    """A live update gives the commit that is `shown`, and gets no diff: that must not change."""
     given = visit.given("shown", "checked")
     review = None if "shown" in given else await diff_of(visit, by_file=True)
     thread = await visit.ask(Show, **visit.given("item"), limit=1)
@@ -72,31 +69,3 @@ async def lines(visit: Visit) -> Page:
         for name, patch in wanted.items()
     }
     return Page("lines", {"rows": rows, "cut": bool(path and review["cut"])})
-
-
-class Comment(Value):
-    """A comment on a line of the commit `head` or, with no line, on a whole file."""
-
-    head: str = Field(pattern=r"^[0-9a-f]{7,64}$")
-    path: str
-    line: int | None
-    removed: bool
-    code: str
-    text: str
-
-
-def message(head: str, text: str, encoded: str) -> str:
-    """One message for the worker, from the reviewer's own words and their comments on lines."""
-    try:
-        comments = TypeAdapter(list[Comment]).validate_json(encoded or "[]")
-    except ValidationError:
-        raise Refusal("The comments could not be read. Reload the page.", "invalid") from None
-    if not (comments or text.strip()):
-        raise Refusal("Say what should change, or tap a line to comment on it.", "invalid")
-    parts = [f"Changes requested on {head[:12]}.", text.strip()]
-    for comment in sorted(comments, key=lambda comment: (comment.path, comment.line or 0)):
-        place = f"`{comment.path}`" + f", line {comment.line}" * bool(comment.line)
-        place += " of the old version" * comment.removed
-        place += f", as it was in {comment.head[:12]}" * (comment.head != head)
-        parts += [f"In {place}:", comment.code.strip() and f"    {comment.code}", comment.text]
-    return "\n\n".join(filter(None, parts))

@@ -23,8 +23,8 @@ async def _post(visit: Visit, item: int, activity: ShownPost) -> Post:
 async def _wanted_posts(visit: Visit) -> tuple[ThreadPage, bool]:
     """The page of posts that the address asks for, and whether there are later ones."""
     shown = await visit.ask(Show, **visit.given("item", "before"), limit=_POSTS)
-    at = visit.request.query.get("at", "")
-    if at.isdecimal() and shown["older"] and int(at[:18]) < shown["activities"][0]["id"]:
+    at = visit.request.query.get("at", "")[:18]
+    if at.isdecimal() and shown["older"] and int(at) < shown["activities"][0]["id"]:
         return await visit.ask(Show, item=shown["id"], before=int(at) + 1, limit=_POSTS), True
     return shown, bool(visit.given("before"))
 
@@ -40,7 +40,9 @@ async def screen(visit: Visit) -> Page:
     runs = await visit.ask(Ps, item=shown["id"]) if shown["run"] else []
     run = next((run for run in runs if run["run"] == shown["run"]), None)
     its_work = await work.of(visit, shown)
-    status = shown["status"]
+    # A status line that only repeats the ending, the state or the need below it is left out.
+    status = shown["status"] or ""
+    is_repeat = status.startswith(("worker", "needs you", shown["state"]))
     values = {
         "thread": shown,
         "posts": posts,
@@ -49,9 +51,7 @@ async def screen(visit: Visit) -> Page:
         "last": its_work.row if its_work.row["run"] else None,
         "work": its_work,
         "mark": trays.mark_of(its_work.row, run["state"] if run else None),
-        # A status line that only repeats the ending, the state or the need below it is left out.
-        "line": not (status or "worker").startswith(("worker", "needs you", shown["state"]))
-        and status,
+        "line": "" if is_repeat else status,
         "newer": newer,
     }
     texts = [text for post in posts for text in post.markdown]

@@ -22,12 +22,12 @@ def _give_up(*_: object) -> None:
 def _in_time(render: Renderer, text: str) -> str | None:
     try:
         signal.setitimer(signal.ITIMER_PROF, _SECONDS)
-        html = render(text)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        try:
+            return render(text)
+        finally:  # This is within the outer `try`, as the timer may fire just before it is stopped.
+            signal.setitimer(signal.ITIMER_PROF, 0)
     except (TimeoutError, RecursionError):
-        signal.setitimer(signal.ITIMER_PROF, 0)
         return None
-    return html
 
 
 def serve(render: Renderer) -> None:

@@ -40,11 +40,8 @@ def render(patch: str, colour: Colourer | None = None) -> str:
             continue
         lines = list(_numbered(body, int(found[1]), int(found[2])))
         _mark_changes(lines)
-        for side in ("- ", "+ ") if colour else ():
-            shown = [line for line in lines if line.sign in side]
-            assert colour
-            for line, spans in zip(shown, colour([line.text for line in shown]), strict=True):
-                line.spans = spans
+        if colour:
+            _colour_each_side(lines, colour)
         if max(int(found[1]), int(found[2])) > 1:
             rows.append(_remark(f"⋯ {found[3].strip()}"))
         rows += map(_row, lines)
@@ -59,6 +56,14 @@ def _numbered(body: list[str], old: int, new: int) -> Iterator[_Line]:
             continue
         yield _Line(sign, old if sign == "-" else new, text)
         old, new = old + (sign != "+"), new + (sign != "-")
+
+
+def _colour_each_side(lines: list[_Line], colour: Colourer) -> None:
+    """The old text and the new are coloured apart, as only each by itself is a program."""
+    for signs in ("- ", "+ "):
+        side = [line for line in lines if line.sign in signs]
+        for line, spans in zip(side, colour([line.text for line in side]), strict=True):
+            line.spans = spans
 
 
 def _mark_changes(lines: list[_Line]) -> None:

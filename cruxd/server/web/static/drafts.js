@@ -26,7 +26,7 @@ export const valuesOf = (form) =>
   Object.fromEntries(fieldsOf(form).map((field) => [field.name, field[part(field)]]));
 
 export function save(form) {
-  if (fieldsOf(form).some((field) => isChanged(field))) {
+  if (fieldsOf(form).some(isChanged)) {
     const draft = { values: valuesOf(form), key: keyOf(form), at: Date.now() };
     localStorage.setItem(nameOf(form), JSON.stringify(draft));
   } else {
