@@ -68,6 +68,13 @@ def test_a_broken_config_names_the_file_and_the_key(world, text, words):
     assert all(word in message for word in ["config.toml", *words]), message
 
 
+@pytest.mark.parametrize("key", ["worker", "projects", "clis"])
+def test_spawn_names_a_key_that_should_be_a_table(world, key):
+    (world.config_dir / "config.toml").write_text(f"{key} = 3\n")
+    message = short(world.refused("spawn", "--new", "x", "--cli", "claude"))
+    assert "config.toml" in message and key in message
+
+
 def test_a_broken_config_is_named_by_a_daemon_that_cannot_start(world):
     (world.config_dir / "config.toml").write_text("[limits]\nmax_worker = 2\n")
     assert "limits.max_workers" in short(world.refused("ps"))

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from cruxd.cli.common import output
+from cruxd.cli.runs import settings
 from cruxd.host.setup import projects
 from cruxd.system import git, paths
 from cruxd.system.errors import Refusal
-from cruxd.system.toml import read_toml
 
 _REMOTE_PATIENCE = 30
 
@@ -32,8 +32,7 @@ def choose(project: str, asked: str | None) -> dict[str, str | None]:
         )
     _mention_empty_submodules(top)
     trunk = git.branch(checkout)
-    config = read_toml(paths.config_file())
-    table = config.get("worker", {}) | config.get("projects", {}).get(project, {})
+    table = settings.of_project(project)
     if table.get("sandbox", True) and _signs(checkout):
         output.say_once(
             "Workers have no key, so `merge` will squash their commits into one that it signs."

@@ -8,14 +8,12 @@ import click
 
 from cruxd.cli.common import api, arguments
 from cruxd.cli.messages import attaching
-from cruxd.cli.runs import bases
+from cruxd.cli.runs import bases, settings
 from cruxd.contract.names import CLIS
 from cruxd.protocol.threads import routes
 from cruxd.protocol.wire import remote_url
-from cruxd.system import paths
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
-from cruxd.system.toml import read_toml
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -104,7 +102,7 @@ def check_cli(cli: str | None, budget: float | None) -> None:
     """Refuses an agent CLI that this machine lacks, unless the run may go to another machine."""
     if not cli or arguments.in_run() or remote_url():
         return
-    own = read_toml(paths.config_file()).get("clis", {})
+    own = settings.checked().get("clis", {})
     if cli not in (*CLIS, *own):
         known = ", ".join(dict.fromkeys((*CLIS, *own)))
         raise Refusal(f"There is no CLI named {one_line(cli, 40)}. Choose from {known}.")

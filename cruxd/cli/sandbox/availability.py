@@ -1,19 +1,14 @@
 """Tells the user at once if this machine cannot make the sandbox that their project asks for."""
 
 import shutil
-from collections.abc import Mapping
-from typing import Any
 
 from cruxd.system import files, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.linux.processes import boot_id
 
 
-def require(config: Mapping[str, Any], project: str) -> None:
-    """`config` is config.toml as it was read. A success is remembered until the next boot."""
-    settings = {**config.get("worker", {}), **config.get("projects", {}).get(project, {})}
-    if not settings.get("sandbox", True):
-        return
+def require() -> None:
+    """A success is remembered until the next boot."""
     passed = paths.writable_state_dir() / "sandbox.passed"
     mark = f"{boot_id()} {shutil.which('bwrap')!a}".encode()
     if passed.exists() and passed.read_bytes() == mark:
