@@ -57,6 +57,14 @@ async def test_each_thread_is_in_one_list_with_its_facts_and_next_command(office
     assert row["resume"].startswith("cd '/w t' && claude --resume")
 
 
+async def test_a_resume_that_was_cancelled_is_not_promised(office):
+    host = office.host(resume_after_crash=True)
+    item = await ran(office, host, "died", cause="silent", exit_code=137)
+    await office.do(CancelRun(item=item, note="no"))
+    [row] = (await office.do(Digest()))["died"]
+    assert "resumed" not in row["line"]
+
+
 async def cancelled(office):
     queued = await office.do(Spawn(new="Never mind.", project="web"))
     return {"item": queued["item"], "note": "no"}

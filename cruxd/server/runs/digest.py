@@ -127,7 +127,9 @@ def _place(
     if last.ending == "died":
         said = last.error or (last.stderr or "")[-200:]
         again = f"cruxd spawn {item}{' --resume' * notes.is_resumable(last)}{' --reopen' * closed}"
-        return "died", one_line(f"{notes.headline(last)}. {said.strip()}", 300), again
+        # With no open run, any resume that was promised has been cancelled.
+        headline = notes.headline(last.model_copy(update={"resumes_in": None}))
+        return "died", one_line(f"{headline}. {said.strip()}", 300), again
     partial = "(partial) " * (last.ending == "unreadable")
     command = review if unmerged else f"cruxd show {item}"
     return "reported", one_line(partial + plain(thread.report or ""), 200), command
