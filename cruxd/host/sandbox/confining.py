@@ -15,7 +15,7 @@ from pathlib import Path
 import cruxd
 from cruxd.agents.registry import AGENTS
 from cruxd.config import Project
-from cruxd.host.sandbox import encryption
+from cruxd.host.sandbox import encryption, installation
 from cruxd.system import children, files, paths
 from cruxd.system.errors import Refusal
 from cruxd.system.sandbox import bubblewrap, destinations, git_identity, machine, mounts, toolchains
@@ -157,7 +157,7 @@ def _tools(state: Path, command: children.Command, access: AgentAccess) -> list[
     tools = _search(home, state, search, named, words, (*changed, time.monotonic() // 60))
     mise = toolchains.settings_of_mise(home)
     return [
-        *(mount for mount in tools if mount.target.exists()),
+        *installation.lasting(state, [mount for mount in tools if mount.target.exists()]),
         *([Mount(_stored(state, mise), home / toolchains.MISE_SETTINGS)] if mise else []),
     ]
 
