@@ -11,6 +11,7 @@ import signal
 
 import pytest
 
+from cruxd.agents import registry
 from cruxd.system.sandbox import bubblewrap
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo
@@ -218,6 +219,22 @@ def test_a_takeover_that_is_killed_gives_the_thread_back(world):
     assert "taken the thread over" in world.crux("ps").stdout
     session.kill()
     assert world.wait(1)["report"] == "Back."
+
+
+@pytest.mark.skipif(bool(bubblewrap.trouble()), reason="no sandbox can be made here")
+def test_a_takeover_s_sandbox_has_no_forge_s_token_and_no_way_to_post(world):
+    make_repo(world.cwd)
+    probe = f'echo "[$TEA] [$MINE]"; {world.state}/bin/crux show 1; exit'
+    agent = world.home / "agent"
+    report = shlex.join(["echo", registry.DEFAULT.example_output("Done.")])
+    agent.write_text(f'#!/bin/sh\nif [ "$1" = --resume ]; then {probe}; fi\n{report}')
+    agent.chmod(0o755)
+    other = {"forge": "gitea", "forge_token": "TEA"}
+    world.configure(worker={"command": [str(agent)], "sandbox": True}, projects={"other": other})
+    world.wait(world.spawn("report()"))
+    said, complained = world.start("takeover", 1, env={"TEA": "tea", "MINE": "mine"}).communicate()
+    assert "Traceback" not in complained and "outside" in complained
+    assert "[] [mine]" in said
 
 
 def test_a_program_with_no_hook_and_no_memory_hears_at_its_end_and_is_told_the_past(world):

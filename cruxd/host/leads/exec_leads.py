@@ -131,7 +131,7 @@ class ExecLead:
         log = self._folder / "log"
         files.write(log, b"")
         with log.open("ab") as output:
-            shell = children.start(_shell(command, record.repo), stdout=output, stderr=output)
+            shell = children.start(self._shell(command, record.repo), stdout=output, stderr=output)
         self._save(record.model_copy(update={"starter": Process.of_child(shell.pid)}))
         undecided = (None, 0) if record.uses_launcher else (None,)
         _until(lambda: self._agent() or shell.poll() not in undecided, _HANDOVER)
@@ -203,7 +203,7 @@ class ExecLead:
     def _run(self, key: str) -> tuple[int, str]:
         command = self._fill(key, self._template(key) or "")
         with TemporaryFile() as output:  # not a pipe, which a daemon that it starts would hold open
-            shell = children.start(_shell(command, "/"), stdout=output, stderr=output)
+            shell = children.start(self._shell(command, "/"), stdout=output, stderr=output)
             try:
                 children.wait(shell, _PATIENCE)
             except children.Overdue:
@@ -213,6 +213,12 @@ class ExecLead:
         if shell.returncode in (126, 127):  # the shell could not run the command at all
             raise Refusal(f"swarm.exec.{key} could not be run. {one_line(said, 300)}")
         return shell.returncode, said
+
+    def _shell(self, command: str, folder: str) -> children.Command:
+        """The project's `env` is left to the launcher, as a manager may share this with others."""
+        bare = Worker(pass_env=self._settings().pass_env)
+        env = environment.of_caller(os.environ, self._config, bare)
+        return children.Command(["/bin/sh", "-c", command], folder, env)
 
     def _fill(self, key: str, template: str) -> str:
         name, path = lead_brief.name_of(self._slug), str(briefs.path_of(self._state, self._slug))
@@ -269,11 +275,6 @@ class ExecLead:
             folder.mkdir(0o700, exist_ok=True)
         files.write(self._folder / "pid", b"")
         files.publish(self._folder / "launch", os.fsencode("\n".join(lines)), mode=0o700)
-
-
-def _shell(command: str, folder: str) -> children.Command:
-    env = environment.of_caller(os.environ, Worker())
-    return children.Command(["/bin/sh", "-c", command], folder, env)
 
 
 def _end(processes: set[Process], signals: tuple[Signals, ...]) -> None:

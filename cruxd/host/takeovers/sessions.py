@@ -40,7 +40,7 @@ def command(
     agent, project = config.agent(talk["cli"]), config.with_cli(talk["project"], talk["cli"])
     project = allowances.for_thread(state, project, item)
     workdir, program = Path(talk["workdir"]), project.argv[0]
-    env = environment.of_caller(os.environ, project)
+    env = environment.of_caller(os.environ, config, project)
     if not workdir.is_dir():
         raise Refusal(f"{workdir} is gone. `cruxd say {item} TEXT` makes it again, and resumes.")
     if not shutil.which(program, path=env.get("PATH")):

@@ -41,8 +41,12 @@ def without_forge_tokens(
     return {k: v for k, v in environ.items() if k not in tokens or k in worker.pass_env}
 
 
-def of_caller(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
-    """A foreground worker is the user's own act, so it inherits nearly all of their shell."""
+def of_caller(environ: Mapping[str, str], config: Config, worker: Worker) -> dict[str, str]:
+    """What the user starts by hand is their own act, so it inherits nearly all of their shell."""
+    return _for_new_session(without_forge_tokens(environ, config, worker), worker)
+
+
+def _for_new_session(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
     return {k: v for k, v in environ.items() if not k.startswith(_NEVER)} | worker.env
 
 
@@ -60,7 +64,7 @@ def of_daemon(environ: Mapping[str, str], worker: Worker) -> dict[str, str]:
     if (venv := environ.get("VIRTUAL_ENV")) and "VIRTUAL_ENV" not in kept:
         folders = kept.get("PATH", os.defpath).split(":")
         kept["PATH"] = ":".join(folder for folder in folders if Path(folder) != Path(venv, "bin"))
-    return of_caller(kept, worker)
+    return _for_new_session(kept, worker)
 
 
 def withheld(agent: Agent, environ: Mapping[str, str], given: Mapping[str, str]) -> tuple[str, ...]:

@@ -125,8 +125,11 @@ def _settings(state: Path, config: Config, assignment: Assignment, *, foreground
 def _environment(
     state: Path, config: Config, project: Project, assignment: Assignment, *, foreground: bool
 ) -> dict[str, str]:
-    inherit = environment.of_caller if foreground else environment.of_daemon
-    env = inherit(environment.without_forge_tokens(os.environ, config, project), project)
+    if foreground:
+        env = environment.of_caller(os.environ, config, project)
+    else:
+        inherited = environment.without_forge_tokens(os.environ, config, project)
+        env = environment.of_daemon(inherited, project)
     env |= MARKS.variable(assignment.run)
     env |= {"CRUX_RUN": assignment.run, "CRUX_RUN_TOKEN": assignment.token}
     if assignment.item is not None:

@@ -18,26 +18,33 @@ from cruxd.system.sandbox.warden.proxy import connect_to_url
 
 _GRACE = 7  # seconds past the deadline, by which a live supervisor has stopped the run
 _REVIVE_AGAIN = 60
+_NO_RUN = "This session is not a run, so it cannot reach cruxd. Run the command outside it."
 _JSON = {"Content-Type": "application/json", "Crux-Version": __version__}
 
 
 def serve(door: Door, client: socket.socket) -> None:
     request = messages.read_head(client)
-    bearer = f"Bearer {os.environ['CRUX_RUN_TOKEN']}"
+    if not (token := os.environ.get("CRUX_RUN_TOKEN")):  # A takeover has none.
+        return _refuse(client, "403 Forbidden", _NO_RUN, "forbidden")
+    bearer = f"Bearer {token}"
     given = "\n".join(request.values("authorization"))
     if not (same_secret(given.encode(), bearer.encode()) and request.first[1].startswith("/")):
-        refusal = {"error": "A sandbox needs its run's token.", "code": "unauthenticated"}
-        return messages.answer(client, "401 Unauthorized", json.dumps(refusal), _JSON)
+        needed = "A sandbox needs its run's token."
+        return _refuse(client, "401 Unauthorized", needed, "unauthenticated")
     url = os.environ.get("CRUX_API_URL", "").strip().rstrip("/")
     host, slash, prefix = url.partition("://")[2].partition("/")
     try:
         server = connect_to_url(url) if url else _connect_to_daemon(door)
     except OSError as error:
-        failure = {"error": f"it cannot be reached: {error}.", "code": "unavailable"}
-        return messages.answer(client, "503 Service Unavailable", json.dumps(failure), _JSON)
+        failure = f"it cannot be reached: {error}."
+        return _refuse(client, "503 Service Unavailable", failure, "unavailable")
     with server:
         own = {"Host": host or "cruxd", "Authorization": bearer}
         messages.pass_on(request, slash + prefix + request.first[1], own, client, server)
+
+
+def _refuse(client: socket.socket, status: str, error: str, code: str) -> None:
+    messages.answer(client, status, json.dumps({"error": error, "code": code}), _JSON)
 
 
 def see_to_deadline(door: Door) -> None:
