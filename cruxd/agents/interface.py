@@ -63,6 +63,11 @@ class Exit:
     stderr: str  # the end of it
     stopped: bool  # cruxd had signalled it
 
+    @property
+    def signalled(self) -> bool:
+        """Whether something other than the CLI itself ended it."""
+        return self.stopped or self.status is None or self.status >= 128
+
 
 class Ended(NamedTuple):
     """What the verdict is given."""
@@ -83,9 +88,7 @@ class Variables(NamedTuple):
     providers: tuple[str, ...] = ()  # those that send its requests to a cloud or a gateway
     with_provider: tuple[str, ...] = ()  # prefixes of those that such a provider needs as well
     with_credentials: tuple[str, ...] = ()  # those that say where a credential is to be sent
-    files: tuple[
-        str, ...
-    ] = ()  # a repo's JSON files whose `env` sets any of these, the last winning
+    files: tuple[str, ...] = ()  # a repo's JSON files whose `env` can set these; the last wins
 
 
 class Finding(NamedTuple):
@@ -94,6 +97,9 @@ class Finding(NamedTuple):
     status: Literal["ok", "warn", "fail"]
     detail: str
     fix: str | None = None
+
+
+UNRESTRICTED = Finding("warn", "bypassPermissions: a worker may run anything that you may")
 
 
 class Reader(Protocol):

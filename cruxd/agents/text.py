@@ -85,9 +85,8 @@ class Text:
             return Ended(result, 0)
         if not (result and result.report.strip()):
             return Ended(None, exit.status)
-        signalled = exit.stopped or exit.status is None or exit.status >= 128
         failure: Failure = "lost" if exit.status is None else "exit"
-        return Ended(replace(result, failure=failure, aborted=signalled), exit.status)
+        return Ended(replace(result, failure=failure, aborted=exit.signalled), exit.status)
 
     def restarts_its_cost(self, ask: Callable[[list[str]], str]) -> bool:
         return False

@@ -68,4 +68,4 @@ def moment(timestamp: object) -> float | None:
 
 
 def name_of(value: object) -> str | None:
-    return one_line(value) or None if isinstance(value, str) else None
+    return (one_line(value) or None) if isinstance(value, str) else None

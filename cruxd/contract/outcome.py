@@ -50,9 +50,7 @@ class Outcome(BaseModel):
     cut_off: bool = False  # its agent CLI stopped a background task that was still running
     denied: tuple[str, ...] = ()
     blocked_hosts: tuple[str, ...] = ()  # each as `worker.hosts` would name it
-    set_aside: tuple[
-        str, ...
-    ] = ()  # settings for its agent CLI that it made, and that were renamed
+    set_aside: tuple[str, ...] = ()  # the new names of the agent CLI's settings that it created
     withheld: tuple[str, ...] = ()  # credentials that the daemon had and did not pass on
     cancel: Cancel | None = None  # also when the cancel lost to another ending
     heard: tuple[int, ...] = ()  # the messages that are known to have reached the model
@@ -61,13 +59,13 @@ class Outcome(BaseModel):
     seconds: float | None = None
     turns: int | None = None
     cost_usd: float | None = None  # this run's share of its conversation
-    estimated: bool = False  # that cost is a lower bound: from tokens, or of a run cut short
+    estimated: bool = False  # the cost is a lower bound: from tokens, or of a run cut short
     assumed_usd: float | None = None  # what caps count in its place, if the price is unknown
     total_cost_usd: float | None = None  # the whole conversation's, as the agent CLI counts it
     cli: str = UNNAMED_CLI  # the agent CLI that holds the conversation
     model: str | None = None
     session_id: str | None = None
-    resume_env: dict[str, str] = {}  # the variables that the CLI needs in order to find that
+    resume_env: dict[str, str] = {}  # the variables that the CLI needs to find that session
     afresh: bool = False  # the conversation to resume had expired, so this one is new
     transcript: bool = False  # the conversation was on its host's disk when the run ended
     resets_at: float | None = None

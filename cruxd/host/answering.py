@@ -19,12 +19,8 @@ from cruxd.system.text import clean
 
 log = structlog.get_logger()
 
-_JOBS = (
-    MergeBranches.task,
-    CheckBranch.task,
-    TryGate.task,
-    PublishBranch.task,
-)  # the other errands are quick, and safe to repeat
+# The other errands are quick, and safe to repeat.
+_JOBS = (MergeBranches.task, CheckBranch.task, TryGate.task, PublishBranch.task)
 _INTERRUPTED = (
     "The deploy was interrupted when its host stopped, and was not run again.\n"
     "It may have taken effect in part or in full. Check that before you deploy again."

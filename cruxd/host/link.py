@@ -144,9 +144,8 @@ async def send_over_http(
             allow_redirects=False,
         ) as response:
             version = response.headers.get(wire.VERSION_HEADER)
-            if not pose_as and (
-                theirs := wire.version_to_adopt(op.route, response.status, version)
-            ):
+            theirs = None if pose_as else wire.version_to_adopt(op.route, response.status, version)
+            if theirs:
                 return await send_over_http(session, url, op, theirs)
             return op.route.read(wire.read_reply(response.status, version, await response.read()))
     except (aiohttp.ClientError, OSError) as error:

@@ -67,9 +67,9 @@ def open_plain(path: Path) -> IO[bytes]:
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError as error:
-        raise (
-            missing if error.errno in (errno.ELOOP, errno.ENXIO, errno.EACCES) else error
-        ) from None
+        if error.errno in (errno.ELOOP, errno.ENXIO, errno.EACCES):
+            raise missing from None
+        raise
     if stat.S_ISREG(os.fstat(fd).st_mode):
         return open(fd, "rb")
     os.close(fd)

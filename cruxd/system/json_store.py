@@ -35,7 +35,9 @@ class JsonStore:
             yield entries
             if entries != (before or {}):
                 data = json.dumps(entries).encode() + b"\n"
-                if len(data) > _LIMIT:  # or the next reader would lose all the others too
+                if (
+                    len(data) > _LIMIT
+                ):  # The next reader would take it for corrupt, and lose it all.
                     raise OSError(errno.EFBIG, "it would be over the limit of 4 MB", str(self.path))
                 if before is None:
                     self.path.rename(f"{self.path}.corrupt-{time.time_ns()}")

@@ -30,6 +30,7 @@ from cruxd.agents.interface import (
     Variables,
 )
 from cruxd.agents.settings import Settings
+from cruxd.agents.streams.agent import model_option
 from cruxd.agents.usage import Metering
 from cruxd.contract.access import Access
 from cruxd.contract.result import Result
@@ -73,25 +74,24 @@ class Claude:
             *("-p", "--output-format", output_format),
             *(["--verbose"] if output_format == "stream-json" or subscribed else []),
             *("--resume" if request.resume else "--session-id", session),
-            *(["--model", request.model] if request.model else []),
+            *model_option(request.model),
             *(["--max-budget-usd", f"{request.budget_usd:g}"] if request.budget_usd else []),
             *permissions.flags(request.settings, request.access, sandboxed=request.sandboxed),
         ]
-        files = {}
         settings = permissions.own_sandbox(sandboxed=request.sandboxed)
         events = hooks.events(request.inbox) if request.inbox else {}
         if request.sandboxed and request.access.edits:
             events |= permissions.CONSENT
         settings |= {"hooks": events} if events else {}
         trusted = request.workdir if request.access.trusts_folder else request.repo
-        files["settings.json"] = overlay.text(settings, request.settings.command, trusted or "/")
+        files = {"settings.json": overlay.text(settings, request.settings.command, trusted or "/")}
         arguments += ["--settings", f"{request.folder}/settings.json"]
         if request.rules:
             files["rules.md"] = request.rules
             arguments += ["--append-system-prompt-file", f"{request.folder}/rules.md"]
             if request.resume:  # Otherwise it keeps the system prompt with which it began.
                 arguments += ["--system-prompt-snapshot", "off"]
-        config_dir = env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude"
+        config_dir = str(login.folder(env))
         likely = f"{config_dir}/projects/{footprint.folder_name(request.workdir)}/{session}.jsonl"
         return Invocation(arguments, env, session, config_dir, files, likely_transcript=likely)
 
@@ -99,8 +99,7 @@ class Claude:
         return footprint.of(request, invocation)
 
     def interactive(self, settings: Settings, access: Access) -> list[str]:
-        model = ["--model", settings.model] if settings.model else []
-        return [*model, *permissions.flags(settings, access)]
+        return [*model_option(settings.model), *permissions.flags(settings, access)]
 
     def opening(self, title: str, prompt: str) -> list[str]:
         return ["-n", title, prompt]

@@ -37,7 +37,7 @@ def of(request: Request, invocation: Invocation) -> Footprint:
     moved = request.env.get("CLAUDE_CONFIG_DIR")
     folder = Path(moved or home / ".claude")
     settings = _read(folder / "settings.json")
-    own = {name: str(value) for name, value in _table(settings, "env").items()}
+    own = _variables(settings)
     env = {**request.env, **own}
     # claude would put these over the sandbox's proxy, so they become the one behind it instead.
     proxies = {name: value for name, value in own.items() if _PROXY.fullmatch(name)}
@@ -104,12 +104,16 @@ def _overrides(request: Request, invocation: Invocation) -> Iterator[dict[str, s
     checkout = Path(request.repo or request.workdir, ".claude")
     places = (checkout / "settings.json", checkout / "settings.local.json", _MANAGED)
     for settings in (json.loads(invocation.files["settings.json"]), *map(_read, places)):
-        yield {name: str(value) for name, value in _table(settings, "env").items()}
+        yield _variables(settings)
     command = " ".join(request.settings.command)
     if (program := Path(request.settings.command[0]).expanduser()).is_absolute():
         with suppress(OSError), program.open("rb") as wrapper:
             command += " " + wrapper.read(16 << 10).decode(errors="replace")
     yield dict(re.findall(r"""(ANTHROPIC_\w*BASE_URL)=["']?(http[^\s"';]+)""", command))
+
+
+def _variables(settings: Json) -> dict[str, str]:
+    return {name: str(value) for name, value in _table(settings, "env").items()}
 
 
 def _api(env: Mapping[str, str]) -> list[str]:

@@ -6,14 +6,19 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cruxd.agents.interface import Finding
+from cruxd.agents.streams.settings_files import home
 
 COMMAND = "claude auth login"
 
 
+def folder(env: Mapping[str, str]) -> Path:
+    """Where claude keeps its login, its settings and its conversations."""
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
+
+
 def may_be_subscribed(env: Mapping[str, str]) -> bool:
     """Whether a subscription's token is at hand, in the environment or in claude's folder."""
-    folder = Path(env.get("CLAUDE_CONFIG_DIR") or f"{env.get('HOME')}/.claude")
-    return "CLAUDE_CODE_OAUTH_TOKEN" in env or (folder / ".credentials.json").exists()
+    return "CLAUDE_CODE_OAUTH_TOKEN" in env or (folder(env) / ".credentials.json").exists()
 
 
 def check(said: str, env: Mapping[str, str]) -> Finding:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from cruxd.agents.interface import Finding
+from cruxd.agents.interface import UNRESTRICTED, Finding
 from cruxd.agents.settings import Settings
 from cruxd.contract.access import Access
 
@@ -45,13 +45,8 @@ def flags(settings: Settings, access: Access, *, sandboxed: bool = False) -> lis
         # EnterWorktree would take the work off the thread's branch.
         denied = "--disallowedTools=EnterWorktree"
         return ["--permission-mode", settings.permission_mode, allowed, denied]
-    return [
-        "--permission-mode",
-        "dontAsk",
-        allowed,
-        *_READ_ONLY,
-        *(() if access.trusts_folder else _WARY),
-    ]
+    wary = () if access.trusts_folder else _WARY
+    return ["--permission-mode", "dontAsk", allowed, *_READ_ONLY, *wary]
 
 
 def own_sandbox(*, sandboxed: bool) -> dict[str, object]:
@@ -70,11 +65,10 @@ def _pattern(path: str) -> str:
 
 def check(settings: Settings, test: str | None, env: Mapping[str, str], *, root: bool) -> Finding:
     if settings.permission_mode != "bypassPermissions":
-        allowed = filter(
-            None, ["crux verbs", "git add", "git commit", "git merge", test, *settings.allow]
-        )
+        usual = ("crux verbs", "git add", "git commit", "git merge")
+        allowed = filter(None, [*usual, test, *settings.allow])
         return Finding("ok", f"{settings.permission_mode}; allowed: {', '.join(allowed)}")
     if root and "IS_SANDBOX" not in env:
         fix = "Run cruxd as another user, or change worker.permission_mode."
         return Finding("fail", "claude refuses bypassPermissions as root", fix)
-    return Finding("warn", "bypassPermissions: a worker may run anything that you may")
+    return UNRESTRICTED

@@ -4,10 +4,8 @@ import json
 import re
 from datetime import UTC, datetime
 
-from cruxd.agents.streams.progress import call
-from cruxd.system.text import one_line
+from cruxd.agents.streams.progress import call, failed, said
 
-_WIDTH = 200
 _TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 
@@ -59,7 +57,7 @@ def _blocks(content: object) -> list[object]:
 def _said(block: object) -> str:
     match block:
         case {"type": "text", "text": str(text)}:
-            return one_line(text, _WIDTH)
+            return said(text).line
     return ""
 
 
@@ -75,5 +73,5 @@ def _failure(block: object) -> str:
         case {"type": "tool_result", "is_error": True, **rest}:
             why = " ".join(map(_said, _blocks(rest.get("content"))))
             why = why.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
-            return one_line(f"failed: {why}", _WIDTH) if why else "failed"
+            return failed(why).line
     return ""

@@ -68,9 +68,8 @@ def _steps_of_item(item: Event) -> Iterator[Step]:
         case {"type": "agent_message", "text": text}:
             yield said(text)
         case {"type": "command_execution", "aggregated_output": str(output)}:
-            yield (failed(output) if item.get("status") == "failed" else Step())._replace(
-                output=output
-            )
+            step = failed(output) if item.get("status") == "failed" else Step()
+            yield step._replace(output=output)
         case {"type": "file_change", "changes": list(changes)}:
             yield from (call("edit", change) for change in changes)
         case {"type": "web_search"}:

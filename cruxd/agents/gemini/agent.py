@@ -86,10 +86,8 @@ class Gemini(Streaming):
         # sandbox, it finds a name that was given here by the file `.project_root`.
         workdir = str(Path(invocation.start_in or request.workdir).resolve())
         names = files.table(files.from_json(files.text_of(folder / "projects.json")), "projects")
-        name = (
-            names.get(workdir)
-            or f"thread-{hashlib.sha256(ascii(workdir).encode()).hexdigest()[:16]}"
-        )
+        digest = hashlib.sha256(ascii(workdir).encode()).hexdigest()
+        name = names.get(workdir) or f"thread-{digest[:16]}"
         lent = [f"chats/session-*-{request.resume[:8]}.jsonl"] if request.resume else []
         state = StateFolder(
             folder,
@@ -120,12 +118,8 @@ class Gemini(Streaming):
         return ["--prompt-interactive", prompt]
 
     def attended(self, request: Request) -> list[str]:
-        return [
-            "--resume",
-            str(request.resume),
-            *["--skip-trust"] * request.sandboxed,
-            *model_option(request.model),
-        ]
+        trust = ["--skip-trust"] if request.sandboxed else []
+        return ["--resume", str(request.resume), *trust, *model_option(request.model)]
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["gemini", "--resume", session_id]
@@ -175,9 +169,8 @@ def _policy(request: Request) -> str:
         there = f"git -C {request.workdir} "
         commands = [*(command.replace("git ", there) for command in commands), *_READING]
     denied = [*_NEVER, "run_shell_command", *(() if request.access.edits else _WRITING)]
-    return rule(800, "deny", toolName=denied) + rule(
-        900, "allow", toolName="run_shell_command", commandPrefix=commands
-    )
+    allowed = rule(900, "allow", toolName="run_shell_command", commandPrefix=commands)
+    return rule(800, "deny", toolName=denied) + allowed
 
 
 def _folder(env: Mapping[str, str]) -> Path:

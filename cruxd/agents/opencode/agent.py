@@ -64,7 +64,8 @@ class OpenCode(Streaming):
     no_conversation = "Session not found"
 
     def headless(self, request: Request) -> Invocation:
-        database = {"OPENCODE_DB": str(_data(request.env) / _own(request) / _DATABASE[0])}
+        own = _data(request.env) / _own(request)
+        database = {"OPENCODE_DB": str(own / _DATABASE[0])}
         env = {**request.env, **database, "PWD": request.workdir}
         env |= _permissions(request)
         env |= _with_plugin(env, Path(request.folder, _PLUGIN))
@@ -84,12 +85,12 @@ class OpenCode(Streaming):
             None,
             files={_PLUGIN: plugin.SOURCE},
             resume_env=database,
-            folders=[str(_data(request.env) / _own(request))],
+            folders=[str(own)],
             model=_model(request.model, request.env),
         )
 
     def footprint(self, request: Request, invocation: Invocation) -> Footprint:
-        env, (settings, data) = request.env, (_settings(request.env), _data(request.env))
+        env, settings, data = request.env, _settings(request.env), _data(request.env)
         configs = {
             name: files.plain_servers(files.from_json(text), "mcp")
             for name, text in files.copies(settings, *_CONFIGS).items()

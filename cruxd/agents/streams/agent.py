@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
 
-from cruxd.agents.interface import Ended, Exit, Finding, Hook, Reader, Request
+from cruxd.agents.interface import UNRESTRICTED, Ended, Exit, Finding, Hook, Reader, Request
 from cruxd.agents.settings import Settings
 from cruxd.agents.streams import errors
 from cruxd.agents.streams.progress import Step
@@ -33,9 +33,8 @@ class Streaming:
         if result is None:
             return self._before_any_event(exit)
         cut = bool(result.report.strip() or result.partial) and exit.status == 0
-        signalled = exit.stopped or exit.status is None or exit.status >= 128
         # A CLI that was killed might have got over an error that had not ended its turn.
-        if result.typed or result.aborted or ((result.failure or cut) and not signalled):
+        if result.typed or result.aborted or ((result.failure or cut) and not exit.signalled):
             return Ended(replace(result, typed=True), exit.status)
         return Ended(None, exit.status)
 
@@ -73,7 +72,7 @@ class Streaming:
         self, settings: Settings, test: str | None, env: Mapping[str, str], *, root: bool
     ) -> Finding:
         if settings.permission_mode == "bypassPermissions":
-            return Finding("warn", "bypassPermissions: a worker may run anything that you may")
+            return UNRESTRICTED
         return Finding("ok", "it may edit its folder, commit, run the tests and use crux")
 
 

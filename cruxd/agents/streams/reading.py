@@ -23,8 +23,10 @@ MAX_REPORT = 64 << 20
 _LONG = 1 << 20  # Of a longer line only the head is read, unless the agent speaks in it.
 _UNREAD = 256 << 10
 _HEAD = 4096
+_OVERHEAD = 64  # what keeping a string costs, however short it is
 # A session id of this form is safe in the resume command that people paste.
 SAFE_NAME = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)
+_DECODER = json.JSONDecoder(strict=False)
 _OPENING = re.compile(rb'\{\s*"')
 _SPLIT_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
 
@@ -57,10 +59,10 @@ class Turn:
         self.cut |= not whole or self.size > MAX_REPORT
         if isinstance(text, str) and text and self.size <= MAX_REPORT:
             self.words.append(f"\n\n{text}" if paragraph and self.words else text)
-            self.size += len(text) + 64  # That is what keeping a string costs, however short.
+            self.size += len(text) + _OVERHEAD
 
     def take_back(self) -> None:
-        self.size -= sum(len(text) + 64 for text in self.words[self.kept :])
+        self.size -= sum(len(text) + _OVERHEAD for text in self.words[self.kept :])
         del self.words[self.kept :]
 
     def fail(self, failure: Failure | None, error: object = "", *, aborted: bool = False) -> None:
@@ -71,9 +73,7 @@ class Dialect(NamedTuple):
     """What the events of one CLI mean."""
 
     types: tuple[str, ...]  # the events that `take` acts on
-    at_work: (
-        bytes  # how a line opens if `take` answers it with `Turn.go_on`, whatever else it holds
-    )
+    at_work: bytes  # the opening of a line that `take` always answers with `Turn.go_on`
     speech: bytes  # a pattern that the head of a line has if the agent may speak in it
     take: Callable[[Turn, Event, bool], None]  # The flag says whether the event was read whole.
     named_first: bool = True  # whether the session's id comes at the start, or only at the end
@@ -102,7 +102,7 @@ class Events:
                 chunk = chunk[work:]
             if self._unread_size + len(chunk) < _UNREAD:
                 self._unread.append(chunk)
-                self._unread_size += len(chunk) + 64
+                self._unread_size += len(chunk) + _OVERHEAD
                 return
         self._catch_up()
         self._read(chunk)
@@ -196,6 +196,3 @@ def parse(line: bytes | bytearray) -> tuple[Event, bool]:
             sound = head[:-16] + _SPLIT_ESCAPE.sub("", head[-16:])
             return from_json(sound, allow_partial="trailing-strings"), False
     return {}, False
-
-
-_DECODER = json.JSONDecoder(strict=False)

@@ -26,7 +26,7 @@ from cruxd.system.text import some_of
 
 MOST_IN_A_FILE, MOST_IN_ALL, MOST_FILES = 20 << 20, 100 << 20, 10_000
 _FILTER_PATIENCE = 120
-_GITLINK = "160000"
+GITLINK = "160000"  # the mode under which git stores a submodule's commit
 _FIELDS_BEFORE_NAME = {"1": 8, "u": 10, "?": 1, "!": 1}  # in `git status --porcelain=v2`
 
 
@@ -36,7 +36,7 @@ class Changes:
     branch: str | None = None
     tracked: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)  # a name that ends in / is a repository
-    ignored: list[str] = field(default_factory=list)  # only if asked for; likewise, a folder
+    ignored: list[str] = field(default_factory=list)  # only if asked for; a folder ends in /
     modules: list[str] = field(default_factory=list)  # submodules that hold uncommitted work
 
     @property
@@ -77,10 +77,10 @@ def listed(part: Part, *, ignored: bool = False) -> Changes:
     return found
 
 
-def of(top: Path, *, ignored: bool = False) -> Changes:
+def of(top: Path) -> Changes:
     """The uncommitted work in the checkout at `top`."""
     checkout = Checkout(top)
-    found, provided = listed(part_at(top), ignored=ignored), checkout.recall("provided")
+    found, provided = listed(part_at(top)), checkout.recall("provided")
     for names in (found.tracked, found.untracked):
         names[:] = [name for name in names if not is_as_given(provided, top, name)]
     for part in checkout.modules():
@@ -111,10 +111,10 @@ def fingerprint(path: Path) -> str:
 def everything(checkout: Checkout) -> dict[str, str]:
     """The fingerprint of each changed, untracked or ignored path, in submodules too."""
     prints = {}
-    for part in (checkout.main, *checkout.modules()):
-        found, prefix = listed(part, ignored=True), part.work.relative_to(checkout.top)
+    for part in checkout.parts():
+        found = listed(part, ignored=True)
         for name in (*found.paths, *found.ignored):
-            prints[f"{prefix}/{name}".removeprefix("./")] = fingerprint(part.work / name)
+            prints[checkout.name_of(part, name)] = fingerprint(part.work / name)
     return prints
 
 
@@ -136,13 +136,13 @@ def has_gitlinks(index: Path) -> bool:
     """False if the index surely names no submodule. This is far quicker than listing it."""
     with suppress(FileNotFoundError):
         split = any(index.parent.glob("sharedindex.*"))
-        return split or int(_GITLINK, 8).to_bytes(4) in index.read_bytes()
+        return split or int(GITLINK, 8).to_bytes(4) in index.read_bytes()
     return False
 
 
 def gitlinks(part: Part, env: Mapping[str, str] | None = None) -> list[str]:
     listing = part.git("ls-files", "--stage", "-z", env=env)
-    return re.findall(rf"(?:^|\0){_GITLINK} \w+ 0\t([^\0]+)", listing)
+    return re.findall(rf"(?:^|\0){GITLINK} \w+ 0\t([^\0]+)", listing)
 
 
 def left_out(top: Path, found: Changes) -> tuple[str, ...]:
@@ -169,9 +169,8 @@ def store(
             plain = (*plain, *settings.without_filters(settings.read(part.gitdir)))
         add = (*plain, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         if gone:
-            part.git(
-                *plain, "update-index", "--force-remove", "-z", "--stdin", env=env, records=gone
-            )
+            remove = (*plain, "update-index", "--force-remove", "-z", "--stdin")
+            part.git(*remove, env=env, records=gone)
         try:
             part.git(*add, env=env, records=names, timeout=_FILTER_PATIENCE)
         except Refusal:

@@ -21,7 +21,7 @@ from typing import Any
 
 from cruxd.host.branches import settings
 from cruxd.host.branches.repository import NO_HOOKS, Busy, Repository
-from cruxd.system import files
+from cruxd.system import files, git_config
 from cruxd.system.git import ask, common_dir, git, git_dir
 
 _LOCK_PATIENCE = 600
@@ -93,6 +93,13 @@ class Checkout:
         )
         return [part for part in parts if part.work.is_dir() and part.work.resolve() == part.work]
 
+    def parts(self) -> list[Part]:
+        return [self.main, *self.modules()]
+
+    def name_of(self, part: Part, name: str) -> str:
+        """A path within one of the parts, as it is named from the top of the checkout."""
+        return f"{part.work.relative_to(self.top)}/{name}".removeprefix("./")
+
     def recall(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.notes / f"{name}.json").read_bytes()))
@@ -121,13 +128,13 @@ class Checkout:
             with self.locked():
                 return
 
-    def adopt(self, home: Repository, branch: str | None) -> settings.Settings:
+    def adopt(self, home: Repository, branch: str | None) -> git_config.Settings:
         """Marks the worktree as cruxd's, and guards it. Returns the user's settings."""
         self.note("about", {"source": str(home.top), "prefix": str(home.prefix), "branch": branch})
         users, file = settings.read(home.top), self.notes / "guard"
         overrides = settings.guard(users, home.top)
         if overrides or file.exists():
-            files.publish(file, settings.as_file(overrides), mode=0o644)
+            files.publish(file, git_config.as_file(overrides), mode=0o644)
         if overrides and not self._obeys(overrides):
             # A worktree has no configuration of its own, short of changing the repository's format.
             # The last value wins, so the line that includes the guard moves to the end of the file.
@@ -141,7 +148,7 @@ class Checkout:
             (self.entry / keys.name).symlink_to(f"../../{keys.name}")  # git-crypt looks only here
         return users
 
-    def _obeys(self, overrides: settings.Settings) -> bool:
+    def _obeys(self, overrides: git_config.Settings) -> bool:
         return dict(overrides).items() <= dict(settings.read(self.top)).items()
 
 

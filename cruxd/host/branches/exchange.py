@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cruxd.host.branches import changes, lending, settings
 from cruxd.host.branches.checkout import Checkout, Part
-from cruxd.host.branches.repository import NO_HOOKS
+from cruxd.host.branches.repository import IDENTITY, NO_HOOKS
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, common_dir
@@ -24,7 +24,7 @@ _PATIENCE = 120
 
 def mounts(checkout: Checkout) -> list[Mount]:
     read = [checkout.lent]
-    for part in (checkout.main, *checkout.modules()):
+    for part in checkout.parts():
         common = common_dir(part.source)
         read += [*lending.stores(common / "objects"), common / "lfs/objects"]
         if (link := part.work / ".git").is_file() and not link.is_symlink():
@@ -91,9 +91,8 @@ class Exchange:
 
     def outer_head(self) -> tuple[str, str | None]:
         """The commit that is checked out as the user sees it, and the branch, if it is on one."""
-        commit, name = self.part.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split(
-            "\n"
-        )
+        listing = self.part.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+        commit, name = listing.split("\n")
         return commit, None if name == "HEAD" else name
 
     def outer_tip(self) -> str | None:
@@ -147,7 +146,7 @@ class Exchange:
 
     def _confined(self, argv: list[str], variables: Mapping[str, str] = {}) -> children.Command:
         env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-        env |= {"GIT_COMMITTER_NAME": "cruxd", "GIT_COMMITTER_EMAIL": "cruxd@localhost"}
+        env |= IDENTITY
         # The variables are set here, as `fetch-pack` starts the command with its own environment.
         argv = ["env", "-i", *(f"{k}={v}" for k, v in {**env, **variables}.items()), *argv]
         return bubblewrap.offline(

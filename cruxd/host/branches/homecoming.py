@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from cruxd.host.branches.changes import GITLINK
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.host.branches.exchange import Exchange, Standing, shield
 from cruxd.host.branches.repository import IDENTITY, NO_HOOKS, refs_of
@@ -122,17 +123,16 @@ def _take_in(exchange: Exchange, was: Standing, theirs: str) -> bool:
         return True
     else:
         try:
-            tree = Part(part.source, part.gitdir, part.source).git(
-                "merge-tree", "--write-tree", ours, theirs
-            )
+            # A merge driver must run among the user's files, and not among the worker's.
+            at_home = replace(part, work=part.source)
+            tree = at_home.git("merge-tree", "--write-tree", ours, theirs)
         except GitFailed:  # they conflict, or git is older than 2.38
             part.git("update-ref", f"{kept}/conflicting-{theirs[:12]}", theirs, env=IDENTITY)
             return False
         message = ("-m", "Merge the owner's commits with the worker's")
         new = part.git("commit-tree", *message, "-p", theirs, "-p", ours, tree, env=IDENTITY)
-    part.git(
-        "update-ref", "-m", "cruxd: the worker's commits", branch, new, ours or "", env=IDENTITY
-    )
+    reason = ("-m", "cruxd: the worker's commits")
+    part.git("update-ref", *reason, branch, new, ours or "", env=IDENTITY)
     return True
 
 
@@ -151,9 +151,8 @@ def _check_out(exchange: Exchange, head: str, *, on_branch: bool) -> None:
     env = {"GIT_INDEX_FILE": str(draft)}
     sparse = (part.gitdir / "info/sparse-checkout").exists()
     # Only `reset` knows that a file outside a sparse checkout is not a deleted one.
-    part.git(
-        *(("reset", "-q", head, "--", ".") if sparse else ("read-tree", "--reset", head)), env=env
-    )
+    refill = ("reset", "-q", head, "--", ".") if sparse else ("read-tree", "--reset", head)
+    part.git(*refill, env=env)
     shield(part, draft)
     draft.replace(index)
 
@@ -164,10 +163,11 @@ def _catch_up(part: Part, old: str, new: str) -> None:
     added, deleted, entries = [], set(), {}
     for facts, name in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, blob, _, kind = facts[1:].split(" ")
-        deleted |= {name} if kind == "D" else set()
+        if kind == "D":
+            deleted.add(name)
         if kind == "A":
             added.append(name)
-        elif "160000" not in (old_mode, new_mode):
+        elif GITLINK not in (old_mode, new_mode):
             entries[name] = f"{old_mode} {blob}\t{name}"
     with tempfile.TemporaryDirectory(prefix="cruxd-index-") as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
@@ -215,4 +215,7 @@ def _copy_large_files(exchange: Exchange) -> None:
             with open(draft, "rb") as stored:
                 whole = hashlib.file_digest(stored, "sha256").hexdigest() == name
                 os.fsync(stored.fileno())
-            draft.replace(copy) if whole else draft.unlink()
+            if whole:
+                draft.replace(copy)
+            else:
+                draft.unlink()

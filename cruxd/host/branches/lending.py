@@ -13,8 +13,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cruxd.host.branches import settings
-from cruxd.system import files
+from cruxd.system import files, git_config
 
 _MOST_AT_ONCE = 2000
 _FOLDER = re.compile(r"[0-9a-f]{2}|pack")
@@ -72,7 +71,7 @@ def create(
     like: Path,
     head: str,
     refs: dict[str, str],
-    config: settings.Settings,
+    config: git_config.Settings,
 ) -> None:
     """Writes a new git folder. `like` is the one whose history it shares, however shallow.
 
@@ -83,7 +82,7 @@ def create(
     long_ids = any(len(commit) == 64 for commit in (head, *refs.values()) if "/" not in commit)
     basics = [("core.repositoryformatversion", str(int(long_ids))), ("core.bare", "false")]
     basics += [("extensions.objectformat", "sha256")] * long_ids
-    (gitdir / "config").write_bytes(settings.as_file([*basics, *config]))
+    (gitdir / "config").write_bytes(git_config.as_file([*basics, *config]))
     contents = {
         "packed-refs": (f"{commit} {ref}" for ref, commit in refs.items()),
         "HEAD": [f"ref: {head}" if "/" in head else head],

@@ -3,8 +3,8 @@
 A worktree's `.git` is a file that points at its entry in the user's repository. In the sandbox that
 file is read-only, and the thread's own repository is mounted in the entry's place. The same folder
 is therefore a linked worktree to the user and a whole repository to the worker, who may stash,
-branch and install hooks there unseen. A submodule's git folder lies below the entry, so it has the
-same two faces.
+branch and install hooks there unseen. A submodule's git folder lies below the entry, so the same
+holds for it.
 
 Once a worker has had that repository, nothing in it can be trusted. Git runs on it only in the
 sandbox, and the settings that may change are in files beside it, which it includes read-only.
@@ -21,7 +21,7 @@ from cruxd.host.branches import changes, homecoming, lending, settings
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.host.branches.exchange import Exchange, Standing, mounts, shield
 from cruxd.host.branches.repository import delete
-from cruxd.system import files, paths
+from cruxd.system import files, git_config, paths
 from cruxd.system.git import GitFailed, common_dir, git
 from cruxd.system.sandbox.mounts import Mount
 
@@ -54,7 +54,7 @@ def enter(folder: Path) -> list[Mount]:
         return []
     with checkout.locked():
         _set_aside_if_destroyed(checkout)
-        for part in (checkout.main, *checkout.modules()):
+        for part in checkout.parts():
             shield(part)
             exchange = Exchange(checkout, part)
             _lend(exchange)
@@ -90,7 +90,7 @@ def _lend(exchange: Exchange) -> None:
         lending.link_objects([part.gitdir / "objects"], lent / "objects")
     users = settings.read(part.source)
     own = [("core.excludesfile", str(lent / "ignore")), *_FIXED]
-    files.write(lent / "config", settings.as_file([*settings.shared(users), *own]))
+    files.write(lent / "config", git_config.as_file([*settings.shared(users), *own]))
     named = dict(users).get("core.excludesfile")
     rules = b""
     for file in (
@@ -135,7 +135,10 @@ def _create(exchange: Exchange) -> None:
         exchange.save(Standing(tip, tip, tip, head, head), shown)
         for pattern in _UNDER_WAY:  # the worker will finish these, in its own repository
             for path in part.gitdir.glob(pattern):
-                delete(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    delete(path)
+                else:
+                    path.unlink()
 
 
 def _copy_state(part: Part, common: Path, draft: Path) -> None:
@@ -144,7 +147,10 @@ def _copy_state(part: Part, common: Path, draft: Path) -> None:
         for path in part.gitdir.glob(pattern):
             copy = draft / path.relative_to(part.gitdir)
             # The index keeps its mtime, by which git knows which cached file times it may trust.
-            shutil.copytree(path, copy) if path.is_dir() else shutil.copy2(path, copy)
+            if path.is_dir():
+                shutil.copytree(path, copy)
+            else:
+                shutil.copy2(path, copy)
     (draft / "hooks").mkdir()
     for hook in common.glob("hooks/*"):
         if hook.is_file() and hook.suffix != ".sample":
@@ -179,8 +185,9 @@ def _refresh(exchange: Exchange) -> None:
     if tip and was.tip and was.tip != was.agreed and not part.contains(tip, was.tip):
         # The two have diverged, so the worker keeps its branch, and can merge the user's.
         shown["refs/heads/owner"], tip = tip, None
-    moved = [f"{ref} {new} {before.get(ref, '')}" for ref, new in shown.items()]
-    moved = [line for line in moved if len(set(line.split(" ")[1:])) > 1]
+    moved = [
+        f"{ref} {at} {before.get(ref, '')}" for ref, at in shown.items() if at != before.get(ref)
+    ]
     new_head = "" if head == was.head else on if on == exchange.branch and tip else head
     if moved or new_head or tip not in (None, was.own):
         variables = {"branch": exchange.branch or "", "tip": tip or "", "head": new_head or ""}

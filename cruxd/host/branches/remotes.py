@@ -29,16 +29,18 @@ def remote_has(repo: Path, commit: str, branch: str, remote: str = "origin") -> 
     """Whether the remote's branch has the commit now, whatever the last fetch said."""
     home, ref = _with_remote(repo, remote), f"refs/heads/{branch}"
     home.tip(branch)  # refuses a name that is a pattern or a refspec
-    listing = git(home.top, "ls-remote", "--", remote, ref)
-    theirs = next(
-        (line.split()[0] for line in listing.split("\n") if line.endswith(f"\t{ref}")), ""
-    )
-    if not theirs:
+    if not (theirs := listed_as(ref, git(home.top, "ls-remote", "--", remote, ref))):
         return False
     if commit_of(home.top, theirs) is None:
         git(home.top, "fetch", "--quiet", *ONLY_OBJECTS, "--", remote, ref)
     found = commit_of(home.top, commit)
     return found is not None and home.contains(theirs, found)
+
+
+def listed_as(ref: str, listing: str) -> str | None:
+    """The commit of a ref in the output of `ls-remote`, which also lists refs that end like it."""
+    rows = (line.partition("\t") for line in listing.split("\n"))
+    return next((commit for commit, _, name in rows if name == ref), None)
 
 
 def _with_remote(repo: Path, remote: str) -> Repository:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from cruxd.host.branches import changes, homecoming, provided, survey
 from cruxd.host.branches.checkout import Checkout, forget_guard
-from cruxd.host.branches.repository import IDENTITY, Repository, delete, refs_of
+from cruxd.host.branches.merges.combining import draft_commit
+from cruxd.host.branches.repository import Repository, delete, refs_of
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, ask, commit_of, git
 from cruxd.system.git import branch as current_branch
@@ -69,11 +70,12 @@ def remove(
 
 
 def _ignored_work(path: Path) -> list[str]:
-    checkout, names = Checkout(path), []
-    for part in (checkout.main, *checkout.modules()):
-        prefix = part.work.relative_to(path)
-        found = changes.listed(part, ignored=True).ignored
-        names += [f"{prefix}/{name}".removeprefix("./") for name in found]
+    checkout = Checkout(path)
+    names = [
+        checkout.name_of(part, name)
+        for part in checkout.parts()
+        for name in changes.listed(part, ignored=True).ignored
+    ]
     return sorted(provided.others_among(checkout, names))
 
 
@@ -119,10 +121,10 @@ def _unsaved_files(checkout: Checkout, *, dropped: bool) -> str | None:
     if left_out := changes.left_out(path, found):
         return f"a snapshot would leave out {'; '.join(left_out)}"
     filled = {part.work for part in checkout.modules()}
-    for part in (checkout.main, *checkout.modules()):
+    for part in checkout.parts():
         for line in part.git("ls-files", "--stage", "-v", "-z").split("\0")[:-1]:
             facts, name = line.split("\t", 1)
-            if not facts[2:].startswith("160000"):
+            if not facts[2:].startswith(changes.GITLINK):
                 if facts[0] not in "HM" and os.path.lexists(part.work / name):
                     return f"git was told not to look for changes in {name}"
             elif (folder := part.work / name) not in filled and any(folder.glob("*")):
@@ -135,9 +137,8 @@ def _unmerged(home: Repository, entry: Path, branch: str | None) -> str | None:
     own = current_branch(entry)
     others = ["--exclude=crux/*", "--exclude=crux-[0-9]*", *([f"--exclude={own}"] if own else [])]
     origin = branch and home.origin(branch)
-    names = (
-        [f"refs/{kind}/{origin.trunk}" for kind in ("heads", "remotes/origin")] if origin else []
-    )
+    places = ("refs/heads", "refs/remotes/origin")
+    names = [f"{place}/{origin.trunk}" for place in places] if origin else []
     if branch:  # This ref has the last commit of a pull request that was merged.
         names.append(f"{refs_of(branch)}/merged")
     trunks = [commit for name in names if (commit := commit_of(home.top, name))]
@@ -156,9 +157,7 @@ def _is_squashed(home: Repository, tip: str, trunk: str) -> bool:
     fork = ask(home.top, "merge-base", trunk, tip)
     if not (fork and git(home.top, "diff-tree", fork, tip)):
         return False
-    whole = git(
-        home.top, "commit-tree", "-m", "Squash", "-p", fork, f"{tip}^{{tree}}", env=IDENTITY
-    )
+    whole = draft_commit(home, f"{tip}^{{tree}}", fork)
     if git(home.top, "cherry", trunk, whole).startswith("-"):
         return True
     try:

@@ -7,12 +7,11 @@ by a relative path, which git would look for among the worker's files. The guard
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cruxd.system.git import git
-
-Settings = list[tuple[str, str]]  # in git's order, so the last value of a key wins
+from cruxd.system.git_config import Settings as Settings
+from cruxd.system.git_config import parse
 
 _SHARED = re.compile(
     r"user\.(name|email)|(author|committer|filter|submodule|i18n)\..+"
@@ -32,8 +31,7 @@ _BOOLEANS = ("", "true", "false", "yes", "no", "on", "off", "1", "0")
 
 
 def read(checkout: Path) -> Settings:
-    entries = (entry.partition("\n") for entry in git(checkout, "config", "-lz").split("\0")[:-1])
-    return [(key, value if has_value else "true") for key, has_value, value in entries]
+    return parse(git(checkout, "config", "-lz"))
 
 
 def shared(settings: Settings) -> Settings:
@@ -81,23 +79,3 @@ def without_filters(settings: Settings) -> list[str]:
     drivers = {key.rpartition(".")[0] for key, _ in settings if key.startswith("filter.")}
     off = ("clean=", "process=", "required=false")
     return [word for driver in sorted(drivers) for key in off for word in ("-c", f"{driver}.{key}")]
-
-
-def as_variable(settings: Mapping[str, str]) -> str:
-    """The settings as GIT_CONFIG_PARAMETERS holds them, where they override every file."""
-    escaped = (f"{key}={value}".replace("'", "'\\''") for key, value in settings.items())
-    return " ".join(f"'{setting}'" for setting in escaped)
-
-
-def as_file(settings: Iterable[tuple[str, str]]) -> bytes:
-    lines = []
-    for key, value in settings:
-        group, _, name = key.rpartition(".")
-        section, dot, subsection = group.partition(".")
-        heading = f"{section} {_quoted(subsection)}" if dot else section
-        lines.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
-    return "".join(lines).encode(errors="surrogateescape")
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -10,22 +10,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from cruxd.host.branches import lending, settings
+from cruxd.host.branches.changes import GITLINK
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.host.branches.repository import NO_HOOKS, Repository, delete
-from cruxd.system import files
+from cruxd.system import files, git_config
 from cruxd.system.errors import Refusal
 from cruxd.system.git import GitFailed, ask, commit_of, common_dir, git, git_dir
+
+_FILLING = "cruxd-filling"  # This file is in a submodule's git folder until it is checked out.
 
 
 def declared(top: Path) -> dict[str, str]:
     """The name of each submodule of the user's checkout, by its path."""
     if not (top / ".gitmodules").is_file():
         return {}
-    listing = ask(
-        top, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"
-    )
-    entries = (entry.partition("\n") for entry in (listing or "").split("\0")[:-1])
-    names = {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in entries}
+    paths = ("config", "-z", "-f", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    names = {
+        path: key.removeprefix("submodule.").removesuffix(".path")
+        for key, path in git_config.parse(ask(top, *paths))
+    }
     return {
         path: name
         for path, name in names.items()
@@ -42,9 +45,9 @@ def fill(checkout: Checkout, parent: Part | None = None) -> None:
         if key not in known:
             entry = parent.git("--literal-pathspecs", "ls-files", "--stage", "--", path).split()
             there = part.work.is_dir() and part.work.resolve() == part.work
-            if not (entry[:1] == ["160000"] and there and (part.source / ".git").exists()):
+            if not (entry[:1] == [GITLINK] and there and (part.source / ".git").exists()):
                 continue
-            if not any(part.work.iterdir()) or (part.gitdir / "cruxd-filling").exists():
+            if not any(part.work.iterdir()) or (part.gitdir / _FILLING).exists():
                 _clone(part, entry[1])
             elif git_dir(part.work) != part.gitdir or not part.gitdir.is_dir():
                 continue
@@ -74,19 +77,19 @@ def _clone(part: Part, commit: str) -> None:
             f"The submodule {part.source} lacks the commit {commit[:12]}, which is needed."
             "\nFetch it there, and try again."
         )
-    if (part.gitdir / "HEAD").exists() and not (part.gitdir / "cruxd-filling").exists():
+    if (part.gitdir / "HEAD").exists() and not (part.gitdir / _FILLING).exists():
         commit = part.head() or commit  # its folder was deleted, and its commits must stay
     else:
         _create(part, commit)
     _link(part)
     part.git("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-    (part.gitdir / "cruxd-filling").unlink(missing_ok=True)
+    (part.gitdir / _FILLING).unlink(missing_ok=True)
 
 
 def _create(part: Part, commit: str) -> None:
     delete(part.gitdir)
     part.gitdir.mkdir(parents=True)
-    (part.gitdir / "cruxd-filling").touch()
+    (part.gitdir / _FILLING).touch()
     common, users = common_dir(part.source), settings.read(part.source)
     config = [*settings.shared(users), *settings.guard(users, part.source)]
     config += [("lfs.storage", str(common / "lfs"))]
@@ -101,7 +104,7 @@ def _moved(top: Path, base: str, commit: str) -> Iterator[tuple[Path, str]]:
     fields = git(top, "diff-tree", "-r", "-z", "--ignore-submodules=none", base, commit).split("\0")
     for facts, path in zip(fields[::2], fields[1::2], strict=False):
         _, mode, _, target, _ = facts.split(" ")
-        if mode == "160000":
+        if mode == GITLINK:
             yield top / path, target
 
 

@@ -110,7 +110,7 @@ def _touched(path: Path, since: float) -> bool:
 def _own_start(home: Repository, branch: str, base: str, tip: str) -> str:
     """What to compare the work with: the base, plus what the thread took in from its trunk."""
     origin = home.origin(branch)
-    if base == tip or origin is None or origin.trunk in (None, branch):
+    if origin is None or origin.trunk in (None, branch):
         return base
     # First parents only, or merging the thread would make its own commits count as the trunk's.
     trunks = (f"refs/heads/{origin.trunk}", f"refs/remotes/origin/{origin.trunk}")

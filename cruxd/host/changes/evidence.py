@@ -26,13 +26,9 @@ def _look(state: Path, config: Config, asked: Look) -> Seen:
     repo = places.repo_of(state, config, asked.project)
     branch = (home := Repository(repo)).branch_of(asked.item)
     path = places.worktree_path(state, asked.project, asked.item)
-    base = (
-        worktrees.ensure(
-            repo, path, branch, config.project(asked.project).base, ours=asked.has_branch
-        )
-        if asked.make
-        else None
-    )
+    project, base = config.project(asked.project), None
+    if asked.make:
+        base = worktrees.ensure(repo, path, branch, project.base, ours=asked.has_branch)
     head, there, unsaved = home.tip(branch), home.owns(path), None
     if there and git.head(path) != head:
         unsaved = f"its worktree is not at the tip of {branch}"
@@ -41,8 +37,7 @@ def _look(state: Path, config: Config, asked: Look) -> Seen:
     pushed, trouble = False, None
     if asked.merged and asked.into:
         try:
-            remote = config.project(asked.project).remote
-            pushed = remotes.remote_has(repo, asked.merged, asked.into, remote)
+            pushed = remotes.remote_has(repo, asked.merged, asked.into, project.remote)
         except Refusal as refusal:
             trouble = str(refusal)
     return Seen(

@@ -48,13 +48,11 @@ def address_of(url: str, site: str | None) -> Address | None:
 
 def _web_host(named: str) -> str:
     """An SSH remote may name an alias from ~/.ssh/config. `ssh -G` reads that, and calls nobody."""
-    real = named
-    with suppress(OSError):
-        done = children.run(
-            children.Command(["ssh", "-G", "--", real], "/", os.environ), timeout=20
-        )
-        if found := re.search(rb"^hostname ([\w.-]+)$", done.stdout, re.MULTILINE):
-            real = found[1].decode()
+    said = children.output_of(
+        children.Command(["ssh", "-G", "--", named], "/", os.environ), timeout=20
+    )
+    found = re.search(r"^hostname ([\w.-]+)$", said, re.MULTILINE | re.ASCII)
+    real = found[1] if found else named
     if real in ("github.com", "ssh.github.com"):
         return "github.com"
     # A domain name is kept, since SSH may reach its forge through an address or a relay.

@@ -154,11 +154,9 @@ def _push(
     home, local = remote.home, remote.home.branch_of(asked.item)
     branch = asked.pushes.branch or local
     there = remote.tip(branch)
-    unknown = there and not asked.pushes.branch
-    if (
-        there
-        and unknown
-        and not pushing.share_work(home, done.head, there, base.began_at, base.tip)
+    found_there = None if asked.pushes.branch else there  # before cruxd had pushed anything
+    if found_there and not pushing.share_work(
+        home, done.head, found_there, base.began_at, base.tip
     ):
         branch = f"{local}-{asked.key[:6]}"  # Another user's thread has the same number.
         there = remote.tip(branch)

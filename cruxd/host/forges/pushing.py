@@ -5,7 +5,7 @@ from pathlib import Path
 from yarl import URL
 
 from cruxd.host.branches.merges.combining import Committer, merge_trees, own_files
-from cruxd.host.branches.remotes import ONLY_OBJECTS
+from cruxd.host.branches.remotes import ONLY_OBJECTS, listed_as
 from cruxd.host.branches.repository import NO_HOOKS, Repository
 from cruxd.host.checks.paths import guarded
 from cruxd.host.forges.client import ForgeDown
@@ -47,11 +47,7 @@ class Remote:
     def tip(self, branch: str) -> str | None:
         """The remote's commit on the branch now, fetched if need be."""
         ref = f"refs/heads/{branch}"
-        listed = (
-            line.split("\t") for line in self._git("ls-remote", "--", self.name, ref).split("\n")
-        )
-        commit = next((line[0] for line in listed if line[1:] == [ref]), None)
-        if commit:
+        if commit := listed_as(ref, self._git("ls-remote", "--", self.name, ref)):
             self.fetch(commit, ref)
         return commit
 
@@ -109,7 +105,6 @@ def ci_files(home: Repository, commit: str, base_tip: str, pushed: str | None) -
     """The CI files that a push would change, other than to what the base has."""
     own = {name for name in own_files(home.top, base_tip, commit) if guarded(name) == "ci"}
     if own and pushed:
-        own &= set(
-            git(home.top, "diff-tree", "-r", "-z", "--name-only", pushed, commit).split("\0")
-        )
+        changed = git(home.top, "diff-tree", "-r", "-z", "--name-only", pushed, commit)
+        own &= set(changed.split("\0"))
     return sorted(own)

@@ -18,7 +18,7 @@ PLACEHOLDERS = ("slug", "name", "repo", "brief_path", "command")
 
 Values = Mapping[str, str | Sequence[str]]  # `command` is a list of words
 
-_PLACEHOLDER = re.compile(r"(?<![$#])\{(\w[\w.!:-]*)\}")  # ${HOME} and tmux's #{pid} are not
+_PLACEHOLDER = re.compile(r"(?<![$#])\{(\w[\w.!:-]*)\}")  # ${HOME} and tmux's #{pid} are none
 _PLAIN = re.compile(r"[\w@%+=:,./-]+")
 _SIMPLE_EXPANSION = r"\$\{\w+\}|\$\([\w ./%+-]*\)"
 _TOKEN = re.compile(
@@ -49,8 +49,7 @@ def check(setting: str, template: str) -> list[str]:
 
 def fill(setting: str, template: str, values: Values) -> str:
     for name in check(setting, template):
-        value = values[name] if isinstance(values[name], str) else " ".join(values[name])
-        assert isinstance(value, str)
+        value = given if isinstance(given := values[name], str) else " ".join(given)
         if not value.isprintable():
             raise Refusal(f"{setting}: {{{name}}} holds a control character. Rename {value!r}.")
         rewrites = _TMUX_REWRITES.get(name) if re.search(r"\btmux\s", template) else None

@@ -31,6 +31,7 @@ from cruxd.system.errors import Refusal
 log = structlog.get_logger()
 
 _DOWNLOAD_PATIENCE = 120
+_MOST_READS = 30  # of 8 MB each. What is heard after that in a transcript is only sent again.
 _PART = re.compile("[0-9]+-[0-9]+-[0-9]+")
 
 
@@ -124,8 +125,10 @@ class Hearing:
             return ()
         transcript = progress.transcript(self._spec)
         heard = self.so_far(transcript)
-        for _ in range(30):  # A transcript of more than 240 MB only makes a message repeat.
-            heard = self.so_far(transcript) if self.tail.more else heard
+        for _ in range(_MOST_READS):
+            if not self.tail.more:
+                break
+            heard = self.so_far(transcript)
         if reported and self.listener and not self.listener.replied:
             # The transcript tells nothing. But the report was written after every hook had run.
             taken = (name for name in put if os.path.lexists(inbox / "taken" / name))

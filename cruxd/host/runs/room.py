@@ -13,6 +13,10 @@ _RESERVE = 2 << 20  # enough for an outcome, and for the database's commit of it
 _KEPT = 256 << 10  # of each end of a stream that filled the disk
 
 
+def _is_short(state: Path) -> bool:
+    return disk.free(state) < _RESERVE // 2
+
+
 def set_aside(state: Path) -> None:
     """Makes the reserve, if it was used and there is room to spare again."""
     reserve = state / "reserve"
@@ -22,13 +26,13 @@ def set_aside(state: Path) -> None:
 
 
 def release_if_short(state: Path) -> None:
-    if disk.free(state) < _RESERVE // 2:
+    if _is_short(state):
         (state / "reserve").unlink(missing_ok=True)
 
 
 def require(state: Path) -> None:
     """Raises the error of a full disk, if it is full."""
-    if disk.free(state) < _RESERVE // 2:
+    if _is_short(state):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(state))
 
 
@@ -44,7 +48,7 @@ def make_if_short(folder: RunFolder, *, has_result: bool) -> bool:
 
     Returns whether the run's stdout had outgrown its first reserve, and so may have been cut short.
     """
-    if disk.free(folder.state) >= _RESERVE // 2:
+    if not _is_short(folder.state):
         return False
     folder.release_reserve()
     # A result stays in stdout, where the next supervisor would need it after a crash.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cruxd.host.branches import changes, own_git
 from cruxd.host.branches.checkout import Checkout
-from cruxd.system import git
+from cruxd.system import git, git_config
 from cruxd.system.sandbox import mounts
 from cruxd.system.sandbox.mounts import Mount
 
@@ -37,10 +37,9 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
     private, common = git.git_dir(top), git.common_dir(top)
     guarded = [where / name for where in {private, common} for name in _SETTINGS]
     # Git would take either of these for a repository, and obey the configuration beside it.
-    for where in (
-        up for up in (folder.resolve(), *folder.resolve().parents) if up.is_relative_to(top)
-    ):
-        guarded += [where / "HEAD", *([where / ".git"] if where != top else [])]
+    for where in (folder.resolve(), *folder.resolve().parents):
+        if where.is_relative_to(top):
+            guarded += [where / "HEAD", *([where / ".git"] if where != top else [])]
     if (top / ".git").is_file():
         guarded += [top / ".git", private / "gitdir"]
     for name in _FOLDERS:
@@ -48,16 +47,14 @@ def in_place(folder: Path, home: Path) -> tuple[list[Mount], list[Path]]:
             (common / name).mkdir()
     # Hooks and settings can also be kept among the files, as husky keeps its hooks.
     keys = r"^(core\.hookspath|include.*\.path)$"
-    for entry in (git.ask(top, "config", "-z", "--type=path", "--get-regexp", keys) or "").split(
-        "\0"
-    )[:-1]:
-        key, _, value = entry.partition("\n")
+    listing = git.ask(top, "config", "-z", "--type=path", "--get-regexp", keys)
+    for key, value in git_config.parse(listing):
         path = (top if key == "core.hookspath" else common) / value
         guarded.append(path.parent if path.name == "_" else path)
     guarded += (hook.resolve() for hook in common.glob("hooks/*") if hook.is_symlink())
     if (top / ".gitmodules").is_file():
-        named = git.ask(top, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$") or ""
-        guarded += (top / entry.partition("\n")[2] / ".git" for entry in named.split("\0")[:-1])
+        named = git.ask(top, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+        guarded += (top / path / ".git" for _, path in git_config.parse(named))
     shown = mounts.writing([top, common, private])
     guarded = [Path(os.path.normpath(path)) for path in guarded]
     return shown, [path for path in guarded if mounts.within(path, [top, common])]
@@ -72,14 +69,12 @@ def embedded_since(folder: Path, since: float) -> list[Path]:
     if not (top := git.nearest_checkout(folder)):
         return []
     inner = [top / name / ".git" for name in changes.gitlinks(changes.part_at(top))]
-    return [
-        path
-        for path in inner
-        if any(
-            os.path.lexists(file) and file.lstat().st_ctime >= since
-            for file in (path.parent if path.parent.is_symlink() else path, path / "config")
-        )
-    ]
+    return [path for path in inner if _changed_since(path, since)]
+
+
+def _changed_since(gitdir: Path, since: float) -> bool:
+    signs = (gitdir.parent if gitdir.parent.is_symlink() else gitdir, gitdir / "config")
+    return any(os.path.lexists(path) and path.lstat().st_ctime >= since for path in signs)
 
 
 def _top(folder: Path, home: Path) -> Path | None:

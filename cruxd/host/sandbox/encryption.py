@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from cruxd.host.branches import settings, submodules
 from cruxd.host.branches.checkout import Checkout
-from cruxd.system import git
+from cruxd.system import git, git_config
 from cruxd.system.sandbox import mounts
 from cruxd.system.sandbox.mounts import Mount
+from cruxd.system.sandbox.planting import safe_search_path
 from cruxd.system.sandbox.warden import filters
 from cruxd.system.sandbox.warden.orders import FILTER_PORT, Filter
 
@@ -32,12 +33,13 @@ def withhold(folder: Path, env: Mapping[str, str], shown: Sequence[Mount]) -> Wi
     """What a sandbox that works in `folder` gets in place of the keys. `shown` is all it sees."""
     found, overrides = Withheld([], [], {}), {}
     visible = [mount.target for mount in shown if mount.source == mount.target]
+    writable = [mount.source for mount in shown if mount.writable and mount.source]
     for work, source in _repositories(folder):
         if not (keys := git.common_dir(source) / "git-crypt").is_dir():
             continue
         if mounts.within(keys, visible):
             found.covers.append(mounts.hiding(keys))
-        outside = {"PATH": _safe_search_path(shown), "GIT_DIR": str(keys.parent)}
+        outside = {"PATH": safe_search_path(os.environ, writable), "GIT_DIR": str(keys.parent)}
         for key, command in dict(settings.read(source)).items():
             if driver := settings.CRYPT_FILTER.fullmatch(key):
                 served = Filter(folder=str(work), setting=key, command=command, env=outside)
@@ -48,14 +50,14 @@ def withhold(folder: Path, env: Mapping[str, str], shown: Sequence[Mount]) -> Wi
                 overrides[f"diff.{driver[1]}.textconv"] = "cat"  # Git decrypts the file first.
     if overrides:
         given = env.get("GIT_CONFIG_PARAMETERS", "")
-        found.env["GIT_CONFIG_PARAMETERS"] = f"{given} {settings.as_variable(overrides)}".strip()
+        found.env["GIT_CONFIG_PARAMETERS"] = f"{given} {git_config.as_variable(overrides)}".strip()
     return found
 
 
 def _repositories(folder: Path) -> Iterator[tuple[Path, Path]]:
     """The checkout that holds `folder` and its submodules, each with the user's own checkout."""
     if checkout := Checkout.holding(folder):
-        yield from ((part.work, part.source) for part in (checkout.main, *checkout.modules()))
+        yield from ((part.work, part.source) for part in checkout.parts())
     elif top := git.nearest_checkout(folder):
         # A submodule counts only if its git folder is one that no worker could have written.
         private = [git.common_dir(top) / name for name in ("modules", "worktrees")]
@@ -64,14 +66,3 @@ def _repositories(folder: Path) -> Iterator[tuple[Path, Path]]:
             yield work, work
             inner = (work / path for path in submodules.declared(work) if Path(path).parts)
             pending += [path for path in inner if mounts.within(git.common_dir(path), private)]
-
-
-def _safe_search_path(shown: Sequence[Mount]) -> str:
-    """The real filter has the user's rights, so it must not find a program that a worker wrote."""
-    writable = [mount.source for mount in shown if mount.writable and mount.source]
-    folders = filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(":"))
-    return ":".join(
-        folder
-        for folder in folders
-        if not any(mounts.within(form, writable) for form in (folder, os.path.realpath(folder)))
-    )

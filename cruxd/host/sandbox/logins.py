@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cruxd.agents.footprint import StateFolder
-from cruxd.system.sandbox import mounts
+from cruxd.system.sandbox.planting import is_planted, safe_search_path
 from cruxd.system.sandbox.warden.orders import Login
 
 _PATIENCE = 90  # seconds
@@ -27,24 +27,12 @@ def orders(
         return None
     original = str(state.path / login.file)
 
-    def is_planted(path: str) -> bool:
-        """Whether the worker could have written it, so that it must never run outside."""
-        forms = (os.path.normpath(path), os.path.realpath(path))
-        return any(mounts.within(form, writable) for form in forms)
-
-    folders = filter(os.path.isabs, env.get("PATH", os.defpath).split(":"))
-    search = ":".join(folder for folder in folders if not is_planted(folder))
+    search = safe_search_path(env, writable)
     words = [shutil.which(program[0], path=search) or program[0], *program[1:]]
     if login.grant:
-        renew = [
-            sys.executable,
-            "-P",
-            "-m",
-            "cruxd.system.oauth",
-            original,
-            json.dumps(login.grant),
-        ]
-    elif login.arguments and not any(map(is_planted, filter(os.path.isfile, words))):
+        renewer = [sys.executable, "-P", "-m", "cruxd.system.oauth"]
+        renew = [*renewer, original, json.dumps(login.grant)]
+    elif login.arguments and not any(is_planted(w, writable) for w in words if os.path.isfile(w)):
         renew = [*words, *login.arguments]
     else:
         renew = ["true"]

@@ -40,9 +40,8 @@ def explore(state: Path, project: Project, repo: Path) -> Trial:
 
     This is the user's own commit, which no worker has touched.
     """
-    return _run(
-        state, project, repo, project.test or "", [*project.hosts, "*", *_local(project, repo)]
-    )
+    hosts = [*project.hosts, "*", *_local(project, repo)]
+    return _run(state, project, repo, project.test or "", hosts)
 
 
 def _run(state: Path, project: Project, repo: Path, test: str, hosts: list[str]) -> Trial:
@@ -53,22 +52,14 @@ def _run(state: Path, project: Project, repo: Path, test: str, hosts: list[str])
     ):
         record = Path(file.name)
 
-        async def attempt() -> str | None:
-            return await project_commands.failure_of(
-                state, opened, "test", test, folder, record=record
-            )
-
-        failure = anyio.run(attempt)
+        failure = anyio.run(
+            project_commands.failure_of, state, opened, "test", test, folder, record
+        )
         used = (*confining.hosts_in(record, "reached"), *confining.hosts_in(record, "blocked"))
     rules = list(map(destinations.parse, project.hosts))
-    return Trial(
-        failure,
-        sorted(
-            host
-            for host in set(allowances.hosts_for(used))
-            if not destinations.reach(rules, destinations.parse(host))
-        ),
-    )
+    wanted = set(allowances.hosts_for(used))
+    new = (host for host in wanted if not destinations.reach(rules, destinations.parse(host)))
+    return Trial(failure, sorted(new))
 
 
 def _local(project: Project, repo: Path) -> list[str]:

@@ -21,9 +21,8 @@ def _configured() -> dict[str, str]:
 
 
 def known(state: Path, configured: dict[str, str] | None = None) -> dict[str, Path]:
-    repos = JsonStore(state / REGISTRY).read() | (
-        _configured() if configured is None else configured
-    )
+    configured = _configured() if configured is None else configured
+    repos = JsonStore(state / REGISTRY).read() | configured
     return {slug: paths.typed(repo) for slug, repo in repos.items() if isinstance(repo, str)}
 
 

@@ -75,11 +75,8 @@ def command(
         )
     )
     argv = [*project.argv, *agent.attended(request)]
-    plain = children.Command(
-        argv,
-        workdir,
-        {name: value for name, value in invocation.env.items() if name != "CRUX_ITEM"},
-    )
+    env = {name: value for name, value in invocation.env.items() if name != "CRUX_ITEM"}
+    plain = children.Command(argv, workdir, env)
     if not project.sandbox:
         return plain
     return launching.confine(folder, project, agent, request, invocation, plain)[0]

@@ -4,7 +4,6 @@ import os
 import pwd
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,9 +92,8 @@ def journal_command(unit: Unit) -> str | None:
     """
     for way in (f"--user -u {unit.name}", f"--user-unit {unit.name}", "-t cruxd"):
         argv = ["journalctl", *way.split(), "--quiet", "--no-pager", "--lines=1"]
-        with suppress(OSError):
-            if children.run(children.Command(argv, "/", children.inherited()), timeout=10).stdout:
-                return f"journalctl {way}"
+        if children.output_of(children.Command(argv, "/", children.inherited()), timeout=10):
+            return f"journalctl {way}"
     return None
 
 

@@ -121,8 +121,11 @@ def tree_of(top: Path, commit: str) -> str:
 
 def draft_commit(home: Repository, tree: str, *parents: str) -> str:
     """A commit that no branch will point to, and that therefore needs no signature."""
-    flags = [flag for parent in parents for flag in ("-p", parent)]
-    return git(home.top, "commit-tree", "-m", "Trial merge", *flags, tree, env=IDENTITY)
+    return git(home.top, "commit-tree", "-m", "Trial merge", *_after(parents), tree, env=IDENTITY)
+
+
+def _after(parents: tuple[str, ...]) -> list[str]:
+    return [word for parent in parents for word in ("-p", parent)]
 
 
 def signs(home: Repository) -> bool:
@@ -144,5 +147,5 @@ class Committer:
         self._signs = signs(home)
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
-        flags = [flag for parent in parents for flag in ("-p", parent)] + ["-S"] * self._signs
+        flags = _after(parents) + ["-S"] * self._signs
         return git(self._top, "commit-tree", "-m", message, *flags, tree, env=self._env)

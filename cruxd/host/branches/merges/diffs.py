@@ -73,10 +73,8 @@ def _review(state: Path, config: Config, asked: DiffBranch) -> Review:
     elif files:
         text, cut = compare(["--stat" if asked.stat else "--patch"], files if asked.path else [])
     for file in shown:
-        file["path"], file["old_path"] = (
-            legible(file["path"]),
-            file["old_path"] and legible(file["old_path"]),
-        )
+        file["path"] = legible(file["path"])
+        file["old_path"] = file["old_path"] and legible(file["old_path"])
     foreign = [] if merged else provenance.foreign(home, target, head, subject, asked.neighbours)
     return {
         "item": subject.item,
@@ -138,9 +136,8 @@ def _classify(top: Path, files: Sequence[ChangedFile], test: str | None) -> None
     marks = git(top, "check-attr", "-z", "--stdin", "linguist-generated", records=names)
     for file, mark in zip(files, marks.split("\0")[2::3], strict=True):
         file["generated"] = mark in ("set", "true") or paths.generated(file["path"])
-        file["guarded"] = paths.guarded(file["path"], test) or paths.guarded(
-            file["old_path"] or "", test
-        )
+        old_path = file["old_path"] or ""
+        file["guarded"] = paths.guarded(file["path"], test) or paths.guarded(old_path, test)
 
 
 def _unfolded(files: Sequence[ChangedFile]) -> Iterator[ChangedFile]:

@@ -4,7 +4,6 @@ import json
 import sys
 from datetime import date
 from functools import lru_cache
-from pathlib import Path
 from threading import Lock
 
 from cruxd.agents.usage import Tokens
@@ -26,13 +25,13 @@ def of(model: str | None) -> Tiers:
 
 
 @lru_cache(maxsize=64)
-def _ask(model: str, day: date) -> Tiers:
+def _ask(model: str, _day: date) -> Tiers:
     """A price may depend on the date, so an answer is kept for a day."""
     argv = [sys.executable, "-P", "-m", f"{__package__}.price_list", model]
     try:
-        done = children.run(children.Command(argv, Path("/"), {}), timeout=30)
-        return [(start, rates) for start, rates in json.loads(done.stdout)]
-    except (OSError, ValueError):
+        said = children.output_of(children.Command(argv, "/", {}), timeout=30)
+        return [(start, rates) for start, rates in json.loads(said)]
+    except ValueError:
         return []
 
 

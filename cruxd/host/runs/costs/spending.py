@@ -143,6 +143,8 @@ class Tab:
         return spent
 
     def _priced(self, calls: list[Call]) -> Spent:
+        if not calls:
+            return Spent()
         usd, unknown = 0.0, False
         for call in calls:
             tiers = [] if call.usd is not None else self._tiers(call.model or self._spec.model)
@@ -150,10 +152,7 @@ class Tab:
             usd += call.usd or prices.usd(
                 tiers or prices.ASSUMED, call.tokens, one_request=not call.sums
             )
-        if not calls:
-            return Spent()
-        model = max(calls, key=lambda call: sum(call.tokens)).model
-        model = name_of(model)
+        model = name_of(max(calls, key=lambda call: sum(call.tokens)).model)
         if unknown:
             return Spent(assumed_usd=round(usd, 9), model=model)
         return Spent(round(usd, 9), any(call.usd is None for call in calls), model=model)

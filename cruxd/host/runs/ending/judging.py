@@ -28,6 +28,7 @@ from cruxd.system.linux.processes import boot_id
 
 log = structlog.get_logger()
 
+_STDERR_KEPT = 2000  # bytes
 _NO_ROOM = "The disk was full, so the end of its output could not be written."
 _UNSYNCED = "The machine went down before the end of its output had reached the disk."
 
@@ -153,9 +154,9 @@ def _of_result(folder: RunFolder, spec: Spec, result: Result, exited_at: float) 
     }
 
 
-def _end_of(path: Path, size: int = 2000) -> str:
+def _end_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return files.last_words(file, size)
+            return files.last_words(file, _STDERR_KEPT)
     except FileNotFoundError:
         return ""

@@ -35,6 +35,13 @@ def _parse(entry: Any) -> Tombstone | None:
         return None
 
 
+def _entry(cancel: Cancel, *, late: bool) -> dict[str, object]:
+    """Clocks are coarse and can jump, so `late` says outright that the death came first."""
+    at = datetime.fromtimestamp(time.time(), UTC).isoformat().replace("+00:00", "Z")
+    entry: dict[str, object] = {"actor": cancel.actor, "note": cancel.note[:_NOTE], "at": at}
+    return entry | {"late": True} if late else entry
+
+
 def _record_in_folder(folder: RunFolder, cancel: Cancel) -> bool:
     """A live run's own record of its stop does a tombstone's job, and needs no room or lock."""
     with suppress(OSError):
@@ -62,15 +69,7 @@ class Tombstones:
                 if folder.outcome():
                     return False
                 if not self.find(item, run):
-                    at = datetime.fromtimestamp(time.time(), UTC).isoformat().replace("+00:00", "Z")
-                    note = cancel.note[:_NOTE]
-                    # Clocks are coarse and can jump, so say outright that the death came first.
-                    late = {"late": True} if folder.has_exited() else {}
-                    entries[_key(item, run)] = {
-                        "actor": cancel.actor,
-                        "note": note,
-                        "at": at,
-                    } | late
+                    entries[_key(item, run)] = _entry(cancel, late=folder.has_exited())
         except OSError as error:
             passing = disk.is_full(error) or isinstance(error, TimeoutError)
             if passing and _record_in_folder(folder, cancel):

@@ -74,9 +74,8 @@ def _events(folder: RunFolder, spec: Spec, offset: int, asked: ReadLogs, over: b
         texts = [*agent.describe(line), *map(_indented, outputs)]
         return [(at, text) for text in texts]
 
-    return _read(
-        folder.file("stdout") if streams else progress.transcript(spec), offset, word, over
-    )
+    source = folder.file("stdout") if streams else progress.transcript(spec)
+    return _read(source, offset, word, over)
 
 
 def _time_of(line: bytes) -> float | None:
