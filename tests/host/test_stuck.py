@@ -94,6 +94,13 @@ def test_a_run_whose_folder_was_deleted_unseen_is_lost_and_its_work_is_saved(wor
     assert "folder was deleted" in outcome["note"] and not world.processes(run["run"])
 
 
+def test_a_note_mentions_the_task_that_kept_a_finished_worker_up_until_its_deadline(world):
+    held = "import signal; signal.signal(15, lambda *_: (report(), os._exit(143))); time.sleep(60)"
+    items = [world.spawn(s, flags=["--timeout", "2s"]) for s in (held, "report(); hang()")]
+    notes = [world.wait(item)["note"] for item in items]
+    assert ["background task was cut off" in note for note in notes] == [True, False]
+
+
 def test_a_note_mentions_a_cut_off_task_and_offers_no_resume_of_nothing(world):
     warn = "print('Background tasks still running after 600s; terminating', file=sys.stderr)"
     assert "background task was cut off" in world.wait(world.spawn(warn, "report()"))["note"]

@@ -90,8 +90,8 @@ def body(outcome: Outcome) -> str:
         parts.append("The old conversation had expired, so a new one was told what had been said.")
     if outcome.cut_off:
         parts.append(
-            "**A background task was cut off.** It was still running when the agent gave up "
-            "waiting, so whatever it was to do or to check is unfinished."
+            "**A background task was cut off.** It was still running when the run ended, so "
+            "whatever it was to do or to check is unfinished."
         )
     parts.append(_withheld(outcome))
     parts += _about_git(outcome)

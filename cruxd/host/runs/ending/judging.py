@@ -29,6 +29,7 @@ from cruxd.system.linux.processes import boot_id
 log = structlog.get_logger()
 
 _STDERR_KEPT = 2000  # bytes
+_TERMED = 143
 _NO_ROOM = "The disk was full, so the end of its output could not be written."
 _UNSYNCED = "The machine went down before the end of its output had reached the disk."
 
@@ -68,6 +69,10 @@ def conclude(
     details["afresh"] = spec.afresh
     details["transcript"] = progress.transcript(spec) is not None
     details["cut_off"] = ended.cut_off
+    if stopped and stopped.why != "linger" and result and result.usable and exit_code == _TERMED:
+        with _optional(spec):  # An agent holds its report back while a background task runs.
+            wrote, told = (folder.file(name).stat().st_mtime for name in ("stdout", "stop.json"))
+            details["cut_off"] |= wrote >= told
     if not (result or details["transcript"]) and _keeps_transcripts(spec):
         session_id = None  # It ended before its conversation began, so there is none to resume.
     if seconds is None and exit_code is not None:
