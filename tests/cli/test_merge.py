@@ -16,8 +16,9 @@ def repo(world):
 
 
 def worked(world, command="echo new > new.txt"):
+    """The checks are over, so that only a merge runs a test command that is set afterwards."""
     item = world.spawn(f"sh({command + ' && git add -A && git commit -qm Work'!r})", "report()")
-    assert world.wait(item)["ending"] == "reported"
+    assert world.json("wait", item, "--checked")["ending"] == "reported"
     return item
 
 
