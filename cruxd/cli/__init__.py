@@ -1,7 +1,5 @@
 """The command line's entry point, which turns each failure into a message and an exit status."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -11,11 +9,13 @@ from cruxd.system.text import clean
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or the exit spends milliseconds collecting what dies anyway
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a locale that is not UTF-8
     try:
-        sys.exit(_run())
+        status = _run()
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(status or 0)  # A plain exit spends 5 ms taking apart what dies anyway.
     except BrokenPipeError:  # The reader has gone, as `head` does, so nothing can be flushed.
         os._exit(1)
     except (KeyboardInterrupt, Refusal, Unreachable, OSError, BaseExceptionGroup) as raised:
