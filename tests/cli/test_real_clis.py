@@ -181,8 +181,9 @@ def test_a_subagents_requests_are_paid_for(world, cli, api):
     api.load([{"tool": delegate[cli]}, *[shell(cli, "sleep 1")] * 2, {"text": "Done."}])
     outcome = world.wait(world.json("spawn", "--new", "Work.", "--cli", cli)["item"])
     each = prices.usd(prices.of(MODELS[cli]), Tokens(1200, 80), one_request=True)
-    assert (outcome["report"], api.served) == ("Done.", 5)
-    assert outcome["cost_usd"] == pytest.approx(5 * each)
+    # If the subagent finishes first, Codex takes one more turn to hear of that.
+    assert outcome["report"].startswith("Done.") and api.served in (5, 6)
+    assert outcome["cost_usd"] == pytest.approx(api.served * each)
 
 
 @pytest.mark.parametrize("cli", ["opencode"])

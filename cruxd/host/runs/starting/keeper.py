@@ -47,6 +47,7 @@ trap : HUP INT QUIT TERM
 )
 crux_status=$?
 {{
+    umask 077
     [ -s {tombstones} ] && command -p grep -qF "$1" {tombstones}
     case $? in 0) true >claimed ;; 1) true >unclaimed ;; esac
 }} 2>/dev/null
