@@ -13,12 +13,13 @@ from pathlib import Path
 from cruxd.config import Config
 from cruxd.host.branches import removal
 from cruxd.host.branches.making import spares
-from cruxd.host.branches.repository import Repository, delete
+from cruxd.host.branches.repository import Repository
 from cruxd.host.runs.folder import RunFolder, open_runs_of
 from cruxd.host.setup import projects
 from cruxd.protocol.branches.routes import Finished
 from cruxd.system import identity
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 
 # A name that starts with a dot is that of a worktree whose removal was killed.
 _WORKTREE = re.compile(r"\.?(([0-9]{1,17})(?:\.attempt-[0-9]+)?)(\.removing)?")

@@ -20,8 +20,8 @@ from pathlib import Path
 from cruxd.host.branches import changes, homecoming, lending, settings
 from cruxd.host.branches.checkout import Checkout, Part
 from cruxd.host.branches.exchange import Exchange, Standing, mounts, shield
-from cruxd.host.branches.repository import delete
 from cruxd.system import files, git_config, paths
+from cruxd.system.folders import delete
 from cruxd.system.git import GitFailed, common_dir, git
 from cruxd.system.sandbox.mounts import Mount
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from cruxd.host.branches import changes, homecoming, provided, survey
 from cruxd.host.branches.checkout import Checkout, forget_guard
 from cruxd.host.branches.merges.combining import draft_commit
-from cruxd.host.branches.repository import Repository, delete, refs_of
+from cruxd.host.branches.repository import Repository, refs_of
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.git import GitFailed, ask, commit_of, git
 from cruxd.system.git import branch as current_branch
 from cruxd.system.text import some_of

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -14,6 +13,7 @@ from urllib.parse import quote
 
 from cruxd.system import files
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.git import ask, commit_of, common_dir, git, owning_checkout
 from cruxd.system.text import span
 
@@ -171,19 +171,6 @@ def item_of(branch: str) -> int | None:
 def refs_of(branch: str) -> str:
     """The prefix of the refs that hold a thread's other work, such as its snapshots."""
     return f"refs/crux/{item_of(branch)}"
-
-
-def delete(folder: Path) -> None:
-    """Deletes as much of a tree as it may, read-only folders included, as build tools leave."""
-    with suppress(RecursionError):  # Python gives up on a tree that is a thousand folders deep.
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.is_dir() and not folder.is_symlink():
-            for parent, names, _ in os.walk(folder):
-                for below in (Path(parent), *(Path(parent, name) for name in names)):
-                    with suppress(OSError):
-                        if not below.is_symlink():
-                            below.chmod(0o700)
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def identity(cwd: Path) -> dict[str, str]:

@@ -12,9 +12,10 @@ from pathlib import Path
 from cruxd.host.branches import lending, settings
 from cruxd.host.branches.changes import GITLINK
 from cruxd.host.branches.checkout import Checkout, Part
-from cruxd.host.branches.repository import NO_HOOKS, Repository, delete
+from cruxd.host.branches.repository import NO_HOOKS, Repository
 from cruxd.system import files, git_config
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.git import GitFailed, ask, commit_of, common_dir, git, git_dir
 
 _FILLING = "cruxd-filling"  # This file is in a submodule's git folder until it is checked out.

@@ -231,9 +231,10 @@ def _stored(state: Path, text: str) -> Path:
 
 def _environment(env: Mapping[str, str], home: Path, *, with_agent: bool) -> dict[str, str | None]:
     """How the variables differ inside. None removes one."""
+    xdg_homes = (name for name in env if name.startswith("XDG_") and name.endswith("_HOME"))
     removed = [
         *_OUTSIDE_ONLY,
-        *(n for n in env if n[:4] + n[-5:] == "XDG__HOME" and not mounts.within(env[n], [home])),
+        *(name for name in xdg_homes if not mounts.within(env[name], [home])),
     ]
     if not with_agent:
         removed.append("CRUX_RUN_TOKEN")

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cruxd.agents.footprint import Conversations
-from cruxd.host.branches.repository import delete
+from cruxd.system.folders import delete
 
 
 def stand_in_for(folder: Path, run: str) -> Path:

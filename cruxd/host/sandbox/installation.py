@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cruxd.host.branches.repository import delete
 from cruxd.system import files
+from cruxd.system.folders import delete
 from cruxd.system.linux.processes import boot_id
 from cruxd.system.sandbox.mounts import Mount
 

@@ -17,12 +17,12 @@ from pydantic import BaseModel, ValidationError
 
 from cruxd.agents.footprint import Footprint, StateFolder
 from cruxd.config import Project
-from cruxd.host.branches.repository import delete
 from cruxd.host.runs.folder import RunFolder
 from cruxd.host.sandbox import checkouts, confining, logins, trash
 from cruxd.host.sandbox.conversations import Loan
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.sandbox import destinations, guards, mounts
 from cruxd.system.sandbox.mounts import Mount
 from cruxd.system.sandbox.warden.login import SharedLogin
@@ -85,7 +85,7 @@ def confine(
     ]
     # What the warden starts must not take the sandbox's variables for the user's own.
     added = [name for name in footprint.env if name not in command.env]
-    program = [os.path.expanduser(project.command[0]), *project.command[1:]]
+    program = project.argv
     changeable = [*writable, *map(Path, project.write)]
     for number, state in enumerate(footprint.folders):
         stand_in = scratch / str(number)

@@ -15,7 +15,6 @@ from cruxd.config import Config, command_key
 from cruxd.contract import access
 from cruxd.host import places
 from cruxd.host.branches.checkout import Checkout
-from cruxd.host.branches.repository import delete
 from cruxd.host.branches.survey import of_worktree
 from cruxd.host.runs.costs import spending
 from cruxd.host.runs.folder import RunFolder, Spec, spec_of
@@ -25,6 +24,7 @@ from cruxd.protocol.takeovers.operations import AwaitReturn, Returned
 from cruxd.protocol.takeovers.routes import Conversation
 from cruxd.system import children, files
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.linux import watch
 from cruxd.system.linux.processes import Process
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cruxd.host.branches.making.bases import parent_if_snapshot
-from cruxd.host.branches.merges.combining import merge_trees, tree_of
+from cruxd.host.branches.merges.combining import as_parents, merge_trees, tree_of
 from cruxd.host.branches.repository import IDENTITY, SNAPSHOT, Repository
 from cruxd.system.git import ask, commit_of, git
 
@@ -37,6 +37,5 @@ def _merged(home: Repository, ours: str, theirs: str) -> str | None:
 def _commit(home: Repository, tree: str, parents: Sequence[str], subject: str) -> str:
     latest = max(map(int, git(home.top, "show", "-s", "--format=%ct", *parents).split()))
     dates = {f"GIT_{role}_DATE": f"@{latest} +0000" for role in ("AUTHOR", "COMMITTER")}
-    above = (word for parent in parents for word in ("-p", parent))
-    how = ("commit-tree", "--no-gpg-sign", *above, "-m", subject, tree)
+    how = ("commit-tree", "--no-gpg-sign", *as_parents(parents), "-m", subject, tree)
     return git(home.top, *how, env=IDENTITY | dates)

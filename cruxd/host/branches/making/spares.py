@@ -14,9 +14,10 @@ from pathlib import Path
 
 from cruxd.host.branches import settings
 from cruxd.host.branches.checkout import Checkout
-from cruxd.host.branches.repository import FILL, Busy, Repository, delete
+from cruxd.host.branches.repository import FILL, Busy, Repository
 from cruxd.system import files
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.git import commit_of, git, head, is_large, nearest_checkout
 from cruxd.system.linux.processes import boot_id
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from cruxd.host.branches import provided, removal, submodules
 from cruxd.host.branches.checkout import Checkout, forget_guard
 from cruxd.host.branches.making import attempts, bases, spares
-from cruxd.host.branches.repository import FILL, NO_HOOKS, Busy, Origin, Repository, delete
+from cruxd.host.branches.repository import FILL, NO_HOOKS, Busy, Origin, Repository
 from cruxd.system.errors import Refusal
+from cruxd.system.folders import delete
 from cruxd.system.git import commit_of, git, git_dir, head, is_dirty, toplevel
 
 _SETUP_MARKER = "cruxd-setup"
@@ -101,7 +102,7 @@ def _reclaim(
     if occupied or not (entry := entry or home.entry(path)):
         return occupied
     if ours:
-        _restore(home, entry, path, lock)
+        _restore(entry, path, lock)
     elif reason := removal.unsaved(home, entry, path):
         raise Refusal(
             f"A deleted worktree at {path} is still registered: {reason}.\n"
@@ -179,7 +180,7 @@ def _link(folder: Path, entry: Path) -> None:
     (folder / ".git").write_bytes(b"gitdir: " + os.fsencode(entry) + b"\n")
 
 
-def _restore(home: Repository, entry: Path, path: Path, lock: int) -> None:
+def _restore(entry: Path, path: Path, lock: int) -> None:
     """Refills a deleted folder from its entry, which keeps staged work and a detached HEAD."""
     for name in (_SETUP_MARKER, "cruxd/modules.json", "cruxd/provided.json"):
         (entry / name).unlink(missing_ok=True)

@@ -5,6 +5,7 @@ are always given by their ids here, so a remembered answer never goes out of dat
 """
 
 import tempfile
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -121,10 +122,12 @@ def tree_of(top: Path, commit: str) -> str:
 
 def draft_commit(home: Repository, tree: str, *parents: str) -> str:
     """A commit that no branch will point to, and that therefore needs no signature."""
-    return git(home.top, "commit-tree", "-m", "Trial merge", *_after(parents), tree, env=IDENTITY)
+    return git(
+        home.top, "commit-tree", "-m", "Trial merge", *as_parents(parents), tree, env=IDENTITY
+    )
 
 
-def _after(parents: tuple[str, ...]) -> list[str]:
+def as_parents(parents: Iterable[str]) -> list[str]:
     return [word for parent in parents for word in ("-p", parent)]
 
 
@@ -147,5 +150,5 @@ class Committer:
         self._signs = signs(home)
 
     def commit(self, tree: str, message: str, *parents: str) -> str:
-        flags = _after(parents) + ["-S"] * self._signs
+        flags = as_parents(parents) + ["-S"] * self._signs
         return git(self._top, "commit-tree", "-m", message, *flags, tree, env=self._env)
