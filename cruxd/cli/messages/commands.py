@@ -17,7 +17,7 @@ _WHAT_HAPPENS: dict[routes.Delivery, str] = {
     "queued": "its run is queued, and this has joined its brief.",
     "answered": "this answers its open need.",
     "acknowledged": "its secret need is acknowledged. That takes no text, so yours was not sent.",
-    "resumed": "its worker resumes with this message.",
+    "resumed": "its worker is queued to resume with this message.",
     "started": "it has no conversation to resume, so a new one gets the task and this.",
     "waiting": "this waits for its next worker.",
 }

@@ -20,7 +20,7 @@ _DOING: dict[Stage, str] = {
     "due": "Its checks are about to start.",
     "testing": "Its host is checking it.",
     "reviewing": "A reviewer is reading it.",
-    "fixing": "Its worker is mending it.",
+    "fixing": "It has gone back to its worker.",
 }
 
 
