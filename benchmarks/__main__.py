@@ -37,6 +37,7 @@ def claude(scratch):
     measures = {
         "first": "The first task's start, with nothing prepared, ms",
         "start": "Start to the first API request, ms",
+        "command": "Of that, until the command that starts it has returned, ms",
         "end": "Last API reply to the outcome, ms",
         "memory": "Idle memory, MiB",
         "reports": "Reports after three agents are killed",

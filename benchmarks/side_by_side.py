@@ -122,15 +122,19 @@ class Runner:
         """Returns once nothing of a finished task would disturb the next timing."""
 
     def one_task(self):
-        """Milliseconds to the first API request, and from the last reply to the outcome."""
+        """Milliseconds until its command has returned and it has called the API, and to its end."""
         task, began = self.api.new_task(), time.monotonic()
-        handle = self.submit(task)
+        handle, returned = self.submit(task), time.monotonic()
         assert task.asked.wait(120), f"{self.name} never called the API"
         threading.Timer(1, task.released.set).start()  # By then the reader is waiting.
         report, seen = self.report(handle), time.monotonic()
         assert task.report in report, (self.name, report)
         self.tidy(handle)
-        return (task.asked_at - began) * 1000, (seen - task.replied_at) * 1000
+        return {
+            "command": (returned - began) * 1000,
+            "start": (task.asked_at - began) * 1000,
+            "end": (seen - task.replied_at) * 1000,
+        }
 
     def after_kills(self):
         """Kills working agents, and returns how many tasks still report, and how soon."""
@@ -250,10 +254,10 @@ class Background(Runner):
 
 def _timings(runners, rounds):
     """The first task is kept apart, as it finds nothing warm or prepared. Then they take turns."""
-    first = [runner.one_task()[0] for runner in runners]
+    first = [runner.one_task()["start"] for runner in runners]
     turns = zip(*([runner.one_task() for runner in runners] for _ in range(rounds)), strict=True)
     return [
-        {"first": cold, "start": median(s for s, _ in times), "end": median(e for _, e in times)}
+        {"first": cold} | {key: median(each[key] for each in times) for key in times[0]}
         for cold, times in zip(first, turns, strict=True)
     ]
 
