@@ -5,7 +5,11 @@ override TASK := $(value TASK)
 override IN := $(if $(filter ~/%,$(firstword $(IN))),$(subst ~/,$(HOME)/,$(IN)),$(or $(IN),.))
 export TASK IN
 
-.PHONY: run test test-postgres test-install check chaos bench
+# These drive large programs: the other agent CLIs, Gitea, browsers and systemd.
+SLOW := tests/cli/test_real_clis.py tests/sandbox/test_login.py tests/forges/test_gitea.py \
+  tests/web/test_browser.py tests/web/test_review.py tests/systemd
+
+.PHONY: run test test-slow test-postgres test-install check chaos bench
 
 # `make TASK="fix the flaky test" IN=~/code/web` runs your claude there. Plain `make` runs the demo.
 run: .venv/installed
@@ -14,7 +18,10 @@ run: .venv/installed
 	else $(BIN)/cruxd demo; fi
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal $(SLOW:%=--ignore=%)
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal $(SLOW)
 
 test-postgres: .venv/installed-dev
 	$(BIN)/python -m tests.support.postgres $(BIN)/pytest -q -n 2 tests/server tests/postgres

@@ -1,5 +1,7 @@
 """The long-running process: a server, a host, or both."""
 
+import asyncio
+import concurrent.futures
 import gc
 import os
 import resource
@@ -9,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 import structlog
@@ -50,9 +53,24 @@ def _run(main: Callable[[Path, LiveConfig], Awaitable[None]]) -> None:
     logs.configure()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each run takes two descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
-    anyio.run(main, paths.writable_state_dir(), LiveConfig(), backend_options={"use_uvloop": True})
+
+    async def in_loop(state: Path, config: LiveConfig) -> None:
+        asyncio.get_running_loop().set_exception_handler(_report_unless_cancelled)
+        await main(state, config)
+
+    state = paths.writable_state_dir()
+    anyio.run(in_loop, state, LiveConfig(), backend_options={"use_uvloop": True})
     # A plain exit would wait for abandoned threads, such as one that waits for a run's lock.
     os._exit(0)
+
+
+def _report_unless_cancelled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """At a stop, anyio cancels what threads have asked of the loop, such as a project's tests.
+
+    It does that with an exception which asyncio would log as a fault.
+    """
+    if not isinstance(context.get("exception"), concurrent.futures.CancelledError):
+        loop.default_exception_handler(context)
 
 
 async def _daemon(state: Path, config: LiveConfig, idle_exit: float | None) -> None:

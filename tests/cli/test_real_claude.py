@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cruxd.config import Worker
+from cruxd.config import Config, Worker
 from cruxd.host.runs.starting.environment import of_caller
 from tests.support.real_claude import bash
 from tests.support.repos import git, make_repo
@@ -108,7 +108,7 @@ def test_a_worker_keeps_no_marker_of_the_claude_that_started_its_supervisor(worl
     markers = {name for name in inside if name.startswith(("CLAUDE", "AI_"))}
     markers -= set(world.config["worker"]["env"])
     assert "CLAUDECODE" in markers
-    assert sorted(markers & set(of_caller(inside, Worker()))) == []
+    assert sorted(markers & set(of_caller(inside, Config(), Worker()))) == []
 
 
 @pytest.mark.parametrize("output_format", ["json", "stream-json"])
