@@ -27,10 +27,9 @@ def _lower(part, key, peer, factor):
 
 
 def _beside(contenders, key, peer):
-    labels = {peer: peer, "claude -p": "floor", "durable floor": "floor"}
-    labels["records alone"] = "records alone"
-    found = {label: contenders.get(name, {}).get(key) for name, label in labels.items()}
-    return "; ".join(f"{label} {shown(found[label])}" for label in found if found[label])
+    names = (peer, "claude -p", "durable floor", "records alone")
+    found = {name: contenders.get(name, {}).get(key) for name in names}
+    return "; ".join(f"{name} {shown(figure)}" for name, figure in found.items() if figure)
 
 
 def _first_request(figures):
