@@ -36,6 +36,19 @@ def test_the_deadline_of_a_suspended_supervise_holds(world):
     assert ended(world, run) == ("died", "timeout", 143)
 
 
+def test_a_suspended_supervise_is_relieved_though_no_daemon_lives_long(world):
+    supervisor, run = foreground(world, "until('go'); report()")
+    supervisor.send_signal(signal.SIGSTOP)
+    (world.home / "go").touch()
+    for _ in range(8):
+        kill_daemon(world)
+        world.crux("ps")
+        time.sleep(0.5)
+        if world.endings(run["item"]):
+            break
+    assert world.endings(run["item"]) == ["reported"]
+
+
 def test_a_suspended_keeper_still_records_the_exit(world):
     offer_project(world)
     world.crux("ps")

@@ -140,6 +140,8 @@ class Custody:
         async def keep_watch() -> None:
             while folder.path.exists():
                 await step_in()
+                if folder.path.exists():  # It could not be ended yet, as on a full disk.
+                    await anyio.sleep(overdue.PATIENCE)
             tasks.cancel_scope.cancel()
 
         async with anyio.create_task_group() as tasks:

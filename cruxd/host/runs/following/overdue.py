@@ -11,7 +11,7 @@ import anyio
 from cruxd.host.runs.ending.tombstones import Tombstones
 from cruxd.host.runs.folder import RunFolder
 
-_PATIENCE = 2  # seconds between two looks, in which a supervisor that is awake will have acted
+PATIENCE = 2  # seconds between two looks, in which a supervisor that is awake will have acted
 
 
 def _is_due(folder: RunFolder, tombstones: Tombstones) -> bool:
@@ -22,11 +22,15 @@ def _is_due(folder: RunFolder, tombstones: Tombstones) -> bool:
 
 
 async def neglected(folder: RunFolder, tombstones: Tombstones, asked: Callable[[], bool]) -> None:
-    """Returns once the run has needed its supervisor for a while. `asked` tells of a cancel."""
-    was_due = False
+    """Returns once the run has needed its supervisor for a while. `asked` tells of a cancel.
+
+    A run that is due at the first look may have been so for long. Waiting for a second look would
+    put off its end for as long as the daemon kept being restarted.
+    """
+    was_due = True
     while True:
         due = asked() or _is_due(folder, tombstones)
         if due and was_due:
             return
         was_due = due
-        await anyio.sleep(_PATIENCE)
+        await anyio.sleep(PATIENCE)
