@@ -1,4 +1,4 @@
-"""Reads a length of time as people type it: `90m`, `1h30m`, `1.5 hours`."""
+"""Lengths of time: as people type them, such as `1h30m`, and what is left of one."""
 
 import re
 
@@ -25,3 +25,11 @@ def parse_duration(value: object) -> float:
     if not parts or _PART.sub("", text) or any(unit not in _UNITS for _, unit in parts):
         raise ValueError(f'{text!r} is not a length of time with a unit, such as "90s" or "1h30m"')
     return sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+
+
+def what_is_left(patience: float, waited: float) -> float:
+    """How long to go on with a wait that another process began, so that no restart resets it.
+
+    It is never so short that quick work would fail, nor longer because the clock was set back.
+    """
+    return min(max(patience - waited, 0.5), patience)

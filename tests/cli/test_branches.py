@@ -1,10 +1,12 @@
 """`diff` and `gc`, through the real CLI and daemon, on real repositories."""
 
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
+from tests.support.crashes import kill_daemon
 from tests.support.repos import commit, git, make_repo, write
 from tests.support.world import until
 
@@ -111,6 +113,23 @@ def test_gc_keeps_what_its_server_does_not_know(world, repo):
     assert all("does not know" in tree["kept"] for tree in swept["worktrees"])
     assert Path(first["workdir"]).exists() and Path(second["workdir"]).exists()
     assert swept["runs_removed"] == 0
+
+
+def test_restarts_prolong_neither_the_wait_for_git_nor_that_for_a_stubborn_child(world, repo):
+    commit(repo, {".gitattributes": "slow filter=slow\n"})
+    git(repo, "config", "filter.slow.clean", "until [ -e ~/go ]; do sleep 0.05; done; cat")
+    work = "echo work >slow; trap '' TERM; setsid sleep 600 >/dev/null 2>&1 &"
+    item = world.spawn(f"os.system({work!r})", "report()")
+    for _ in range(15):
+        time.sleep(1.5)
+        if world.endings(item):
+            break
+        kill_daemon(world)
+        world.crux("ps")
+    assert world.endings(item) == ["reported"]
+    (world.home / "go").touch()
+    later = until(lambda: not (now := world.wait(item))["git_pending"] and now)
+    assert git(repo, "show", f"{later['snapshot']}:slow") == "work"
 
 
 def test_an_outcome_does_not_wait_for_git_and_the_facts_follow_a_restart(world, repo):

@@ -29,6 +29,7 @@ from cruxd.host.sandbox import runs as sandbox
 from cruxd.protocol.hosts.polling import Assignment
 from cruxd.system import children, paths
 from cruxd.system.bell import Bell
+from cruxd.system.durations import what_is_left
 from cruxd.system.errors import Refusal
 from cruxd.system.linux import disk, watch
 from cruxd.system.linux.processes import boot_id
@@ -205,7 +206,8 @@ class Supervisor:
             await Vigil(folder, spec, pids, output, self.tombstones, self._bells).until_exit(bell)
             seconds = time.monotonic() - spec.awake_at if witnessed else None
             status = child.poll() if child else None  # reaps the keeper, which has exited
-            await stopping.sweep(folder)
+            waited = 0 if witnessed else time.time() - folder.exit(spec)[1]
+            await stopping.sweep(folder, grace=what_is_left(stopping.GRACE, waited))
             if not folder.read("pids"):
                 await run_sync(folder.restore, spec, status)
             return await self._conclude(folder, spec, output, seconds=seconds)

@@ -1,11 +1,14 @@
 """Asks git what a run has done, and does not let its outcome wait long for the answer.
 
 If git is slow, the outcome goes without it, and an empty file in the state folder's surveys/ says
-that the facts are still owed. The daemon delivers them when they come, after any restart.
+that the facts are still owed. The daemon delivers them when they come, after any restart. The
+file is made early in the wait, and its age tells a restarted daemon how much of that is left.
 """
 
 import threading
-from concurrent.futures import Future
+import time
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from cruxd.host.branches import survey
 from cruxd.host.places import worktree_path
 from cruxd.host.runs.folder import NAME, RunFolder, Spec, open_runs_of
 from cruxd.system import files, git
+from cruxd.system.durations import what_is_left
 from cruxd.system.errors import Refusal
 from cruxd.system.text import one_line
 
@@ -23,7 +27,7 @@ log = structlog.get_logger()
 
 Facts = dict[str, Any]  # some fields of an Outcome
 
-_PATIENCE = 8
+_USUAL, _PATIENCE = 0.5, 8  # seconds
 _UNKNOWN = "The state of its work could not be learned, so some of it may be unsaved."
 _under_way: dict[str, Future[Facts]] = {}
 
@@ -37,13 +41,17 @@ def in_time(folder: RunFolder, spec: Spec) -> Facts:
     threading.Thread(
         target=lambda: answer.set_result(_facts(folder.state, spec)), daemon=True
     ).start()
-    try:
-        return answer.result(_PATIENCE)
-    except TimeoutError:
-        _under_way[spec.run] = answer
-        (owed := _mark(folder)).parent.mkdir(0o700, exist_ok=True)
-        files.publish(owed, b"")
-        return {"branch": spec.branch, "git_pending": True}
+    mark = _mark(folder)
+    if not (mark.exists() or wait([answer], _USUAL).done):
+        mark.parent.mkdir(0o700, exist_ok=True)
+        files.publish(mark, b"")
+    with suppress(FileNotFoundError):
+        waited = _USUAL + time.time() - mark.stat().st_mtime
+        if not wait([answer], what_is_left(_PATIENCE, waited)).done:
+            _under_way[spec.run] = answer
+            return {"branch": spec.branch, "git_pending": True}
+        mark.unlink()
+    return answer.result(_PATIENCE)
 
 
 def _facts(state: Path, spec: Spec) -> Facts:
