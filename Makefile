@@ -5,9 +5,10 @@ override TASK := $(value TASK)
 override IN := $(if $(filter ~/%,$(firstword $(IN))),$(subst ~/,$(HOME)/,$(IN)),$(or $(IN),.))
 export TASK IN
 
-# These drive large programs: the other agent CLIs, Gitea, browsers and systemd.
+# With these, `make test` would take over ten minutes on two cores.
 SLOW := tests/cli/test_real_clis.py tests/sandbox/test_login.py tests/forges/test_gitea.py \
-  tests/web/test_browser.py tests/web/test_review.py tests/systemd
+  tests/web/test_browser.py tests/web/test_review.py tests/web/test_from_a_phone.py tests/systemd \
+  tests/cli/test_own_git.py tests/cli/test_swarm_real_claude.py tests/cli/test_coordinator.py
 
 .PHONY: run test test-slow test-postgres test-install check chaos bench
 

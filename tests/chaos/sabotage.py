@@ -38,7 +38,7 @@ def no_outbox():
 def no_sweep():
     """What a worker leaves behind lives on."""
 
-    async def sweep(*_):
+    async def sweep(*_, **__):
         return None
 
     stopping.sweep = sweep
