@@ -53,13 +53,13 @@ def _run(main: Callable[[Path, LiveConfig], Awaitable[None]]) -> None:
     logs.configure()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each run takes two descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+    state, config = paths.writable_state_dir(), LiveConfig()
 
-    async def in_loop(state: Path, config: LiveConfig) -> None:
+    async def in_loop() -> None:
         asyncio.get_running_loop().set_exception_handler(_report_unless_cancelled)
         await main(state, config)
 
-    state = paths.writable_state_dir()
-    anyio.run(in_loop, state, LiveConfig(), backend_options={"use_uvloop": True})
+    anyio.run(in_loop, backend_options={"use_uvloop": True})
     # A plain exit would wait for abandoned threads, such as one that waits for a run's lock.
     os._exit(0)
 

@@ -90,9 +90,8 @@ def main(slug: str, mark: str, *argv: str) -> None:
     try:
         confined = command(state, load_config(), slug, mark, list(argv))
     except (Refusal, OSError) as error:
-        with (folder_of(state, slug).path / "log").open(
-            "a"
-        ) as log:  # Its terminal is about to close.
+        # Its terminal is about to close, so the error also goes to its log.
+        with (folder_of(state, slug).path / "log").open("a") as log:
             print(error, file=log)
         sys.exit(str(error))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
